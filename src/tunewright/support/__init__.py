@@ -1,0 +1,1 @@
+"""Errors, settings, logging, counters and the on-disk store."""

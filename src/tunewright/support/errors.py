@@ -1,0 +1,33 @@
+"""The errors and warnings that users can catch."""
+
+
+class Error(Exception):
+    """The base of every Tunewright error."""
+
+
+class CompileError(Error):
+    """A function or kernel cannot be compiled as written."""
+
+
+class BoundsError(Error, IndexError):
+    """A kernel tried to reach outside an array."""
+
+
+class DeviceError(Error):
+    """A device is missing, or failed."""
+
+
+class TuneError(Error):
+    """Tuning found nothing that works."""
+
+
+class ConfigError(Error):
+    """A setting is unknown or has a bad value."""
+
+
+class InternalError(Error):
+    """A fault in Tunewright itself, never in the user's program."""
+
+
+class FallbackWarning(UserWarning):
+    """A function runs in plain NumPy because it could not be compiled."""

@@ -1,0 +1,42 @@
+"""Facts about the surrounding program that compiled code relies on, checked before each call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import CellType
+from typing import Any, NamedTuple
+
+ABSENT = object()
+
+
+class ItemWatch(NamedTuple):
+    """A dict still holds this very object under the key, or still lacks the key (`ABSENT`)."""
+
+    mapping: dict[Any, Any]
+    key: object
+    expected: object
+
+    def holds(self) -> bool:
+        return self.mapping.get(self.key, ABSENT) is self.expected
+
+
+class CellWatch(NamedTuple):
+    """A closure cell still holds this very object."""
+
+    cell: CellType
+    expected: object
+
+    def holds(self) -> bool:
+        try:
+            return self.cell.cell_contents is self.expected
+        except ValueError:
+            return False
+
+
+class CallWatch(NamedTuple):
+    """Any other fact. It costs a Python call, where the others are checked natively."""
+
+    holds: Callable[[], bool]
+
+
+Watch = ItemWatch | CellWatch | CallWatch
