@@ -1,0 +1,1 @@
+"""`@jit`: tracing, rewrites, the planner and lowering to kernel IR."""

@@ -1,0 +1,66 @@
+"""The graph that tracing gives: immutable nodes over whole arrays of known shape.
+
+Broadcasting and promotion are explicit, so a pointwise node's operands have its shape, and their
+dtypes are those that the op table takes.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from tunewright.ir.dtypes import DType
+from tunewright.support.location import Location
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """
+    | op | operands | attribute |
+    | --- | --- | --- |
+    | `input` | | the array's slot among the call's values |
+    | `number` | | the slot of a run-time number, to be converted to the dtype; shape `()` |
+    | `constant` | | a NumPy scalar of the dtype; shape `()` |
+    | a name in `POINTWISE` | its operands | |
+    | `cast` | one | |
+    | `reduce` | one | a name in `REDUCTIONS`, and the sorted dimensions that it drops |
+    | `matmul` | `(*batch, m, k)` and `(*batch, k, n)` of one dtype, not bool | |
+    | `broadcast` | one, by NumPy's rule | |
+    | `transpose` | one | the permutation |
+    | `slice` | one, of as many dimensions | `(start, step)` for each dimension |
+    | `reshape` | one, in C order | |
+    | `copy` | one | |
+    """
+
+    op: str
+    operands: tuple[Node, ...]
+    shape: Shape
+    dtype: DType
+    attribute: Any = None
+    location: Location | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+VIEWS = frozenset({"broadcast", "transpose", "slice", "reshape"})
+
+
+def topological_order(roots: list[Node] | tuple[Node, ...]) -> list[Node]:
+    """Every node that the roots need, operands first."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in reversed(roots)]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack.extend((operand, False) for operand in reversed(node.operands))
+    return order

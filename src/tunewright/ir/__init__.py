@@ -1,0 +1,1 @@
+"""The kernel IR: typed, structured SSA over scalars and tiles with named axes."""

@@ -1,0 +1,1 @@
+"""Devices, the compile cache, launch candidates and dispatch."""
