@@ -1,0 +1,126 @@
+"""What a tuning found: one benchmark per candidate, and the choice made from them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from tunewright.tuning.candidate import JSON, NO_DETAILS, Candidate, canonical
+
+FORMAT = 1
+Status = Literal["ok", "wrong", "failed", "timeout", "skipped"]
+
+
+class Benchmark(NamedTuple):
+    """How one candidate did on one input. `largest_error` is absolute, against the reference."""
+
+    name: str
+    status: Status
+    reason: str = ""
+    median_ns: float | None = None
+    sample_count: int = 0
+    largest_error: float | None = None
+    key: str = ""
+    backend: str = ""
+    description: str = ""
+    fingerprint: str = ""
+    details: Mapping[str, JSON] = NO_DETAILS
+
+    def difference_from(self, candidate: Candidate) -> str | None:
+        """How the candidate has changed since this was measured, if it has."""
+        if self.fingerprint != candidate.fingerprint:
+            return "its code has changed"
+        for field in sorted({*self.details, *candidate.details}):
+            then, now = canonical(self.details.get(field)), canonical(candidate.details.get(field))
+            if then != now:
+                return f"its {field} was {then} and is now {now}"
+        return None
+
+
+class Choice(NamedTuple):
+    name: str
+    source: Literal["measured", "declared"]
+
+
+class TuningRecord(NamedTuple):
+    """The outcome for one key. `declared` is the default: the choice made without measuring."""
+
+    name: str
+    key: str
+    backend: str
+    declared: str
+    selected: str
+    source: Literal["measured", "cache", "declared"]
+    benchmarks: tuple[Benchmark, ...] = ()
+    reference_ns: float | None = None
+    description: str = ""
+    environment: str = ""
+    checksum: str = ""
+    seconds: float = 0.0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def winner(self) -> Benchmark | None:
+        """The benchmark of the selected candidate, if it was measured."""
+        return next((each for each in self._timed() if each.name == self.selected), None)
+
+    def fastest(self) -> Choice:
+        """The least median for this key and back end, or else the declared candidate.
+
+        `selected` can differ: the default keeps its place against a gain within the noise.
+        """
+        best = min(self._timed(), key=lambda each: each.median_ns or 0.0, default=None)
+        return Choice(best.name, "measured") if best else Choice(self.declared, "declared")
+
+    def refusal(self, candidates: Sequence[Candidate]) -> str | None:
+        """Why the selected candidate cannot be applied to today's candidates; None if it can."""
+        today = next((each for each in candidates if each.name == self.selected), None)
+        if today is None:
+            return "it is no longer a candidate"
+        if self.winner is None:
+            return "it has no samples for this key and back end"
+        return self.winner.difference_from(today)
+
+    def summary(self) -> str:
+        subject = " ".join(filter(None, [self.name, self.description]))
+        lines = [f"{subject} on {self.backend}: {self.selected} ({self.source})"]
+        width = max((len(each.name) for each in self.benchmarks), default=0)
+        for each in self.benchmarks:
+            mark = "*" if each.name == self.selected else " "
+            facts = [each.status, each.reason]
+            if each.median_ns is not None:
+                facts.insert(1, f"{format_time(each.median_ns)} ({each.sample_count} samples)")
+            lines.append(f"  {mark} {each.name:<{width}}  {'  '.join(filter(None, facts))}")
+        if self.reference_ns is not None:
+            lines.append(f"  reference: {format_time(self.reference_ns)}")
+        return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, ready for `json.dumps`."""
+        benchmarks = [each._asdict() for each in self.benchmarks]
+        fields = {"format": FORMAT, **self._asdict(), "benchmarks": benchmarks}
+        return dict(json.loads(canonical(fields)))
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> TuningRecord:
+        """The reverse of `to_dict`. Raises `ValueError` for anything else."""
+        try:
+            fields = {**data, "notes": tuple(data["notes"])}
+            if (version := fields.pop("format")) != FORMAT:
+                raise ValueError(f"the tuning record has format {version!r}, not {FORMAT}")
+            fields["benchmarks"] = tuple(Benchmark(**each) for each in data["benchmarks"])
+            return cls(**fields)
+        except (KeyError, TypeError) as problem:
+            raise ValueError(f"not a tuning record: {problem!r}") from None
+
+    def _timed(self) -> list[Benchmark]:
+        own = (b for b in self.benchmarks if (b.key, b.backend) == (self.key, self.backend))
+        return [b for b in own if b.status == "ok" and b.sample_count > 0]
+
+
+def format_time(nanoseconds: float) -> str:
+    for unit, size in (("s", 1e9), ("ms", 1e6), ("us", 1e3)):
+        if nanoseconds >= size:
+            return f"{nanoseconds / size:.2f} {unit}"
+    return f"{nanoseconds:.0f} ns"
