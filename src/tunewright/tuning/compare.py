@@ -122,6 +122,10 @@ def _least(dtype: np.dtype[Any]) -> float:
 def _float_errors(
     got: Array, expected: Array, relative: float, floor: float
 ) -> tuple[Array, Array]:
+    if expected.dtype.kind == "f":  # Close values subtract exactly, so most need no widening.
+        errors = np.abs(got - expected)
+        if float(errors.max()) <= floor:
+            return errors, np.zeros(errors.shape, bool)
     got, expected = _widen(got), _widen(expected)
     errors = np.abs(got - expected)
     wrong = errors > relative * np.abs(expected) + floor

@@ -2,7 +2,8 @@
 
 A candidate is checked and sampled as it enters. Those that are not clearly slower then take turns
 in heats, so that a slow spell of the machine falls on all alike. The best few meet the favourite,
-which is the first to pass its check, in a final whose samples alone decide.
+which is the first to pass its check, in a final. It is judged on ratios within each round, which
+a drift in the machine's speed leaves alone.
 """
 
 from __future__ import annotations
@@ -18,13 +19,13 @@ from tunewright.tuning.record import Benchmark, Status
 from tunewright.tuning.validate import describe
 from tunewright.tuning.workbench import Workbench
 
-_ENTRY_SAMPLES = 2
+_ENTRY_SAMPLE_SHARES = (0.1, 0.01)  # The most that each may take of the time left.
 _HEATS = 5
 _FINALISTS = 3
-_FINAL_ROUNDS = 25
+_FINAL_ROUNDS = 40
 _FEWEST_FINAL_ROUNDS = 3
 _LEAST_GAIN = 0.02
-_UNKNOWN_NOISE = 0.1  # Relative, for a candidate with too few samples to tell.
+_LEAST_GAIN_WITHOUT_FINAL = 0.1
 
 
 @dataclass(eq=False)
@@ -40,15 +41,6 @@ class Runner:
     @property
     def median_ns(self) -> float:
         return median(self.samples or [self.first_ns])
-
-    @property
-    def noise_ns(self) -> float:
-        """The standard error of the median, estimated in a way that outliers do not sway."""
-        middle = self.median_ns
-        if len(self.samples) < 3:
-            return _UNKNOWN_NOISE * middle
-        deviation = median(abs(sample - middle) for sample in self.samples)
-        return 1.86 * deviation / math.sqrt(len(self.samples))
 
     def fail(self, problem: Exception) -> None:
         self.status = "timeout" if isinstance(problem, TimeoutError) else "failed"
@@ -70,6 +62,7 @@ class Race:
         self._bench, self._clock, self._deadline = bench, clock, deadline
         self.runners: list[Runner] = []
         self._out: set[Runner] = set()
+        self._final_rounds: list[dict[Runner, float]] = []
 
     def enter(self, candidate: Candidate) -> Runner:
         counters.count("trials")
@@ -83,9 +76,9 @@ class Race:
             if not verdict.ok:
                 runner.status, runner.reason = "wrong", verdict.reason
         self.runners.append(runner)
-        for _ in range(_ENTRY_SAMPLES):
+        for share in _ENTRY_SAMPLE_SHARES:
             # Where samples are dear, the time is better spent on the candidates still to come.
-            if runner.sample_cost * 10 <= self._deadline - self._clock():
+            if runner.sample_cost <= share * (self._deadline - self._clock()):
                 self._round([runner])
         return runner
 
@@ -106,12 +99,16 @@ class Race:
         running = self._running()
         if not running:
             return None
-        best = min(running, key=lambda runner: runner.median_ns)
-        favourite = self._working()[0]
-        noise = 2 * math.hypot(best.noise_ns, favourite.noise_ns)
-        margin = max(noise, _LEAST_GAIN * favourite.median_ns)
-        keeps_place = favourite in running and favourite.median_ns - best.median_ns <= margin
-        return favourite if keeps_place else best
+        first = running[0]
+        rounds = [times for times in self._final_rounds if times.keys() >= set(running)]
+        if len(rounds) >= _FEWEST_FINAL_ROUNDS:
+            ratios = {r: [times[r] / max(times[first], 1) for times in rounds] for r in running}
+            best = min(running, key=lambda runner: median(ratios[runner]))
+            ratio, margin = median(ratios[best]), max(_LEAST_GAIN, 2 * _noise(ratios[best]))
+        else:
+            best = min(running, key=lambda runner: runner.median_ns)
+            ratio, margin = best.median_ns / max(first.median_ns, 1), _LEAST_GAIN_WITHOUT_FINAL
+        return first if first is self._working()[0] and ratio >= 1 - margin else best
 
     def _working(self) -> list[Runner]:
         return [runner for runner in self.runners if runner.status == "ok"]
@@ -123,21 +120,25 @@ class Race:
 
     def _drop_clear_losers(self) -> None:
         running = self._running()
-        best = min((runner.median_ns for runner in running), default=0.0)
+        # A leader's latest sample shows whether the machine has slowed since its earlier ones.
+        best = min((max([r.median_ns, *r.samples[-1:]]) for r in running), default=0.0)
         for runner in running:
             # Noise only ever adds time, so even the quickest sample has to be far behind.
-            behind = 1.25 if len(runner.samples) > _ENTRY_SAMPLES else 2.0
+            behind = 1.25 if len(runner.samples) > 2 else 3.0
             if runner.samples and min(runner.samples) > behind * best:
                 self._out.add(runner)
                 runner.reason = "dropped early: clearly slower"
 
     def _final(self, finalists: list[Runner]) -> None:
-        rounds = 0
-        while len(finalists) > 1 and rounds < _FINAL_ROUNDS and self._round(finalists, rounds):
-            rounds += 1
-        if rounds >= _FEWEST_FINAL_ROUNDS:
+        rounds = self._final_rounds
+        while len(finalists) > 1 and len(rounds) < _FINAL_ROUNDS:
+            if not self._round(finalists, len(rounds)):
+                break
+            finalists = [runner for runner in finalists if runner.status == "ok"]
+            rounds.append({runner: runner.samples[-1] for runner in finalists})
+        if len(rounds) >= _FEWEST_FINAL_ROUNDS:
             for runner in finalists:
-                del runner.samples[:-rounds]
+                runner.samples = [times[runner] for times in rounds]
 
     def _round(self, runners: list[Runner], number: int = 0) -> bool:
         """One sample of each, unless they would not all fit in the time left."""
@@ -154,3 +155,9 @@ class Race:
                 runner.fail(problem)
             runner.sample_cost = self._clock() - start
         return True
+
+
+def _noise(values: list[float]) -> float:
+    """The standard error of the median, estimated in a way that outliers do not sway."""
+    middle = median(values)
+    return 1.86 * median(abs(value - middle) for value in values) / math.sqrt(len(values))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 
 from tunewright.support import counters
 from tunewright.support.errors import TuneError
 from tunewright.tuning import progress
-from tunewright.tuning.candidate import Candidate
+from tunewright.tuning.candidate import Candidate, canonical
 from tunewright.tuning.measure import Clock
 from tunewright.tuning.progress import Event
 from tunewright.tuning.race import Race
@@ -121,7 +122,7 @@ def _conclude(
                 backend=blank.backend,
                 description=blank.description,
                 fingerprint=each.fingerprint,
-                details=dict(each.details),
+                details=json.loads(canonical(each.details)),
             )
         )
     return blank._replace(selected=winner.name, source="measured", benchmarks=tuple(benchmarks))
