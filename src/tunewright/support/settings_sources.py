@@ -17,7 +17,7 @@ _PREFIX = "TUNEWRIGHT_"
 _MAX_THREADS = 4096
 _TRUE, _FALSE = ("true", "on", "yes", "1"), ("false", "off", "no", "0")
 # Most pyproject.toml files have no table of ours, and parsing them would slow every start.
-_MAY_HAVE_TABLE = r"""(?m)tool["'\s.={]+tunewright|^\s*["']?tunewright["']?\s*[.=]"""
+_MAY_HAVE_TABLE = r"""(?m)tool["'\s.={]+tunewright|^\s*["']?tunewright["']?\s*(\.|=\s*\{)"""
 
 
 def read_sources() -> dict[str, Any]:
@@ -111,6 +111,7 @@ def _folder(value: object) -> Path | None:
         raise ValueError("give the path of a folder")
     if any(letter < " " for letter in text.strip()):
         raise ValueError("it has a control character (write backslashes inside 'single quotes')")
+    os.fsencode(text)  # Fails where the locale cannot spell the name.
     return Path(os.path.expanduser(text.strip()))
 
 

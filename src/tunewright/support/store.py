@@ -89,10 +89,6 @@ class Store:
             _remove(draft)
         _evict(_entries_in(path.parent), self.limit // _SHARDS, keep=path)
 
-    def delete(self, key: str) -> None:
-        if path := self._path(key):
-            _remove(path)
-
     @contextmanager
     def claim(self, key: str) -> Iterator[bool]:
         """Try, without waiting, to be the one process that works on a key.
