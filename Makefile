@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: test demo bench lint
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest $(ARGS)
+
+demo: .venv/installed
+	$(BIN)/tunewright tune examples/demo.py
+
+bench: .venv/installed-peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Stamps make each install happen once, and again when pyproject.toml changes.
+# Dependency groups need pip 25.1.
+.venv/installed: pyproject.toml
+	$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-%: .venv/installed
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
