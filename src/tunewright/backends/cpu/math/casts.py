@@ -1,0 +1,56 @@
+"""Conversions between dtypes, as NumPy's `astype` makes them."""
+
+from __future__ import annotations
+
+from tunewright.backends.cpu.llvm.builder import Function
+from tunewright.backends.cpu.llvm.types import I1, I32, I64, Reg, Type
+from tunewright.backends.cpu.math.lanes import FORMATS, Lanes, where
+from tunewright.backends.cpu.targets import Target
+from tunewright.ir.dtypes import DType
+
+
+def register_type(dtype: DType) -> Type:
+    """The type of one lane. A bool is an i1 in registers, though a byte in memory."""
+    if dtype.kind == "b":
+        return I1
+    bits = 8 * dtype.itemsize
+    return FORMATS[bits].element if dtype.kind == "f" else Type(f"i{bits}")
+
+
+def convert(fn: Function, target: Target, value: Reg, source: DType, result: DType) -> Reg:
+    if source == result:
+        return value
+    x = Lanes(fn, target, value, signed=source.kind == "i")
+    element = register_type(result)
+    if result.kind == "b":
+        return x.differs(0).reg
+    if source.kind == "f" and result.kind == "f":
+        return x.cast("fpext" if element.bits > x.width else "fptrunc", element).reg
+    if source.kind == "f":
+        return _truncate_float(x, result).cast("trunc", element).reg
+    if result.kind == "f":
+        return x.cast("sitofp" if x.signed else "uitofp", element).reg
+    widen = "sext" if x.signed else "zext"
+    return x.cast(widen if element.bits > x.width else "trunc", element).reg
+
+
+def _truncate_float(x: Lanes, result: DType) -> Lanes:
+    """An integer of at least 32 bits. Out of range, it is what the processor's conversion gives."""
+    element = I64 if result.itemsize == 8 else I32
+    unsigned = result.kind == "u" and result.itemsize >= 4
+    if x.target.architecture == "aarch64":
+        type = x.type.of(element)
+        name = f"llvm.fpto{'u' if result.kind == 'u' else 's'}i.sat.{type.mangled}.{x.type.mangled}"
+        return x.holding(x.fn.call(name, type, x.reg))
+    half = 2.0 ** (element.bits - 1)
+    if not unsigned:
+        return _truncate_signed(x, element)
+    upper = x >= half
+    low = _truncate_signed(where(upper, x - half, x), element)
+    return where(upper, low ^ half, low)
+
+
+def _truncate_signed(x: Lanes, element: Type) -> Lanes:
+    """x86 answers NaN and overflow with the least integer; LLVM would answer with poison."""
+    half = 2.0 ** (element.bits - 1)
+    return where(abs(x) < half, x, -half).cast("fptosi", element)

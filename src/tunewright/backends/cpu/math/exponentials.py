@@ -1,0 +1,130 @@
+"""exp and the functions built on its reduction, x = n * ln 2 + r."""
+
+from __future__ import annotations
+
+import math
+
+from tunewright.backends.cpu.math import coefficients
+from tunewright.backends.cpu.math.floats import (
+    flip_sign,
+    from_exponent_field,
+    nearest_whole,
+    sign_of,
+)
+from tunewright.backends.cpu.math.lanes import (
+    Format,
+    Lanes,
+    Lowering,
+    at_most,
+    clamp,
+    fma,
+    polynomial,
+    where,
+)
+
+LN2 = math.log(2)
+LOG2_E = 1 / LN2
+
+
+def exponent_range(form: Format) -> tuple[int, float]:
+    """The exponents that `scale` takes. 2**x is zero at the first and infinite at the second."""
+    return -form.bias - form.fraction - 1, form.bias + 1.25
+
+
+def scale(x: Lanes, field: Lanes, negative: Lanes) -> Lanes:
+    """x * 2**n, where the low bits of field hold n + 2 * bias and `negative` tells n's sign.
+
+    2**n is applied as two factors, to reach the subnormals and infinity. At the lowest n one factor
+    is exactly zero, so that exp(-inf) raises no underflow, which some processors are slow at.
+    """
+    last = where(negative, x.like(2.0 ** -(x.format.fraction + 1)), 2)
+    return x * ((field << x.format.fraction) - last.as_bits()).as_float() * last
+
+
+def remove_ln2(x: Lanes, n: Lanes) -> Lanes:
+    high, low = coefficients.LN2_PARTS[x.width]
+    return fma(n, -low, fma(n, -high, x))
+
+
+def exp_near_zero(r: Lanes) -> Lanes:
+    return fma(polynomial(r, coefficients.EXP), r, 1)
+
+
+def exp2_near_zero(r: Lanes) -> Lanes:
+    return fma(polynomial(r, coefficients.EXP2), r, 1)
+
+
+def expm1_near_zero(r: Lanes) -> Lanes:
+    return fma(polynomial(r, coefficients.EXPM1), r * r, r)
+
+
+def exp(x: Lanes) -> Lanes:
+    lowest, highest = exponent_range(x.format)
+    x = clamp(x, lowest * LN2, highest * LN2)
+    n, field = nearest_whole(x, LOG2_E, 2 * x.format.bias)
+    return scale(exp_near_zero(remove_ln2(x, n)), field, x.has_sign_bit())
+
+
+def exp2(x: Lanes) -> Lanes:
+    x = clamp(x, *exponent_range(x.format))
+    n, field = nearest_whole(x, 1, 2 * x.format.bias)
+    return scale(exp2_near_zero(x - n), field, x.has_sign_bit())
+
+
+def _expm1_parts(x: Lanes, shift: int) -> tuple[Lanes, Lanes]:
+    """s and w with exp(x) = 2**shift * s * (1 + w). The shift keeps s finite."""
+    n, field = nearest_whole(x, LOG2_E, x.format.bias - shift)
+    return from_exponent_field(field), expm1_near_zero(remove_ln2(x, n))
+
+
+def _expm1(x: Lanes) -> Lanes:
+    form = x.format
+    s, w = _expm1_parts(clamp(x, -form.fraction, exponent_range(form)[1] * LN2), 1)
+    return where(abs(x) < 2.0 ** -(form.fraction + 1), x, fma(s, w, s - 0.5) * 2)
+
+
+def _hyperbolic_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    return _expm1_parts(at_most(abs(x), (x.format.bias + 2.25) * LN2), 2)
+
+
+def _sinh(x: Lanes) -> Lanes:
+    s, w = _hyperbolic_parts(x)
+    # With t = expm1(|x|), 2 sinh |x| = t + t / (t + 1), in which nothing cancels.
+    quarter = fma(s, w, s - 0.25)
+    bounded = at_most(quarter, 2.0**60)
+    magnitude = fma(quarter, 2, bounded / fma(bounded, 2, 0.5))
+    return where(abs(x) < 2.0**-x.format.fraction, x, flip_sign(magnitude, sign_of(x)))
+
+
+def _cosh(x: Lanes) -> Lanes:
+    s, w = _hyperbolic_parts(x)
+    quarter = fma(s, w, s)
+    return fma(quarter, 2, 0.125 / at_most(quarter, 2.0**60))
+
+
+def _tanh(x: Lanes) -> Lanes:
+    """One division, and as few multiplications as a single rational function, which misses 4 ULP.
+
+    With x = n * ln 2 / 2 + r, s = 2**n and d = r coth r - r, exp(2x) is s (1 + 2r / d). So
+    tanh x = t / (t + d), where t = s r + d (s - 1) / 2.
+    """
+    limit = (x.format.fraction + 5) * LN2 / 2
+    x = clamp(x, -limit, limit)
+    n, field = nearest_whole(x, 2 * LOG2_E, x.format.bias)
+    r = fma(n, -LN2 / 2, x)
+    square = r * r
+    d = fma(polynomial(square, coefficients.COTH), square, 1 - r)
+    s = from_exponent_field(field)
+    # Negating (1 - s) / 2 gives the zero that keeps the sign of tanh(-0).
+    t = fma(-fma(s, -0.5, 0.5), d, s * r)
+    return t / (t + d)
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "exp": exp,
+    "exp2": exp2,
+    "expm1": _expm1,
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "tanh": _tanh,
+}
