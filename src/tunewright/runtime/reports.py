@@ -1,0 +1,55 @@
+"""Carries what tuning a whole function came to, from `jit` to whoever wants to show it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from tunewright.tuning.record import TuningRecord
+
+
+class KernelReport(NamedTuple):
+    summary: str
+    record: TuningRecord
+
+
+class FunctionReport(NamedTuple):
+    """One function on one signature. `fallback` is why it ran in plain NumPy, if it did."""
+
+    name: str
+    signature: str
+    kernels: tuple[KernelReport, ...]
+    median_ns: float | None
+    numpy_ns: float | None = None
+    largest_error: float | None = None
+    fallback: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        kernels = [{"summary": k.summary, "record": k.record.to_dict()} for k in self.kernels]
+        return {**self._asdict(), "kernels": kernels}
+
+
+_collectors: dict[object, list[FunctionReport]] = {}
+
+
+@contextmanager
+def collect() -> Iterator[list[FunctionReport]]:
+    """A list that receives the reports of every thread until the block ends."""
+    token = object()
+    reports = _collectors[token] = []
+    try:
+        yield reports
+    finally:
+        del _collectors[token]
+
+
+def wanted() -> bool:
+    """Whether anyone collects. A report costs timings, so none is made otherwise."""
+    return bool(_collectors)
+
+
+def publish(report: FunctionReport) -> None:
+    for reports in list(_collectors.values()):
+        reports.append(report)
