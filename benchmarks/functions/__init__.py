@@ -1,0 +1,1 @@
+"""NumPy functions under `tw.jit`, beside NumPy, PyTorch and JAX."""
