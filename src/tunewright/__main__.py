@@ -1,0 +1,6 @@
+"""`python -m tunewright`."""
+
+from tunewright.cli.main import app
+
+if __name__ == "__main__":
+    app(prog_name="tunewright")

@@ -1,0 +1,1 @@
+"""The `tunewright` command: one module for each subcommand."""

@@ -1,0 +1,90 @@
+"""Runs a user's script in this process, as `python SCRIPT ARGS` would."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import NamedTuple, TextIO
+
+_INTERRUPTED = 130
+
+
+class Ending(NamedTuple):
+    """`problem` completes the sentence "the script ...", unless the script ended well."""
+
+    status: int
+    problem: str | None = None
+
+
+def run(path: str, source: bytes, arguments: Sequence[str]) -> Ending:
+    """The script stays `__main__` afterwards, since its exit handlers have yet to run."""
+    filename = os.path.abspath(path)
+    module = ModuleType("__main__")
+    module.__file__, module.__loader__ = filename, SourceFileLoader("__main__", filename)
+    sys.modules["__main__"] = module
+    sys.argv = [path, *arguments]
+    if not sys.flags.safe_path:
+        sys.path[0] = os.path.dirname(os.path.realpath(path))
+
+    process = os.getpid()
+    ending = _execute(source, filename, module)
+    if os.getpid() != process:  # A child that the script forked: the summary is the parent's.
+        sys.exit(ending.status)
+    if ending.status != _INTERRUPTED:
+        _wait_for_threads()
+    return ending
+
+
+def divert_stdout() -> TextIO:
+    """Send all later output to stderr, even a child process's, and return the real stdout."""
+    real = keep_stdout()
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    sys.stdout = open(  # noqa: SIM115 - open until the process ends
+        sys.stdout.fileno(), "w", buffering=1, encoding=real.encoding, closefd=False
+    )
+    return real
+
+
+def keep_stdout() -> TextIO:
+    """A copy of stdout, which works even if the script replaces or closes its own."""
+    sys.stdout.flush()
+    copy = os.dup(sys.stdout.fileno())
+    return open(copy, "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+
+
+def _execute(source: bytes, filename: str, module: ModuleType) -> Ending:
+    stdout, stderr = sys.stdout, sys.stderr
+    try:
+        try:
+            exec(compile(source, filename, "exec", dont_inherit=True), vars(module))
+        finally:
+            sys.stderr = stderr
+            if not stdout.closed:
+                stdout.flush()
+    except SystemExit as request:
+        return _requested(request.code)
+    except KeyboardInterrupt:
+        return Ending(_INTERRUPTED, "was interrupted")
+    except BaseException as error:
+        script_frames = error.__traceback__.tb_next if error.__traceback__ else None
+        traceback.print_exception(type(error), error, script_frames)
+        return Ending(1, f"raised {type(error).__name__}")
+    return Ending(0)
+
+
+def _requested(code: object) -> Ending:
+    if code is not None and not isinstance(code, int):
+        print(code, file=sys.stderr)
+        code = 1
+    return Ending(int(code), f"exited with status {int(code)}") if code else Ending(0)
+
+
+def _wait_for_threads() -> None:
+    """As Python does before it exits: the script's threads may still be calling functions."""
+    # Joining them by hand would wait for ever on the idle workers of an executor left open.
+    threading._shutdown()  # type: ignore[attr-defined]

@@ -1,0 +1,56 @@
+"""The table that `tunewright tune` prints for each function."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from tunewright.cli import output
+from tunewright.runtime.reports import FunctionReport
+from tunewright.tuning.record import TuningRecord, format_time
+
+_SOURCE_NOTES = {"measured": "", "cache": " (cached)", "declared": " (default)"}
+
+
+def show(report: FunctionReport, console: Console) -> None:
+    console.print()
+    console.print(Text.assemble((report.name, "bold"), "  ", report.signature))
+    if report.kernels:
+        table = output.table("kernel", "tried", "winner", "time", numeric=("time",))
+        for summary, record in report.kernels:
+            winner = record.selected + _SOURCE_NOTES[record.source]
+            median = record.winner.median_ns if record.winner else None
+            table.add_row(summary, _tried(record), winner, format_time(median) if median else "")
+        console.print(table)
+    if report.fallback:
+        _line(console, Text(f"falls back to NumPy: {report.fallback}", "yellow"))
+    _line(console, Text(", ").join(_verdict(report)))
+
+
+def _line(console: Console, text: Text) -> None:
+    if text:
+        console.print(Padding.indent(text, 1))
+
+
+def _tried(record: TuningRecord) -> str:
+    counts = Counter(each.status for each in record.benchmarks if each.status != "skipped")
+    refused = ", ".join(f"{n} {status}" for status, n in counts.items() if status != "ok")
+    return f"{counts.total()} ({refused})" if refused else str(counts.total())
+
+
+def _verdict(report: FunctionReport) -> list[Text]:
+    parts = []
+    if report.median_ns:
+        parts.append(Text(f"{format_time(report.median_ns)} a call"))
+    if report.numpy_ns:
+        parts.append(Text(f"NumPy {format_time(report.numpy_ns)}"))
+    if report.median_ns and report.numpy_ns:
+        speedup = report.numpy_ns / report.median_ns
+        style = "bold green" if speedup >= 1 else "bold yellow"
+        parts.append(Text(f"{speedup:.{1 if speedup >= 2 else 2}f}x NumPy's speed", style))
+    if report.largest_error is not None:
+        parts.append(Text(f"largest error {report.largest_error:.2g}"))
+    return parts
