@@ -1,0 +1,212 @@
+"""The stand-in for an array, or for a NumPy scalar computed from one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tunewright.graph.nodes import Node, Shape
+from tunewright.graph.tracing import emit
+from tunewright.graph.tracing.memory import Buffer, Strides, ViewStep, dense_strides
+from tunewright.graph.tracing.recording import refuse
+from tunewright.graph.tracing.registry import HANDLERS, PROPERTIES, dispatch, public_name
+from tunewright.graph.tracing.scalars import pin
+from tunewright.ir.dtypes import BOOL, DType
+
+
+class ArrayTracer:
+    """A buffer seen through view steps, so that a write to the buffer shows in every view."""
+
+    __slots__ = ("_node", "_seen", "buffer", "is_scalar", "known_strides", "steps")
+    __hash__ = None  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        buffer: Buffer,
+        strides: Strides,
+        steps: tuple[ViewStep, ...] | None = None,
+        *,
+        is_scalar: bool = False,
+    ) -> None:
+        self.buffer = buffer
+        self.known_strides = strides
+        self.steps = steps
+        """None for the array that owns the buffer."""
+        self.is_scalar = is_scalar
+        self._seen = self._node = buffer.node
+
+    @property
+    def node(self) -> Node:
+        if self._seen is not self.buffer.node:
+            self._seen = self._node = self.buffer.node
+            for step in self.steps or ():
+                self._node = _view_node(self._node, step)
+        return self._node
+
+    def viewed(self, *steps: ViewStep) -> ArrayTracer:
+        node, strides = self.node, self.known_strides
+        for step in steps:
+            node, strides = _view_node(node, step), step.strides(node.shape, strides)
+        # A scalar is immutable, so its views are of a copy.
+        buffer = Buffer(self.buffer.node) if self.is_scalar else self.buffer
+        view = ArrayTracer(buffer, strides, (*(self.steps or ()), *steps))
+        view._node = node
+        return view
+
+    def overwrite(self, node: Node) -> None:
+        if self.is_scalar:
+            raise TypeError("a NumPy scalar cannot be changed")
+        if self.steps:
+            refuse("a write to a view of an array is not compiled")
+        if self.buffer.captured is not None:
+            refuse("a write to an array that is not an argument is not compiled")
+        if self.buffer.possible_aliases:
+            refuse("a write to an array that may share memory with its reshape is not compiled")
+        self.buffer.node = emit.broadcast(emit.cast(node, self.dtype), self.shape)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.dtype.type if self.is_scalar else np.ndarray  # type: ignore[no-any-return]
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__array_") or not hasattr(self.__class__, name):
+            raise AttributeError(f"{self.__class__.__name__} has no attribute {name!r}")
+        if name in PROPERTIES or f"ndarray.{name}" not in HANDLERS:
+            return dispatch(f"ndarray.{name}", self)
+        return partial(dispatch, f"ndarray.{name}", self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return dispatch(f"ufunc.{method}", ufunc, *inputs, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return dispatch(public_name(function), *args, **kwargs)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        return dispatch("ndarray.__getitem__", self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        dispatch("ndarray.__setitem__", self, index, value)
+
+
+def fresh(node: Node, *, c_order: bool = True, is_scalar: bool = False) -> ArrayTracer:
+    """A new array, known to be in C order or else of an unknown layout."""
+    known = c_order or sum(extent > 1 for extent in node.shape) < 2
+    strides = dense_strides(node.shape, node.dtype.itemsize) if known else None
+    return ArrayTracer(Buffer(node), strides, is_scalar=is_scalar)
+
+
+def _view_node(node: Node, step: ViewStep) -> Node:
+    if step.op in ("reshape", "broadcast") and step.shape == node.shape:
+        return node
+    return emit.node(step.op, [node], step.shape, node.dtype, step.attribute)
+
+
+def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
+    def method(self: ArrayTracer, *others: Any) -> Any:
+        if self.is_scalar and any(isinstance(other, list | tuple) for other in others):
+            refuse("an operator between a NumPy scalar and a sequence is not compiled")
+        chosen, inputs = ufunc, (*others, self) if form == "r" else (self, *others)
+        if ufunc is np.power and form != "r" and _squares_bools(self, others[0]):
+            chosen, inputs = np.square, (self,)
+        if form == "i" and not self.is_scalar:
+            return dispatch("ufunc.__call__", chosen, *inputs, out=(self,))
+        return dispatch("ufunc.__call__", chosen, *inputs)
+
+    return method
+
+
+def _squares_bools(base: ArrayTracer, exponent: Any) -> bool:
+    """NumPy's `** 2` is `square`, whose dtype differs from that of `power` for bools alone."""
+    if base.dtype != BOOL or base.is_scalar or exponent.__class__ is not int:
+        return False
+    return bool((np.ones(1, BOOL) ** pin(exponent)).dtype == np.int8)
+
+
+def _refusing(reason: str) -> Callable[..., Any]:
+    return lambda *_, **__: refuse(reason)
+
+
+_ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "matmul": np.matmul,
+}
+_OTHER_OPERATORS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "neg": np.negative,
+    "pos": np.positive,
+    "abs": np.absolute,
+    "invert": np.invert,
+    "divmod": np.divmod,
+}
+_NEEDS_VALUES = {
+    "bool contains": "a branch on an array's values is not compiled",
+    "int float complex index round trunc hash": "an array's value is needed as a Python number",
+    "array": "an array is passed to an operation that is not compiled",
+    "repr str format": "an array's values are needed as text",
+}
+
+
+def _define_operators() -> None:
+    methods = {name: _operator(ufunc) for name, ufunc in _OTHER_OPERATORS.items()}
+    methods["rdivmod"] = _operator(np.divmod, "r")
+    for name, ufunc in _ARITHMETIC.items():
+        methods |= {form + name: _operator(ufunc, form) for form in ("", "r", "i")}
+    for names, reason in _NEEDS_VALUES.items():
+        methods |= dict.fromkeys(names.split(), _refusing(reason))
+    for name, method in methods.items():
+        setattr(ArrayTracer, f"__{name}__", method)
+
+
+_define_operators()

@@ -1,0 +1,188 @@
+"""NumPy's other functions: selection, conversion, creation, and questions about shape and type."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tunewright.graph.nodes import Node
+from tunewright.graph.tracing import emit
+from tunewright.graph.tracing.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.formulas import FORMULAS
+from tunewright.graph.tracing.memory import in_c_order
+from tunewright.graph.tracing.operands import (
+    all_in_c_order,
+    as_array,
+    common_dtype,
+    exact_result,
+    example,
+    operand,
+    to_node,
+)
+from tunewright.graph.tracing.recording import refuse
+from tunewright.graph.tracing.registry import traces
+from tunewright.graph.tracing.scalars import NumberTracer, pin
+from tunewright.graph.tracing.ufuncs import call_ufunc
+from tunewright.graph.tracing.views import hollow
+from tunewright.ir.dtypes import BOOL
+
+CREATORS = frozenset({"np.zeros", "np.ones", "np.empty", "np.full"})
+"""Traced even without an array among their arguments, so that they take no memory."""
+
+_UNSET: Any = object()
+
+
+@traces("np.where")
+def _where(condition: Any, /, *choices: Any) -> ArrayTracer:
+    if len(choices) != 2:
+        refuse("np.where of a condition alone is not compiled")
+    test, values = as_array(condition), [operand(each) for each in choices]
+    dtype = common_dtype(*values)
+    node = emit.pointwise("where", to_node(test, BOOL), *(to_node(v, dtype) for v in values))
+    return fresh(node, c_order=all_in_c_order([test, *values]))
+
+
+@traces("ndarray.clip")
+def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
+    x = as_array(a)
+    if min is None and max is None:
+        return call_ufunc(np.positive, x, out=(out,))
+    if min is None or max is None:
+        ufunc, bound = (np.minimum, max) if min is None else (np.maximum, min)
+        return call_ufunc(ufunc, x, bound, out=(out,))
+    values = [x, operand(min), operand(max)]
+    dtype = common_dtype(*values)
+    node = FORMULAS["clip"](*(to_node(value, dtype) for value in values))
+    assert isinstance(node, Node)
+    return exact_result(node, values, out)
+
+
+@traces("np.clip")
+def _clip_function(
+    a: Any, a_min: Any = _UNSET, a_max: Any = _UNSET, out: Any = None, **bounds: Any
+) -> Any:
+    if a_min is _UNSET and a_max is _UNSET and bounds.keys() <= {"min", "max"}:
+        return _clip(a, out=out, **bounds)
+    if bounds or a_min is _UNSET or a_max is _UNSET:
+        refuse("np.clip is not compiled with these arguments")
+    return _clip(a, a_min, a_max, out)
+
+
+@traces("np.round", "np.around", "ndarray.round")
+def _round(a: Any, decimals: Any = 0, out: Any = None) -> ArrayTracer:
+    x, digits = as_array(a), operator.index(decimals)
+    if x.dtype == BOOL or abs(digits) > 22 or (x.dtype.kind != "f" and digits < 0):
+        refuse(f"rounding {x.dtype} to {digits} decimals is not compiled")
+    if x.dtype.kind != "f":
+        sample = np.zeros(1, x.dtype)
+        if out is None and sample.round() is sample:
+            return x
+        if out is None:
+            return _converted(x, x.dtype, is_scalar=x.is_scalar)
+        return exact_result(x.node, [x], out)
+    node = x.node
+    there, back = ("multiply", "divide") if digits > 0 else ("divide", "multiply")
+    node = emit.pointwise(there, node, 10.0 ** abs(digits)) if digits else node
+    node = emit.pointwise("rint", node)
+    node = emit.pointwise(back, node, 10.0 ** abs(digits)) if digits else node
+    return exact_result(node, [x], out)
+
+
+def _keeps_c_order(x: ArrayTracer) -> bool:
+    return in_c_order(x.shape, x.known_strides, skip_broadcast=False)
+
+
+def _converted(x: ArrayTracer, dtype: Any, *, is_scalar: bool = False) -> ArrayTracer:
+    target = x.dtype if dtype is None else emit.supported(dtype)
+    node = emit.copy(x.node) if target == x.dtype else emit.cast(x.node, target)
+    return fresh(node, c_order=_keeps_c_order(x), is_scalar=is_scalar)
+
+
+@traces("np.astype", "ndarray.astype")
+def _astype(x: ArrayTracer, /, dtype: Any, *, copy: bool = True) -> ArrayTracer:
+    target = emit.supported(dtype)
+    return x if not copy and target == x.dtype else _converted(x, target, is_scalar=x.is_scalar)
+
+
+@traces("ndarray.copy")
+def _copy_method(x: ArrayTracer) -> ArrayTracer:
+    return fresh(emit.copy(x.node), is_scalar=x.is_scalar)
+
+
+@traces("np.copy")
+def _copy(a: Any) -> ArrayTracer:
+    return _converted(as_array(a), None)
+
+
+@traces("np.array")
+def _array(object: Any, dtype: Any = None, *, copy: bool | None = True) -> ArrayTracer:
+    if type(object) is not ArrayTracer:
+        refuse("making an array from a sequence of arrays is not compiled")
+    target = object.dtype if dtype is None else emit.supported(dtype)
+    if not copy and not object.is_scalar and target == object.dtype:
+        return object
+    if copy is not None and not copy:
+        raise ValueError("a copy cannot be avoided")
+    if object.is_scalar and target.kind in "iu" and not np.can_cast(object.dtype, target):
+        refuse(f"converting a {object.dtype} scalar to {target} is not compiled")
+    return _converted(object, target)
+
+
+@traces("np.asarray", "np.asanyarray")
+def _asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> ArrayTracer:
+    return _array(a, dtype, copy=copy)
+
+
+def call_scalar_type(scalar_type: type, x: ArrayTracer) -> ArrayTracer:
+    """`np.float32(x)` and its kin."""
+    converted = _array(x, scalar_type, copy=None)
+    return converted if x.shape else fresh(converted.node, is_scalar=True)
+
+
+@traces("ndarray.conj", "ndarray.conjugate")
+def _conjugate(x: ArrayTracer) -> ArrayTracer:
+    return x
+
+
+@traces("np.full")
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> ArrayTracer:
+    target = as_array(fill_value).dtype if dtype is None else emit.supported(dtype)
+    return fresh(emit.broadcast(to_node(fill_value, target), hollow(pin(shape)).shape))
+
+
+@traces("np.full_like")
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> ArrayTracer:
+    x = as_array(a)
+    made = _full(
+        x.shape if shape is None else shape, fill_value, x.dtype if dtype is None else dtype
+    )
+    return fresh(made.node, c_order=_keeps_c_order(x))
+
+
+def _filled(value: bool, shape: Any, dtype: Any = None) -> ArrayTracer:
+    return _full(shape, value, np.dtype(dtype))
+
+
+def _filled_like(value: bool, a: Any, dtype: Any = None, *, shape: Any = None) -> ArrayTracer:
+    return _full_like(a, value, dtype, shape=shape)
+
+
+def _ask(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Answers a question whose answer does not depend on values."""
+
+    def without_values(value: Any) -> Any:
+        if type(value) is ArrayTracer:
+            return value.dtype.type() if value.is_scalar else hollow(value.shape, value.dtype)
+        return example(value) if type(value) is NumberTracer and name != "size" else value
+
+    return getattr(np, name)(*map(without_values, args), **kwargs)
+
+
+for _name, _value in {"zeros": False, "empty": False, "ones": True}.items():
+    traces(f"np.{_name}")(partial(_filled, _value))
+    traces(f"np.{_name}_like")(partial(_filled_like, _value))
+for _name in ("shape", "ndim", "size", "result_type", "isscalar", "iscomplexobj", "isrealobj"):
+    traces(f"np.{_name}")(partial(_ask, _name))

@@ -1,0 +1,109 @@
+"""Which arrays would share memory in NumPy: buffers, the views onto them, and their strides.
+
+Strides serve only to tell a view from a copy. They are None where NumPy's choice is not modelled.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunewright.graph.nodes import Node, Shape
+
+Strides = tuple[int, ...] | None
+
+
+@dataclass(eq=False)
+class Buffer:
+    node: Node
+    """What it holds now."""
+    slot: int | None = None
+    """Its place among the leaves, if it is an argument."""
+    captured: NDArray[Any] | None = None
+    possible_aliases: list[Buffer] = field(default_factory=list)
+    """One list, shared by buffers that NumPy may or may not keep in the same memory."""
+
+    def may_alias(self, other: Buffer) -> None:
+        self.possible_aliases = other.possible_aliases = other.possible_aliases or [other]
+        self.possible_aliases.append(self)
+
+
+class ViewStep(NamedTuple):
+    """A view op of the graph, with its result's shape and its attribute."""
+
+    op: str
+    shape: Shape
+    attribute: Any = None
+
+    def take(self, array: NDArray[Any]) -> NDArray[Any]:
+        if self.op == "transpose":
+            return array.transpose(self.attribute)
+        if self.op == "reshape":
+            return array.reshape(self.shape)
+        if self.op == "broadcast":
+            return np.broadcast_to(array, self.shape)
+        window = tuple(slice(start, None, step) for start, step in self.attribute)
+        return array[window][tuple(slice(extent) for extent in self.shape)]
+
+    def strides(self, shape: Shape, strides: Strides) -> Strides:
+        """The strides of this view of an array. None also if a reshape has to copy."""
+        if strides is None:
+            return None
+        if self.op == "transpose":
+            return tuple(strides[axis] for axis in self.attribute)
+        if self.op == "slice":
+            return tuple(s * step for s, (_, step) in zip(strides, self.attribute, strict=True))
+        if self.op == "broadcast":
+            kept = (0 if n == 1 else s for n, s in zip(shape, strides, strict=True))
+            return (*[0] * (len(self.shape) - len(shape)), *kept)
+        return _reshaped_strides(shape, strides, self.shape)
+
+
+def dense_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def long_strides(shape: Shape, strides: tuple[int, ...]) -> list[int]:
+    return [stride for extent, stride in zip(shape, strides, strict=True) if extent > 1]
+
+
+def in_c_order(shape: Shape, strides: Strides, *, skip_broadcast: bool = True) -> bool:
+    """Whether NumPy, keeping this array's order, would lay a result out in C order."""
+    if strides is None:
+        return False
+    sizes = [abs(s) for s in long_strides(shape, strides) if s or not skip_broadcast]
+    return sizes == sorted(sizes, reverse=True)
+
+
+def may_overlap_itself(array: NDArray[Any]) -> bool:
+    reach = array.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return array.size > 0
+        reach += stride * (extent - 1)
+    return False
+
+
+def _reshaped_strides(shape: Shape, strides: tuple[int, ...], new_shape: Shape) -> Strides:
+    if 0 in shape:
+        return (0,) * len(new_shape)
+    runs: list[tuple[int, int]] = []  # Extent and stride of each evenly spaced run of dimensions.
+    for extent, stride in zip(shape, strides, strict=True):
+        if extent > 1 and runs and runs[-1][1] == extent * stride:
+            runs[-1] = (runs[-1][0] * extent, stride)
+        elif extent > 1:
+            runs.append((extent, stride))
+    result: list[int] = []
+    left, stride = 1, 0
+    for extent in reversed(new_shape):
+        if left == 1 and extent > 1:
+            left, stride = runs.pop()
+        if left % extent:
+            return None
+        result.append(stride)
+        left, stride = left // extent, stride * extent
+    return tuple(reversed(result))

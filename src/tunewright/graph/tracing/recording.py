@@ -1,0 +1,96 @@
+"""The state of the trace in progress, and the way to give it up."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunewright.graph.nodes import Node
+from tunewright.runtime.signature import Guard
+from tunewright.support.location import Location
+from tunewright.support.watch import CallWatch, Watch
+
+if TYPE_CHECKING:
+    from tunewright.graph.tracing.tape import Tape
+
+MAX_STEPS = 20_000
+"""The most nodes, scalar operations and captured items that one trace may record."""
+
+USER_FRAME = "<traced>"
+"""A key that only the globals of a function under trace have."""
+
+
+class Unsupported(BaseException):
+    """The call cannot be compiled. It is no `Exception`, so that users' handlers let it pass."""
+
+    def __init__(self, reason: str, location: Location | None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.location = location
+        self.guards: tuple[Guard, ...] = ()
+        self.watches: tuple[Watch, ...] = ()
+
+
+class Recording:
+    def __init__(self, tape: Tape, start: Location | None) -> None:
+        self.tape = tape
+        self.start = start
+        self.watches: dict[Hashable, Watch] = {}
+        self.captured: dict[Node, tuple[NDArray[Any], str]] = {}
+        """For each input that is no argument, its array and its name. Slots are given last."""
+        self.stand_ins: dict[int, tuple[object, Any]] = {}
+        """By the id of each value from outside: that value, and what the function sees of it."""
+        self.copies: dict[int, tuple[Callable[[], bool], str]] = {}
+        """By the id of each private copy of outside state: whether it is intact, and its name."""
+        self.compares_identity = False
+        self.replaced_types = False
+        self.outer_exception = sys.exception()
+        self.refusal: Unsupported | None = None
+        self._steps = 0
+
+    def count_steps(self, count: int = 1) -> None:
+        self._steps += count
+        if self._steps > MAX_STEPS:
+            refuse(f"the function takes more than {MAX_STEPS:,} steps")
+
+    def location(self) -> Location | None:
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            if USER_FRAME in frame.f_globals:
+                return Location(frame.f_code.co_filename, frame.f_lineno)
+            frame = frame.f_back
+        return self.start
+
+
+ACTIVE: ContextVar[Recording] = ContextVar("recording")
+current = ACTIVE.get
+
+
+def refuse(reason: str, location: Location | None = None) -> NoReturn:
+    """Ends the trace. The first refusal stands even if something swallows it."""
+    recording = current()
+    if recording.refusal is None:
+        recording.refusal = Unsupported(reason, location or recording.location())
+    raise recording.refusal
+
+
+def traps_float_errors() -> bool:
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+
+
+def require_quiet_float_errors() -> None:
+    if traps_float_errors():
+        refuse("np.errstate asks for floating-point errors to be trapped")
+
+
+def watch_float_errors() -> None:
+    """Keeps a fallback that the caller's `np.errstate` causes from outliving that state."""
+    if traps_float_errors():
+        current().watches["errstate"] = CallWatch(traps_float_errors)
+        require_quiet_float_errors()

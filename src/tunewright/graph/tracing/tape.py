@@ -1,0 +1,151 @@
+"""Arithmetic on a call's numbers, recorded so that Python itself can repeat it for each call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tunewright.graph.nodes import Node
+from tunewright.graph.tracing.recording import current
+from tunewright.ir.dtypes import DTYPES, DType
+from tunewright.runtime.signature import ArrayGuard, Guard, NumberGuard, ValueGuard
+
+Derive = Callable[..., tuple[Any, ...] | None]
+
+NUMBER_TYPES = frozenset({int, float, np.longlong, np.ulonglong, *(d.type for d in DTYPES[1:])})
+
+
+@dataclass(eq=False)
+class Entry:
+    """A leaf of the call, or the result of a function of earlier entries and of constants."""
+
+    position: int
+    example: Any
+    function: Callable[..., Any] | None = None
+    operands: tuple[Any, ...] = ()
+    pinned: bool = False
+    """The trace applies only while this keeps the example's value."""
+
+    def accepts(self, value: Any) -> bool:
+        if type(value) is not type(self.example):
+            return False
+        # The text tells the zeros apart, and makes NaN equal to itself.
+        return not self.pinned or value is self.example or repr(value) == repr(self.example)
+
+
+class Tape:
+    def __init__(self, leaves: Sequence[Any]) -> None:
+        self.leaves = [Entry(slot, leaf) for slot, leaf in enumerate(leaves)]
+        self.steps: list[Entry] = []
+        self.number_nodes: dict[Node, Entry] = {}
+
+    def apply(self, function: Callable[..., Any], *operands: Any) -> Entry:
+        current().count_steps()
+        example = function(*(each.example if type(each) is Entry else each for each in operands))
+        entry = Entry(len(self.leaves) + len(self.steps), example, function, operands)
+        self.steps.append(entry)
+        return entry
+
+    def decide(self, test: Callable[..., Any], *operands: Any) -> Any:
+        """The outcome of a test, which every later call must share."""
+        entry = self.apply(test, *operands)
+        entry.pinned = True
+        return entry.example
+
+    def guards(self) -> tuple[Guard, ...]:
+        return tuple(_guard(leaf) for leaf in self.leaves)
+
+    def seal(self, nodes: Sequence[Node], first_slot: int) -> tuple[Derive | None, int]:
+        """Gives the `number` nodes their slots. Returns `derive` and its count of numbers."""
+        fixed = {leaf for leaf in self.leaves if leaf.pinned}
+        constant: set[Entry] = set()
+        for step in self.steps:
+            if all(each in fixed or each in constant for each in _entries(step.operands)):
+                constant.add(step)
+        fixed |= constant | {step for step in self.steps if step.pinned}
+
+        # A launch checks the range of the arguments that it converts. The rest is checked here.
+        launched = set(nodes) if all(node.size for node in nodes) else set()
+        checked = {(e, n.dtype) for n, e in self.number_nodes.items() if n in launched}
+        for node, entry in self.number_nodes.items():
+            by_launch = entry.function is None and (entry, node.dtype) in checked
+            if type(entry.example) is int and entry not in fixed and not by_launch:
+                self.decide(fits, entry, node.dtype)
+
+        slots: dict[Entry, int] = {}
+        for node in nodes:
+            if node.op != "number":
+                continue
+            entry = self.number_nodes[node]
+            if entry in fixed:
+                settle(node, op="constant", attribute=node.dtype.type(entry.example))
+            elif entry.function is None:
+                settle(node, attribute=entry.position)
+            else:
+                settle(node, attribute=slots.setdefault(entry, first_slot + len(slots)))
+        steps = [step for step in self.steps if step not in constant]
+        return (_replay(steps, constant, list(slots)) if steps else None), len(slots)
+
+
+def settle(node: Node, **fields: Any) -> None:
+    """Fills in what is known of a node only when the trace ends, before anyone else sees it."""
+    for name, value in fields.items():
+        object.__setattr__(node, name, value)
+
+
+def fits(value: int, dtype: DType) -> bool:
+    limits: Any = np.finfo(np.float64) if dtype.kind == "f" else np.iinfo(dtype)
+    return int(limits.min) <= value <= int(limits.max)
+
+
+def _entries(operands: Sequence[Any]) -> list[Entry]:
+    return [each for each in operands if type(each) is Entry]
+
+
+def _guard(leaf: Entry) -> Guard:
+    value, kind = leaf.example, type(leaf.example)
+    if kind is np.ndarray:
+        return ArrayGuard(value.dtype, value.shape, value.strides)
+    # The type alone of an array subclass is enough to tell that the call falls back.
+    if (kind in NUMBER_TYPES and not leaf.pinned) or issubclass(kind, np.ndarray):
+        return NumberGuard(kind)
+    return ValueGuard(value)
+
+
+def _replay(steps: list[Entry], constant: set[Entry], wanted: list[Entry]) -> Derive:
+    # Only positions are kept of the leaves, so that the traced call's arrays can be freed.
+    program = [
+        (
+            step.position,
+            step.function,
+            [_source(each, constant) for each in step.operands],
+            Entry(step.position, step.example, pinned=step.pinned).accepts,
+        )
+        for step in steps
+        if step.function is not None
+    ]
+    positions = [entry.position for entry in wanted]
+
+    def derive(*leaves: Any) -> tuple[Any, ...] | None:
+        values = dict(enumerate(leaves))
+        try:
+            for position, function, sources, accepts in program:
+                value = function(*[fixed if at is None else values[at] for at, fixed in sources])
+                if not accepts(value):
+                    return None
+                values[position] = value
+        except Exception:
+            # The plain function will raise this again, at the user's line.
+            return None
+        return tuple([values[position] for position in positions])
+
+    return derive
+
+
+def _source(operand: Any, constant: set[Entry]) -> tuple[int | None, Any]:
+    if type(operand) is not Entry:
+        return None, operand
+    return (None, operand.example) if operand in constant else (operand.position, None)

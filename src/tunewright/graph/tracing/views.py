@@ -1,0 +1,178 @@
+"""Indexing, transposes and reshapes. NumPy itself checks each one, on an array with no data."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from tunewright.graph.nodes import Shape
+from tunewright.graph.tracing import emit
+from tunewright.graph.tracing.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.memory import ViewStep, dense_strides, long_strides
+from tunewright.graph.tracing.operands import as_array, assigned
+from tunewright.graph.tracing.recording import refuse
+from tunewright.graph.tracing.registry import traces
+from tunewright.graph.tracing.scalars import pin
+
+
+def hollow(shape: Shape, dtype: Any = bool) -> Any:
+    """An array of this shape that takes no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def _on_hollow(name: str, shape: Shape, args: Any, kwargs: dict[str, Any]) -> Shape:
+    owner, _, attribute = name.partition(".")
+    function = getattr(np if owner == "np" else np.ndarray, attribute)
+    if not callable(function):
+        function = function.__get__
+    options = {key: pin(value) for key, value in kwargs.items()}
+    return tuple(function(hollow(shape), *pin(args), **options).shape)
+
+
+def _permute(name: str, a: Any, /, *args: Any, **kwargs: Any) -> ArrayTracer:
+    x = as_array(a)
+    # With each extent equal to its axis, the result's shape is the permutation.
+    order = _on_hollow(name, tuple(range(x.ndim)), args, kwargs)
+    if x.is_scalar:
+        return x
+    if order == tuple(range(x.ndim)):
+        return x.viewed()
+    return x.viewed(ViewStep("transpose", tuple(x.shape[axis] for axis in order), order))
+
+
+def _change_shape(name: str, a: Any, /, *args: Any, **kwargs: Any) -> ArrayTracer:
+    x = as_array(a)
+    if kwargs.get("order", "C") != "C" or "copy" in kwargs or (name == "np.reshape" and args[1:]):
+        refuse(f"{name} is not compiled with an order or with `copy`")
+    shape = _on_hollow(name, x.shape, args, kwargs)
+    return x if x.is_scalar and not shape else reshaped(x, shape)
+
+
+def reshaped(x: ArrayTracer, shape: Shape) -> ArrayTracer:
+    """A view where NumPy gives one, and otherwise a copy."""
+    if shape == x.shape:
+        return x.viewed()
+    step = ViewStep("reshape", shape)
+    same_extents = [n for n in shape if n != 1] == [n for n in x.shape if n != 1]
+    if same_extents or step.strides(x.shape, x.known_strides) is not None:
+        return x.viewed(step)
+    return _copy_or_view(x, shape, c_order=x.known_strides is not None)
+
+
+def _copy_or_view(x: ArrayTracer, shape: Shape, *, c_order: bool) -> ArrayTracer:
+    made = fresh(emit.reshape(x.node, shape), c_order=c_order)
+    if x.known_strides is None:
+        made.buffer.may_alias(x.buffer)
+        made.known_strides = made.known_strides if c_order else None
+    return made
+
+
+def _is_contiguous(x: ArrayTracer) -> bool:
+    if x.known_strides is None:
+        return False
+    dense = long_strides(x.shape, dense_strides(x.shape, x.itemsize))
+    return x.size == 0 or long_strides(x.shape, x.known_strides) == dense
+
+
+@traces("np.ravel", "ndarray.ravel")
+def ravel(a: Any) -> ArrayTracer:
+    x = as_array(a)
+    if _is_contiguous(x):
+        return reshaped(x, (x.size,))
+    return _copy_or_view(x, (x.size,), c_order=True)
+
+
+@traces("np.ascontiguousarray")
+def _ascontiguousarray(a: Any) -> ArrayTracer:
+    x = as_array(a)
+    if not x.shape:
+        return reshaped(x, (1,))
+    return x if _is_contiguous(x) else _copy_or_view(x, x.shape, c_order=True)
+
+
+@traces("ndarray.flatten")
+def _flatten(x: ArrayTracer) -> ArrayTracer:
+    return fresh(emit.reshape(x.node, (x.size,)))
+
+
+@traces("np.broadcast_to")
+def _broadcast_to(array: Any, shape: Any) -> ArrayTracer:
+    x = as_array(array)
+    return x.viewed(ViewStep("broadcast", np.broadcast_to(hollow(x.shape), pin(shape)).shape))
+
+
+@traces("np.flip")
+def _flip(m: Any, axis: Any = None) -> ArrayTracer:
+    x = as_array(m)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(pin(axis), x.ndim)
+    return _getitem(x, tuple(slice(None, None, -1 if n in axes else 1) for n in range(x.ndim)))
+
+
+@traces("np.real", "ndarray.real")
+def _real(val: ArrayTracer) -> ArrayTracer:
+    return val
+
+
+def _basic_index(x: ArrayTracer, index: Any) -> tuple[Any, ...]:
+    items: tuple[Any, ...] = pin(index if type(index) is tuple else (index,))
+    for item in items:
+        basic = type(item) in (int, slice, type(None), type(...))
+        if not basic and not issubclass(type(item), np.integer):
+            refuse("indexing by an array, a list or a bool is not compiled")
+    hollow(x.shape)[items]
+    return items
+
+
+@traces("ndarray.__getitem__")
+def _getitem(x: ArrayTracer, index: Any) -> ArrayTracer:
+    items = list(_basic_index(x, index))
+    has_ellipsis = any(item is ... for item in items)
+    at = next((n for n, item in enumerate(items) if item is ...), len(items))
+    named = sum(item is not None and item is not ... for item in items)
+    items[at : at + 1] = [slice(None)] * (x.ndim - named)
+
+    extents = iter(x.shape)
+    windows: list[range] = []
+    shape: list[int] = []
+    for item in items:
+        if item is None:
+            shape.append(1)
+        elif type(item) is slice:
+            windows.append(range(next(extents))[item])
+            shape.append(len(windows[-1]))
+        else:
+            start = operator.index(item) % next(extents)
+            windows.append(range(start, start + 1))
+
+    steps = []
+    sliced = tuple(map(len, windows))
+    attribute = tuple((w.start if w else 0, w.step if len(w) > 1 else 1) for w in windows)
+    if sliced != x.shape or any(pair != (0, 1) for pair in attribute):
+        steps.append(ViewStep("slice", sliced, attribute))
+    if tuple(shape) != sliced:
+        steps.append(ViewStep("reshape", tuple(shape)))
+    view = x.viewed(*steps)
+    return view if shape or has_ellipsis else fresh(view.node, is_scalar=True)
+
+
+@traces("ndarray.__setitem__")
+def _setitem(x: ArrayTracer, index: Any, value: Any) -> None:
+    target = x if x.is_scalar else _getitem(x, _with_ellipsis(_basic_index(x, index)))
+    target.overwrite(assigned(value, x.dtype))
+
+
+def _with_ellipsis(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    return items if any(item is ... for item in items) else (*items, ...)
+
+
+for _name in (
+    *("np.transpose", "np.swapaxes", "np.moveaxis", "np.rollaxis", "np.matrix_transpose"),
+    *("ndarray.transpose", "ndarray.swapaxes", "ndarray.T", "ndarray.mT"),
+):
+    traces(_name)(partial(_permute, _name))
+for _name in ("np.reshape", "np.squeeze", "np.expand_dims", "ndarray.reshape", "ndarray.squeeze"):
+    traces(_name)(partial(_change_shape, _name))
