@@ -15,3 +15,10 @@ class LoadedKernel(Protocol):
 
     def launch(self, arguments: Sequence[Any], threads: int) -> None:
         """Run it on arrays and NumPy scalars, one for each parameter."""
+
+
+class NativeLoadedKernel(LoadedKernel, Protocol):
+    """What a kernel must also offer if it has a native entry."""
+
+    def failure(self, status: int, record: Sequence[int]) -> BaseException:
+        """What `launch` raises when the entry returns this status and leaves this fault record."""

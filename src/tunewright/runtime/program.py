@@ -7,14 +7,16 @@ arrays, then the derived numbers, then the allocations.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from tunewright.backends.protocol import LoadedKernel
 from tunewright.ir.dtypes import DType
-from tunewright.runtime.signature import Guard
+from tunewright.runtime.signature import ArrayGuard, Guard
 from tunewright.support.watch import Watch
 
 
@@ -24,6 +26,11 @@ class Allocation(NamedTuple):
     dtype: DType
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return prod(self.shape) * self.dtype.itemsize
 
 
 class View(NamedTuple):
@@ -70,3 +77,30 @@ class Program:
     """
     written: tuple[int, ...] = ()
     """The slots of arguments that are changed. They must be writable and overlap no other array."""
+    captured_guards: tuple[ArrayGuard, ...] = field(init=False, repr=False, compare=False)
+    """The captured arrays' layouts when the program was made: an array can be resized in place."""
+
+    def __post_init__(self) -> None:
+        layouts = tuple(ArrayGuard(a.dtype, a.shape, a.strides) for a in self.captured)
+        object.__setattr__(self, "captured_guards", layouts)
+
+    @property
+    def first_allocation(self) -> int:
+        """The slot of the first allocation."""
+        return len(self.guards) + len(self.captured) + self.derived_count
+
+    @cached_property
+    def numbers(self) -> tuple[Number, ...]:
+        """The distinct conversions that the launches need."""
+        arguments = (argument for launch in self.launches for argument in launch.arguments)
+        return tuple(dict.fromkeys(a for a in arguments if isinstance(a, Number)))
+
+    @cached_property
+    def lifetimes(self) -> dict[int, tuple[int, int]]:
+        """For the slot of each intermediate, the first and last launch that uses it."""
+        spans: dict[int, tuple[int, int]] = {}
+        for step, launch in enumerate(self.launches):
+            for view in launch.arguments:
+                if isinstance(view, View) and view.slot >= self.first_allocation:
+                    spans[view.slot] = (spans.get(view.slot, (step,))[0], step)
+        return {slot: span for slot, span in spans.items() if slot not in self.results}

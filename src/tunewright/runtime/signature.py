@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tunewright.ir.dtypes import DType
 
@@ -14,6 +17,9 @@ class ArrayGuard(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
 
+    def admits(self, value: Any) -> bool:
+        return type(value) is np.ndarray and (value.dtype, value.shape, value.strides) == self
+
 
 class NumberGuard(NamedTuple):
     """Exactly this type, `int`, `float` or a NumPy scalar type, of any value.
@@ -23,11 +29,45 @@ class NumberGuard(NamedTuple):
 
     type: type
 
+    def admits(self, value: object) -> bool:
+        return type(value) is self.type
+
 
 class ValueGuard(NamedTuple):
     """This very object, or one of the same type that equals it (floats: bit for bit)."""
 
     value: object
 
+    def admits(self, value: object) -> bool:
+        return same_value(value, self.value)
+
 
 Guard = ArrayGuard | NumberGuard | ValueGuard
+
+
+def guard_for(value: object) -> Guard:
+    """The guard that keeps an array's layout, a number's type, or any other value whole."""
+    if type(value) is np.ndarray:
+        return ArrayGuard(value.dtype, value.shape, value.strides)
+    if type(value) in (int, float) or isinstance(value, np.number | np.bool_):
+        return NumberGuard(type(value))
+    return ValueGuard(value)
+
+
+def same_value(value: Any, expected: Any) -> bool:
+    """Equality that tells `0.0` from `-0.0` and `1` from `True`, also inside tuples."""
+    if value is expected:
+        return True
+    if type(value) is not type(expected):
+        return False
+    if isinstance(value, np.generic):
+        return bool(value.dtype == expected.dtype) and value.tobytes() == expected.tobytes()
+    if isinstance(value, float | complex):
+        parts = (value.real, value.imag, expected.real, expected.imag)
+        return struct.pack("2d", *parts[:2]) == struct.pack("2d", *parts[2:])
+    if isinstance(value, tuple | list):
+        return len(value) == len(expected) and all(map(same_value, value, expected))
+    try:
+        return (value == expected) is True
+    except Exception:  # Things that cannot be compared are different.
+        return False

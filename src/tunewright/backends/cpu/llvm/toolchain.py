@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -18,14 +22,14 @@ def version() -> str:
     return ".".join(map(str, binding.llvm_version_info))
 
 
-def _new_machine(target: Target) -> Any:
+def _new_machine(target: Target, quick: bool = False) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
     features = [name if name.startswith("-") else f"+{name}" for name in target.features]
     return binding.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu,
         features=",".join(features),
-        opt=2,
+        opt=0 if quick else 2,
         reloc="pic",
         codemodel="small",
         jit=True,
@@ -35,30 +39,36 @@ def _new_machine(target: Target) -> Any:
 _machine = cache(_new_machine)
 
 
-def _optimised(text: str, target: Target) -> Any:
-    machine = _machine(target)
-    module = binding.parse_assembly(text, binding.create_context())
-    module.triple = target.triple
-    module.data_layout = str(machine.target_data)
-    module.verify()
-    # The vector code is explicit, so promoting stack slots and tidying up is all that is needed.
-    passes = binding.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
-    options = binding.create_pipeline_tuning_options(speed_level=1)
-    passes.run(module, binding.create_pass_builder(machine, options))
-    return module
+@contextmanager
+def _optimised(text: str, target: Target, quick: bool) -> Iterator[Any]:
+    machine = _machine(target, quick)
+    with binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.triple = target.triple
+        module.data_layout = str(machine.target_data)
+        module.verify()
+        # The vector code is explicit, so promoting stack slots and tidying up is all it needs.
+        options = binding.create_pipeline_tuning_options(speed_level=1)
+        with (
+            binding.create_pass_builder(machine, options) as builder,
+            binding.create_new_module_pass_manager() as passes,
+        ):
+            passes.add_sroa_pass()
+            if not quick:
+                passes.add_instruction_combine_pass()
+            passes.add_simplify_cfg_pass()
+            passes.run(module, builder)
+        yield module
 
 
-def compile_object(text: str, target: Target) -> bytes:
-    with lock:
-        return bytes(_machine(target).emit_object(_optimised(text, target)))
+def compile_object(text: str, target: Target, *, quick: bool = False) -> bytes:
+    """`quick` compiles several times sooner, for code whose own speed matters little."""
+    with lock, _optimised(text, target, quick) as module:
+        return bytes(_machine(target, quick).emit_object(module))
 
 
 def assembly(text: str, target: Target) -> str:
-    with lock:
-        return str(_machine(target).emit_assembly(_optimised(text, target)))
+    with lock, _optimised(text, target, False) as module:
+        return str(_machine(target, False).emit_assembly(module))
 
 
 class LoadedObject:
@@ -66,11 +76,39 @@ class LoadedObject:
 
     def __init__(self, payload: bytes) -> None:
         with lock:
-            empty = binding.parse_assembly("", binding.create_context())
-            self._engine = binding.create_mcjit_compiler(empty, _new_machine(host_target()))
+            context = binding.create_context()
+            empty = binding.parse_assembly("", context)
+            machine = _new_machine(host_target())
+            self._engine = binding.create_mcjit_compiler(empty, machine)
+            # Left to the cycle collector, the context could die before the engine that uses it.
+            # At exit the code stays, as other threads may still be running it.
+            weakref.finalize(self, _unload, self._engine, context).atexit = False
             self._engine.add_object_file(binding.ObjectFileRef.from_data(payload))
             self._engine.finalize_object()
 
     def address(self, symbol: str) -> int:
+        """0 if there is no such symbol."""
         with lock:
             return int(self._engine.get_function_address(symbol))
+
+
+def _unload(engine: Any, context: Any) -> None:
+    engine.close()
+    context.close()
+
+
+def _pause_llvm() -> None:
+    """A child must not inherit LLVM halfway through a call, or llvmlite's own lock held."""
+    lock.acquire()
+    binding.ffi.lib._lock.__enter__()
+
+
+def _resume_llvm() -> None:
+    binding.ffi.lib._lock.__exit__()
+    lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_pause_llvm, after_in_parent=_resume_llvm, after_in_child=_resume_llvm
+    )

@@ -1,0 +1,55 @@
+"""A compiled kernel in this process, launched through ctypes.
+
+A kernel is `i64 entry(ptr words)`. The 8-byte words are the address of `parallel_for`, the thread
+limit, the address of a zeroed fault record, and then for each parameter an array's address, shape
+and byte strides, or a scalar's bits. It returns 0, a positive status after filling in the fault
+record, or the negative status that `parallel_for` gave it.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Sequence
+from ctypes import CFUNCTYPE, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+
+from tunewright.backends.cpu.llvm.toolchain import LoadedObject
+from tunewright.backends.cpu.native.pool import launch_failure, parallel_for_address
+from tunewright.support.errors import InternalError
+
+FAULT_WORDS = 16
+_Entry = CFUNCTYPE(c_int64, c_void_p)
+
+
+class NativeKernel:
+    def __init__(
+        self, payload: bytes, entry: str, describe_fault: Callable[[Sequence[int]], Exception]
+    ) -> None:
+        self._code = LoadedObject(payload)
+        self.native_entry = self._code.address(entry)
+        if not self.native_entry:
+            raise InternalError(f"the compiled kernel has no entry point {entry!r}")
+        self._call = _Entry(self.native_entry)
+        self._describe_fault = describe_fault
+
+    def launch(self, arguments: Sequence[Any], threads: int) -> None:
+        fault = array("q", bytes(8 * FAULT_WORDS))
+        words = [parallel_for_address(threads), threads, fault.buffer_info()[0]]
+        for argument in arguments:
+            if isinstance(argument, np.ndarray):
+                words += (argument.ctypes.data, *argument.shape, *argument.strides)
+            else:
+                words.append(scalar_bits(argument))
+        packed = array("q", words)
+        if status := self._call(packed.buffer_info()[0]):
+            raise self.failure(status, fault.tolist())
+
+    def failure(self, status: int, record: Sequence[int]) -> BaseException:
+        return self._describe_fault(record) if status > 0 else launch_failure(status)
+
+
+def scalar_bits(scalar: np.generic) -> int:
+    """The word whose low bytes are the scalar's, and whose other bytes are zero."""
+    return int.from_bytes(scalar.tobytes(), "little", signed=scalar.itemsize == 8)

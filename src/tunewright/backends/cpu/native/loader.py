@@ -1,0 +1,97 @@
+"""Compiles routines once, keeps their code in the store, and links it into this process."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tunewright.backends.cpu.llvm import toolchain
+from tunewright.backends.cpu.targets import host_target
+from tunewright.support.digest import digest
+from tunewright.support.store import open_store
+
+T = TypeVar("T")
+Routine = Callable[..., Any]
+
+
+class MissingSymbolError(Exception):
+    """This system lacks a C function that the routines call."""
+
+
+def load_routines(
+    exports: Sequence[Routine], supplied: Mapping[str, int], *, quick: bool = False
+) -> dict[Routine, int]:
+    """The address of each function. `supplied` gives the words `c.name` that are not C symbols."""
+    header, _, payload = _object_code(exports, quick).partition(b"\n")
+    names = header.decode().split()
+    words = [supplied[name] if name in supplied else _symbol(name) for name in names]
+    code = keep_forever(toolchain.LoadedObject(payload))
+    if words:
+        (ctypes.c_int64 * len(words)).from_address(code.address("imports"))[:] = words
+    return {function: code.address(function.__name__) for function in exports}
+
+
+def keep_forever(value: T) -> T:
+    """Native code may use it even while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+    return value
+
+
+def once(make: Callable[[], T]) -> Callable[[], T]:
+    """Like `functools.cache`, but threads that arrive together share one result."""
+    made: list[T] = []
+
+    @wraps(make)
+    def get() -> T:
+        if not made:
+            # A fork waits for this lock, so no child inherits a half-made result.
+            with toolchain.lock:
+                if not made:
+                    made.append(make())
+        return made[0]
+
+    return get
+
+
+def function_address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def _symbol(name: str) -> int:
+    try:
+        return function_address(ctypes.pythonapi[name])
+    except AttributeError:
+        raise MissingSymbolError(name) from None
+
+
+def _object_code(exports: Sequence[Routine], quick: bool) -> bytes:
+    """The names of the imports on one line, and then the object file."""
+    target = host_target()
+    versions = (toolchain.version(), sys.version, np.__version__)
+    names = [f"{function.__module__}.{function.__name__}" for function in exports]
+    key = digest(_source_digest(), *versions, target.triple, str(target), str(quick), *names)
+    store = open_store("runtime")
+    code = store.get(key)
+    if code is None:
+        from tunewright.backends.cpu.native.translate import translate
+
+        text, imports = translate(exports, target.architecture)
+        payload = toolchain.compile_object(text, target, quick=quick)
+        code = " ".join(imports).encode() + b"\n" + payload
+        store.put(key, code)
+    return code
+
+
+@cache
+def _source_digest() -> str:
+    here = Path(__file__).parent
+    folders = (here, here / "routines", here.parent / "llvm")
+    files = [folder / name for folder in folders for name in sorted(os.listdir(folder))]
+    return digest(*(file.read_bytes() for file in files if file.suffix == ".py"))

@@ -1,0 +1,90 @@
+"""Gives kernels their `parallel_for`: the worker pool's, or a serial one that needs no loading."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import time
+from ctypes import CFUNCTYPE, c_int64
+
+import numpy as np
+
+from tunewright.backends.cpu.native.loader import (
+    MissingSymbolError,
+    function_address,
+    keep_forever,
+    load_routines,
+    once,
+)
+
+NO_MEMORY = -1
+_INTERRUPTED = -2
+_LINE = 64
+_Body = CFUNCTYPE(c_int64, *[c_int64] * 4)
+_interruption = threading.local()
+_pool_wanted = False
+
+
+def parallel_for_address(threads: int) -> int:
+    """The pool is loaded by the first launch with threads, or the one after the first that
+    needed scratch."""
+    global _pool_wanted
+    if threads > 1:
+        _pool_wanted = True
+    return pool_address() if _pool_wanted else _SERIAL_ADDRESS
+
+
+def launch_failure(status: int) -> BaseException:
+    """The exception for a negative status."""
+    if status == NO_MEMORY:
+        return MemoryError("unable to allocate a kernel's scratch memory")
+    error: BaseException = vars(_interruption).pop("error")
+    return error
+
+
+@once
+def pool_address() -> int:
+    """Without POSIX threads, launches stay serial."""
+    key = c_int64()
+    try:
+        libc = ctypes.pythonapi
+        if libc.pthread_key_create(ctypes.byref(key), libc.free):
+            return _SERIAL_ADDRESS
+    except AttributeError:
+        return _SERIAL_ADDRESS
+    import signal
+
+    from tunewright.backends.cpu.native.routines.workers import forget_workers, parallel_for
+
+    supplied = {
+        "scratch_key": key.value,
+        "SIG_SETMASK": signal.SIG_SETMASK,
+        "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC,
+    }
+    try:
+        addresses = load_routines([parallel_for, forget_workers], supplied, quick=True)
+    except MissingSymbolError:
+        return _SERIAL_ADDRESS
+    os.register_at_fork(after_in_child=CFUNCTYPE(None)(addresses[forget_workers]))
+    return addresses[parallel_for]
+
+
+def _serial_for(body: int, environment: int, groups: int, threads: int, size: int) -> int:
+    global _pool_wanted
+    try:
+        _pool_wanted = True
+        if groups <= 0:
+            return 0
+        memory = np.empty(size + 2 * _LINE, np.uint8)
+        scratch = memory[-memory.ctypes.data % _LINE :]
+        scratch[:_LINE] = 0
+        return int(_Body(body)(environment, 0, groups, scratch.ctypes.data))
+    except MemoryError:
+        return NO_MEMORY
+    except BaseException as error:  # An exception cannot pass through the kernel's frames.
+        _interruption.error = error
+        return _INTERRUPTED
+
+
+_SERIAL_ADDRESS = function_address(keep_forever(CFUNCTYPE(c_int64, *[c_int64] * 5)(_serial_for)))

@@ -1,0 +1,1 @@
+"""Code that is translated to machine code and never run by Python. See `subset`."""

@@ -1,0 +1,147 @@
+"""Runs a program in plain Python, on any back end. The native path must agree with this one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunewright.ir.dtypes import DType
+from tunewright.runtime.program import Allocation, Number, Program, View
+from tunewright.support.counters import count
+
+MISS: Any = object()
+"""What `run_program` gives when the program does not apply."""
+
+POOLED_BYTES = 32 << 10
+"""Arrays of this size and more come from the buffer pool."""
+
+WRITABLE = 0x400
+# NumPy sets the second flag on broadcast arrays, which it lets be written only with a warning.
+WRITE_FLAGS = WRITABLE | 1 << 31
+
+
+def run_program(program: Program, flat_args: Sequence[Any]) -> Any:
+    values = bind(program, flat_args)
+    return MISS if values is None else run_bound(program, values)
+
+
+def bind(program: Program, flat_args: Sequence[Any]) -> list[Any] | None:
+    """The values of the slots before the allocations, or None if the program does not apply."""
+    if not admits(program, flat_args):
+        return None
+    values = [*flat_args, *program.captured]
+    if not all(_may_write(slot, values) for slot in program.written):
+        return None
+    if program.derive is not None:
+        derived = program.derive(*flat_args)
+        if derived is None:
+            return None
+        values += derived
+    if any(convert(values[slot], dtype) is None for slot, dtype in program.numbers):
+        return None
+    return values
+
+
+def admits(program: Program, flat_args: Sequence[Any]) -> bool:
+    """Whether the guards and watches hold."""
+    if len(flat_args) != len(program.guards):
+        return False
+    for guard, value in zip(program.guards, flat_args, strict=True):
+        if not guard.admits(value):
+            return False
+    for layout, array in zip(program.captured_guards, program.captured, strict=True):
+        if (array.dtype, array.shape, array.strides) != layout:
+            return False
+    return all(watch.holds() for watch in program.watches)
+
+
+def run_bound(program: Program, bound: Sequence[Any]) -> Any:
+    """Run a program on what `bind` gave."""
+    first, lifetimes = program.first_allocation, program.lifetimes
+    values = [*bound, *[None] * len(program.allocations)]
+    for step, launch in enumerate(program.launches):
+        slots = [view.slot for view in launch.arguments if isinstance(view, View)]
+        for slot in slots:
+            if values[slot] is None:
+                values[slot] = allocate(program.allocations[slot - first])
+        count("launches")
+        launch.kernel.launch([resolve(each, values) for each in launch.arguments], launch.threads)
+        for slot in slots:
+            if slot in lifetimes and lifetimes[slot][1] == step:
+                values[slot] = None
+    for slot in program.results:
+        if values[slot] is None:
+            values[slot] = allocate(program.allocations[slot - first])
+    results = tuple(values[slot] for slot in program.results)
+    if program.finish is not None:
+        return program.finish(*values[: len(program.guards)], *results)
+    return results[0] if len(results) == 1 else results or None
+
+
+def allocate(allocation: Allocation) -> NDArray[Any]:
+    """A fresh array that owns its data."""
+    if allocation.size >= POOLED_BYTES:
+        from tunewright.backends.cpu.native.buffers import buffers
+
+        if pool := buffers():
+            return pool.empty(*allocation)
+    dtype, shape, strides = allocation
+    if allocation.size == 0:  # NumPy's constructor refuses some strides for an empty array.
+        return np.empty(shape, dtype)
+    return np.ndarray(shape, dtype, strides=strides)
+
+
+def resolve(argument: Any, values: Sequence[Any]) -> Any:
+    """The array or NumPy scalar that a launch's argument stands for."""
+    if isinstance(argument, Number):
+        return convert(values[argument.slot], argument.dtype)
+    if not isinstance(argument, View):
+        return argument
+    slot, *layout = argument
+    base = values[slot]
+    if layout == [base.dtype, 0, base.shape, base.strides]:
+        return base
+    return np.asarray(_Window(base, argument))
+
+
+def convert(number: Any, dtype: DType) -> np.generic | None:
+    """A NumPy scalar is cast. A Python number gives None if the dtype has no room for it, except
+    that floats round to infinity."""
+    scalar: np.generic
+    if type(number) is dtype.type:
+        scalar = number
+        return scalar
+    try:
+        with np.errstate(all="ignore"):
+            if isinstance(number, np.generic):
+                scalar = number.astype(dtype)
+            else:
+                scalar = dtype.type(int(number) if dtype.kind in "iu" else number)
+    except (OverflowError, ValueError):
+        return None
+    return scalar
+
+
+class _Window:
+    """Describes any view of an array's memory to NumPy, and keeps that array alive."""
+
+    def __init__(self, base: NDArray[Any], view: View) -> None:
+        self.base = base
+        start, read_only = base.__array_interface__["data"]
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (start + view.offset, read_only),
+            "typestr": view.dtype.str,
+            "shape": view.shape,
+            "strides": view.strides,
+        }
+
+
+def _may_write(slot: int, values: Sequence[Any]) -> bool:
+    array = values[slot]
+    others = (v for n, v in enumerate(values) if n != slot and isinstance(v, np.ndarray))
+    writable = array.flags.num & WRITE_FLAGS == WRITABLE
+    return writable and not any(np.may_share_memory(array, other) for other in others)
