@@ -15,7 +15,8 @@ from benchmarks.functions.workloads import Workload, WrongResult
 from benchmarks.harness.process import Worker, WorkerError
 from benchmarks.harness.timing import alternate
 
-_ROUND_SECONDS = 0.06
+_ROUND_SECONDS = 0.08
+_QUIET = 0.3  # Cores. The system counts in ticks of 10 ms, so less is noise.
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Entry:
     error: float | None = None
     first_call_s: float | None = None
     round_medians_s: list[float] = field(default_factory=list)
+    round_busy_cores: list[float] = field(default_factory=list)  # Used by other programs.
     median_s: float | None = None
     extra_bytes: int | None = None
 
@@ -35,6 +37,11 @@ class Outcome:
     workload: Workload
     data_bytes: int  # Inputs and output.
     entries: dict[str, Entry]
+
+    def disturbed(self) -> list[str]:
+        """The contestants who shared the cores with other programs in most rounds."""
+        loads = {name: entry.round_busy_cores for name, entry in self.entries.items()}
+        return [name for name, busy in loads.items() if busy and statistics.median(busy) > _QUIET]
 
 
 class Race:
@@ -89,8 +96,9 @@ class Race:
         for contestant in alternate(list(workers), self._rounds):
             if (entry := entries[contestant.name]).failure is None:
                 with _noting_failure(entry):
-                    samples = workers[contestant].call("round", seconds=_ROUND_SECONDS)
-                    entry.round_medians_s.append(statistics.median(samples))
+                    median, busy_cores = workers[contestant].call("round", seconds=_ROUND_SECONDS)
+                    entry.round_medians_s.append(median)
+                    entry.round_busy_cores.append(busy_cores)
         # Each round has one vote: a quiet moment gives more samples, and must not count for more.
         for entry in entries.values():
             if entry.round_medians_s and entry.failure is None:

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"any of {', '.join([*names, *groups])} (default: all)",
         )
     parser.add_argument(
-        "-r", "--rounds", type=_positive(int), default=7, help="timed rounds (default: 7)"
+        "-r", "--rounds", type=_positive(int), default=5, help="timed rounds (default: 5)"
     )
     parser.add_argument(
         "--budget",
@@ -54,7 +54,7 @@ def run(options: argparse.Namespace) -> SuiteResult:
             ok &= _race(options, Path(folder), report)
         if "startup" in options.sections:
             try:
-                report.startup = startup.measure(Path(folder), options.rounds)
+                report.startup = startup.measure(Path(folder), 3 * options.rounds)
             except WorkerError as error:
                 _note_failure(report, f"Start-up failed: {error}")
                 ok = False
@@ -76,6 +76,8 @@ def _race(options: argparse.Namespace, scratch: Path, report: Report) -> bool:
             print(f"[{number}/{len(options.workloads)}] {name}", file=sys.stderr)
             outcome = race.run(workloads.WORKLOADS[name], "memory" in options.sections)
             report.outcomes.append(outcome)
+            if disturbed := ", ".join(outcome.disturbed()):
+                report.notes.append(f"{name} is unreliable: other programs ran beside {disturbed}.")
             for contestant in (c for c in present if c.name in outcome.entries):
                 if failure := outcome.entries[contestant.name].failure:
                     _note_failure(report, f"{name}, {contestant.title}, {failure}")

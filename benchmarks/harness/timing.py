@@ -14,6 +14,8 @@ T = TypeVar("T")
 _SHORTEST_SAMPLE = 2e-4  # Seconds. Shorter calls are batched, so that the clock costs nothing.
 _SHORTEST_CALL = 1e-8  # A coarse clock may report zero.
 _WARM_UP_SHARE = 0.25
+# PyTorch's outputs land on fresh pages for some ten calls, at a third of its later speed.
+_SETTLING_CALLS, _SETTLING_SECONDS = 12, 0.3
 
 
 class Timer:
@@ -22,7 +24,10 @@ class Timer:
     def __init__(self, function: Callable[..., Any], args: Sequence[Any]) -> None:
         self._function, self._args = function, tuple(args)
         self._batch = 1
-        self._calibrate(min(self._run_for(10 * _SHORTEST_SAMPLE)))
+        calls = [self._run_batch()]
+        while len(calls) < _SETTLING_CALLS and sum(calls) < _SETTLING_SECONDS:
+            calls.append(self._run_batch())
+        self._calibrate(min(calls))
 
     def round(self, seconds: float) -> list[float]:
         """At least one sample. Calls that are short beside the round first warm the caches."""

@@ -69,6 +69,12 @@ def test_mean_needs_every_workload_of_its_group():
     assert "wrong" in Report(outcomes).markdown()
 
 
+def test_contestant_is_disturbed_when_most_of_its_rounds_are():
+    loads = {"numpy": [0.0, 1.0, -0.1], "eager": [0.9, 0.0, 1.0], "jax": []}
+    entries = {name: Entry(round_busy_cores=busy) for name, busy in loads.items()}
+    assert Outcome(WORKLOADS["tiny"], 0, entries).disturbed() == ["eager"]
+
+
 def test_missing_peer_is_left_out_with_a_note(tmp_path, monkeypatch, capsys):
     absent = replace(contestants.CONTESTANTS["jax"], package="not_installed")
     monkeypatch.setitem(contestants.CONTESTANTS, "jax", absent)
@@ -97,6 +103,6 @@ def test_unknown_workload_is_a_usage_error(capsys):
 def test_tunewright_runs_every_section(tmp_path):
     arguments = ["-w", "matmul-small", "-c", "numpy,ours", "-s", "speed,memory,startup"]
     status, data = run(tmp_path, *arguments, "-r", "1", "--budget", "0.1")
-    assert (status, data["notes"]) == (0, [])
+    assert status == 0, data["notes"]
     assert data["workloads"]["matmul-small"]["scores"]["own_product_over_blas"] > 0
     assert (data["startup"]["compiles"], data["startup"]["tunings"]) == (0, 0)
