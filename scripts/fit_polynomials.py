@@ -1,10 +1,11 @@
 """Writes the CPU back end's `coefficients.py`: minimax polynomials and constants of many bits.
 
-Run `python scripts/fit_polynomials.py` after changing a fit, then `python scripts/measure_ulps.py`.
+Run `python scripts/fit_polynomials.py` after changing a fit, then the tests of accuracy.
 """
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -83,6 +84,41 @@ FITS = [
         ATANH_SQUARES,
         {64: 7},
     ),
+    Fit(
+        "LONG_ATANH",
+        "2 atanh(s) = 2 s + 2/3 s**3 + s**5 p(s**2)",
+        lambda z: (twice_atanh(z) - 2 - 2 * z / 3) / z**2,
+        lambda z: z**2 / 2,
+        ATANH_SQUARES,
+        {32: 3, 64: 7},
+    ),
+    Fit(
+        "SIN",
+        "sin(r) = r + r**3 p(r**2)",
+        *odd_tail(mp.sin),
+        (0, (mp.pi / 2 * 1.005) ** 2),
+        {32: 4, 64: 7},
+    ),
+    Fit(
+        "COT",
+        "r cot(r) = 1 + r**2 p(r**2)",
+        lambda z: (mp.sqrt(z) * mp.cot(mp.sqrt(z)) - 1) / z,
+        lambda z: mp.sqrt(z) * mp.tan(mp.sqrt(z)),
+        (0, (mp.pi / 4 * 1.01) ** 2),
+        {32: 4, 64: 9},
+    ),
+    Fit("ASIN", "asin(x) = x + x**3 p(x**2)", *odd_tail(mp.asin), (0, 0.25), {32: 5, 64: 12}),
+    Fit("ATAN", "atan(x) = x + x**3 p(x**2)", *odd_tail(mp.atan), (0, 1), {32: 8, 64: 19}),
+    Fit("CBRT", "cbrt(x) = p(x)", mp.cbrt, lambda x: 1 / mp.cbrt(x), (0.25, 2), {32: 6, 64: 3}),
+    Fit(
+        "ERF",
+        "-log(erfc(x)) = x + x p(x)",
+        lambda x: -mp.log(mp.erfc(x)) / x - 1,
+        # The floor keeps the fit from straying where erf has all but reached 1.
+        lambda x: x * (mp.erfc(x) + 1e-14) / mp.erf(x),
+        (0, 6),
+        {32: 8, 64: 22},
+    ),
 ]
 
 
@@ -153,7 +189,25 @@ CONSTANTS = [
         "Likewise for log10(2)",
         {32: parts(mp.log10(2), 15, 24), 64: parts(mp.log10(2), 41, 53)},
     ),
+    (
+        "TWO_THIRDS_PARTS",
+        "2/3 to twice the precision",
+        {width: parts(mp.mpf(2) / 3, bits, bits) for width, bits in PRECISION.items()},
+    ),
+    (
+        "PI_PARTS",
+        "All positive, which keeps the sign of sin(-0)",
+        {width: parts(mp.pi, bits, bits, bits) for width, bits in PRECISION.items()},
+    ),
+    (
+        "PI_SHORT_PARTS",
+        "Short enough for exact products without a fused multiply-add",
+        {64: parts(mp.pi, 31, 31, 31, 53)},
+    ),
 ]
+
+# Enough for the greatest exponent of float64 and a window of 192 bits below it.
+TURN_BITS = 1168
 
 
 def table(name: str, comment: str, series: dict[int, list[float]]) -> Iterator[str]:
@@ -172,6 +226,12 @@ def source() -> Iterator[str]:
         yield from table(fit.name, f"{fit.meaning}, within {errors}", series)
     for name, comment, series in CONSTANTS:
         yield from table(name, comment, series)
+    yield from ("", f"PI_TIMES_2_TO_61 = {int(mp.nint(mp.ldexp(mp.pi, 61))):#x}")
+    with mp.workprec(TURN_BITS + 64):
+        digits = f"{int(mp.ldexp(1 / (2 * mp.pi), TURN_BITS)):x}"
+    yield from ("", "# 1 / (2 pi), times 2**TURN_BITS.", f"TURN_BITS = {TURN_BITS}", "TURN = int(")
+    yield "\n".join(f'    "{line}"' for line in textwrap.wrap(digits, 80)) + ","
+    yield from ("    16,", ")")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,15 @@ from collections.abc import Sequence
 
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.llvm.types import Reg
-from tunewright.backends.cpu.math import basic, exponentials, integers, logarithms
+from tunewright.backends.cpu.math import (
+    basic,
+    exponentials,
+    integers,
+    logarithms,
+    powers,
+    remainders,
+    trigonometry,
+)
 from tunewright.backends.cpu.math.casts import convert, register_type
 from tunewright.backends.cpu.math.lanes import Lanes, Lowering
 from tunewright.backends.cpu.targets import Target
@@ -23,7 +31,11 @@ def _by_kind(for_integers: Lowering, for_floats: Lowering) -> Lowering:
     return lambda a, b: (for_floats if a.type.is_float else for_integers)(a, b)
 
 
-_FOR_FLOATS = exponentials.LOWERINGS | logarithms.LOWERINGS
+_FOR_FLOATS = {
+    op: lowering
+    for family in (exponentials, logarithms, powers, remainders, trigonometry)
+    for op, lowering in family.LOWERINGS.items()
+}
 
 LOWERINGS: dict[str, Lowering] = {
     **basic.LOWERINGS,

@@ -26,12 +26,12 @@ LN2 = math.log(2)
 LOG2_E = 1 / LN2
 
 
-def exponent_range(form: Format) -> tuple[int, float]:
-    """The exponents that `scale` takes. 2**x is zero at the first and infinite at the second."""
+def _exponent_range(form: Format) -> tuple[int, float]:
+    """The exponents that `_scale` takes. 2**x is zero at the first and infinite at the second."""
     return -form.bias - form.fraction - 1, form.bias + 1.25
 
 
-def scale(x: Lanes, field: Lanes, negative: Lanes) -> Lanes:
+def _scale(x: Lanes, field: Lanes, negative: Lanes) -> Lanes:
     """x * 2**n, where the low bits of field hold n + 2 * bias and `negative` tells n's sign.
 
     2**n is applied as two factors, to reach the subnormals and infinity. At the lowest n one factor
@@ -41,45 +41,51 @@ def scale(x: Lanes, field: Lanes, negative: Lanes) -> Lanes:
     return x * ((field << x.format.fraction) - last.as_bits()).as_float() * last
 
 
-def remove_ln2(x: Lanes, n: Lanes) -> Lanes:
+def _remove_ln2(x: Lanes, n: Lanes) -> Lanes:
     high, low = coefficients.LN2_PARTS[x.width]
     return fma(n, -low, fma(n, -high, x))
 
 
-def exp_near_zero(r: Lanes) -> Lanes:
+def _exp_near_zero(r: Lanes) -> Lanes:
     return fma(polynomial(r, coefficients.EXP), r, 1)
 
 
-def exp2_near_zero(r: Lanes) -> Lanes:
-    return fma(polynomial(r, coefficients.EXP2), r, 1)
-
-
-def expm1_near_zero(r: Lanes) -> Lanes:
+def _expm1_near_zero(r: Lanes) -> Lanes:
     return fma(polynomial(r, coefficients.EXPM1), r * r, r)
 
 
 def exp(x: Lanes) -> Lanes:
-    lowest, highest = exponent_range(x.format)
+    lowest, highest = _exponent_range(x.format)
     x = clamp(x, lowest * LN2, highest * LN2)
     n, field = nearest_whole(x, LOG2_E, 2 * x.format.bias)
-    return scale(exp_near_zero(remove_ln2(x, n)), field, x.has_sign_bit())
+    return _scale(_exp_near_zero(_remove_ln2(x, n)), field, x.has_sign_bit())
+
+
+def exp_of_sum(high: Lanes, low: Lanes) -> Lanes:
+    """exp(high + low) for a small `low`, which may be anything where `high` is out of range."""
+    lowest, highest = _exponent_range(high.format)
+    x = clamp(high, lowest * LN2, highest * LN2)
+    n, field = nearest_whole(x, LOG2_E, 2 * x.format.bias)
+    r = _remove_ln2(x, n) + where(x.equals(high), low, 0)
+    return _scale(_exp_near_zero(r), field, x.has_sign_bit())
 
 
 def exp2(x: Lanes) -> Lanes:
-    x = clamp(x, *exponent_range(x.format))
+    x = clamp(x, *_exponent_range(x.format))
     n, field = nearest_whole(x, 1, 2 * x.format.bias)
-    return scale(exp2_near_zero(x - n), field, x.has_sign_bit())
+    r = x - n
+    return _scale(fma(polynomial(r, coefficients.EXP2), r, 1), field, x.has_sign_bit())
 
 
 def _expm1_parts(x: Lanes, shift: int) -> tuple[Lanes, Lanes]:
     """s and w with exp(x) = 2**shift * s * (1 + w). The shift keeps s finite."""
     n, field = nearest_whole(x, LOG2_E, x.format.bias - shift)
-    return from_exponent_field(field), expm1_near_zero(remove_ln2(x, n))
+    return from_exponent_field(field), _expm1_near_zero(_remove_ln2(x, n))
 
 
 def _expm1(x: Lanes) -> Lanes:
     form = x.format
-    s, w = _expm1_parts(clamp(x, -form.fraction, exponent_range(form)[1] * LN2), 1)
+    s, w = _expm1_parts(clamp(x, -form.fraction, _exponent_range(form)[1] * LN2), 1)
     return where(abs(x) < 2.0 ** -(form.fraction + 1), x, fma(s, w, s - 0.5) * 2)
 
 
@@ -120,6 +126,15 @@ def _tanh(x: Lanes) -> Lanes:
     return t / (t + d)
 
 
+def _erf(x: Lanes) -> Lanes:
+    """1 - exp(-u), where u = -log erfc |x| is so smooth that one polynomial covers every x."""
+    a = at_most(abs(x), 4.125 if x.width == 32 else 6)
+    u = fma(polynomial(a, coefficients.ERF), a, a)
+    n, field = nearest_whole(u, -LOG2_E, x.format.bias)
+    s = from_exponent_field(field)
+    return flip_sign(fma(-s, _expm1_near_zero(fma(n, -LN2, -u)), 1 - s), sign_of(x))
+
+
 LOWERINGS: dict[str, Lowering] = {
     "exp": exp,
     "exp2": exp2,
@@ -127,4 +142,5 @@ LOWERINGS: dict[str, Lowering] = {
     "sinh": _sinh,
     "cosh": _cosh,
     "tanh": _tanh,
+    "erf": _erf,
 }

@@ -52,7 +52,7 @@ def ldexp(x: Lanes, exponent: Lanes) -> Lanes:
     form = x.format
     # A step down stops short of the subnormals by a whole significand, to round only once.
     lowest, highest = 2 - form.bias + form.fraction, form.bias
-    rest = clamp(exponent, 3 * lowest, 3 * highest) if x.width == 32 else exponent
+    rest = clamp(exponent, 3 * lowest, 3 * highest)
     steps = [clamp(rest, lowest, highest)]
     for _ in range(2):
         rest = rest - steps[-1]

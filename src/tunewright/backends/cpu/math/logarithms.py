@@ -8,7 +8,7 @@ from tunewright.backends.cpu.math import coefficients
 from tunewright.backends.cpu.math.basic import maximum
 from tunewright.backends.cpu.math.exponentials import LN2, LOG2_E, exp, exp2
 from tunewright.backends.cpu.math.floats import flip_sign, sign_of, split
-from tunewright.backends.cpu.math.lanes import Lanes, Lowering, at_most, fma, polynomial, where
+from tunewright.backends.cpu.math.lanes import Lanes, Lowering, fma, polynomial, where
 
 SQRT_HALF = math.sqrt(0.5)
 
@@ -52,10 +52,8 @@ def _log1p(x: Lanes, doublings: Lanes | None = None) -> Lanes:
     total = x + 1
     m, e = split(total, SQRT_HALF, subnormals=False)
     # What rounding took from the sum is put back at the scale of m.
-    bounded = at_most(total, 2.0**60)
-    lost = where(total < 2.0**x.format.fraction, x - (total - 1), 0)
-    unscale = (m.as_bits() - bounded.as_bits() + x.format.encode(1)).as_float()
-    f = fma(lost, where(total < 2.0**60, unscale, 0), m - 1)
+    unscale = (m.as_bits() - total.as_bits() + x.format.encode(1)).as_float()
+    f = m - 1 + where(total < 2.0**x.format.fraction, (x - (total - 1)) * unscale, 0)
     if doublings is not None:
         e = e + doublings
     return _with_special_cases(total, fma(e, LN2, fma(*_log_series(f), f)))

@@ -1,0 +1,123 @@
+"""sin, cos, tan and their inverses."""
+
+from __future__ import annotations
+
+import math
+
+from tunewright.backends.cpu.llvm.types import F32, F64, I32
+from tunewright.backends.cpu.math import coefficients
+from tunewright.backends.cpu.math.floats import flip_sign, nearest_whole, sign_of
+from tunewright.backends.cpu.math.huge_angles import reduce_huge
+from tunewright.backends.cpu.math.lanes import (
+    Coefficients,
+    Lanes,
+    Lowering,
+    Slots,
+    at_least,
+    at_most,
+    clamp,
+    fma,
+    polynomial,
+    rarely,
+    where,
+)
+
+
+def _reduce_modest(x: Lanes, *, halved: bool, shifted: bool) -> tuple[Lanes, Lanes]:
+    if x.width == 32 and not x.target.has_fma:
+        r, count = _reduce_modest(x.cast("fpext", F64), halved=halved, shifted=shifted)
+        return r.cast("fptrunc", F32), count.cast("trunc", I32)
+    share = 0.5 if halved else 1
+    if shifted:
+        n, count = nearest_whole(fma(x, 1 / (share * math.pi), 0.5), 1)
+        n = n - 0.5
+    else:
+        n, count = nearest_whole(x, 1 / (share * math.pi))
+    parts = coefficients.PI_PARTS if x.target.has_fma else coefficients.PI_SHORT_PARTS
+    for part in parts[x.width]:
+        x = fma(n, -share * part, x)
+    return x, count
+
+
+def _reduce(x: Lanes, *, halved: bool = False, shifted: bool = False) -> tuple[Lanes, Lanes]:
+    """r and n's parity as a sign bit, where x = n * step + r and |r| <= step / 2.
+
+    The step is pi, or pi / 2 if `halved`. `shifted` first adds half a step to x.
+    """
+    r, count = _reduce_modest(x, halved=halved, shifted=shifted)
+    limit = 2.0**17 if x.width == 32 else 2.0**40 if x.target.has_fma else 2.0**22
+    huge = abs(x) > limit
+    slots = Slots(r, count)
+    with rarely(huge):
+        exact, exact_count = reduce_huge(x, halved=halved, shifted=shifted)
+        slots.set(where(huge, exact, r), where(huge, exact_count, count))
+    r, count = slots.get()
+    return r, count << (x.width - 1)
+
+
+def _sine(r: Lanes, sign: Lanes) -> Lanes:
+    square = r * r
+    value = flip_sign(r, sign) * fma(polynomial(square, coefficients.SIN), square, 1)
+    # A rounding past 1 would become NaN in a later arccos or sqrt(1 - x * x).
+    return clamp(value, -1, 1)
+
+
+def _tan(x: Lanes) -> Lanes:
+    r, odd = _reduce(x, halved=True)
+    square = r * r
+    r_cot_r = fma(polynomial(square, coefficients.COT), square, 1)
+    return where(odd < 0, -r_cot_r, r) / where(odd < 0, r, r_cot_r)
+
+
+def _odd_series(x: Lanes, square: Lanes, series: Coefficients) -> Lanes:
+    return fma(polynomial(square, series), x * square, x)
+
+
+def _arcsin_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Whether |x| < 1/2, and there arcsin |x|; elsewhere half of arccos |x|."""
+    a = abs(x)
+    small = a < 0.5
+    square = at_most(a * a, fma(a, -0.5, 0.5))
+    return small, _odd_series(where(small, a, square.intrinsic("sqrt")), square, coefficients.ASIN)
+
+
+def _arcsin(x: Lanes) -> Lanes:
+    small, angle = _arcsin_parts(x)
+    return flip_sign(where(small, angle, fma(angle, -2, math.pi / 2)), sign_of(x))
+
+
+def _arccos(x: Lanes) -> Lanes:
+    small, angle = _arcsin_parts(x)
+    angle = flip_sign(angle, sign_of(x))
+    return where(small, math.pi / 2 - angle, fma(angle, 2, where(x < 0, x.like(math.pi), 0)))
+
+
+def _first_quadrant(ratio: Lanes, steep: Lanes) -> Lanes:
+    """The angle whose tangent, or cotangent where `steep`, is the ratio in [0, 1]."""
+    angle = _odd_series(ratio, ratio * ratio, coefficients.ATAN)
+    return where(steep, math.pi / 2 - angle, angle)
+
+
+def _arctan(x: Lanes) -> Lanes:
+    a = abs(x)
+    return flip_sign(_first_quadrant(at_most(a, 1 / a), a > 1), sign_of(x))
+
+
+def _arctan2(y: Lanes, x: Lanes) -> Lanes:
+    rise, run = abs(y), abs(x)
+    # Between them, these two pass on a NaN from either operand.
+    ratio = at_most(rise, run) / at_least(run, rise)
+    ratio = where(rise.equals(run), where(run.equals(0), 0, x.like(1)), ratio)
+    angle = _first_quadrant(ratio, rise > run)
+    return flip_sign(where(x.has_sign_bit(), math.pi - angle, angle), sign_of(y))
+
+
+LOWERINGS: dict[str, Lowering] = {
+    "sin": lambda x: _sine(*_reduce(x)),
+    "cos": lambda x: _sine(*_reduce(x, shifted=True)),
+    "tan": _tan,
+    "arcsin": _arcsin,
+    "arccos": _arccos,
+    "arctan": _arctan,
+    "arctan2": _arctan2,
+}
