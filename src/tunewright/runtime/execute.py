@@ -107,22 +107,18 @@ def resolve(argument: Any, values: Sequence[Any]) -> Any:
     return np.asarray(_Window(base, argument))
 
 
-def convert(number: Any, dtype: DType) -> np.generic | None:
+def convert(number: Any, dtype: DType) -> Any:
     """A NumPy scalar is cast. A Python number gives None if the dtype has no room for it, except
     that floats round to infinity."""
-    scalar: np.generic
     if type(number) is dtype.type:
-        scalar = number
-        return scalar
+        return number
     try:
         with np.errstate(all="ignore"):
             if isinstance(number, np.generic):
-                scalar = number.astype(dtype)
-            else:
-                scalar = dtype.type(int(number) if dtype.kind in "iu" else number)
+                return number.astype(dtype)
+            return dtype.type(int(number) if dtype.kind in "iu" else number)
     except (OverflowError, ValueError):
         return None
-    return scalar
 
 
 class _Window:

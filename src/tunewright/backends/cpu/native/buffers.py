@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tunewright.backends.cpu.native.loader import (
     MissingSymbolError,
+    Routine,
     keep_forever,
     load_routines,
     once,
@@ -44,7 +45,12 @@ def buffers() -> Buffers | None:
     """None on a system that lacks what they need."""
     if not hasattr(os, "sysconf"):
         return None
-    allocator = [blocks.allocate, blocks.allocate_zeroed, blocks.reallocate, blocks.give_back]
+    allocator: list[Routine] = [
+        blocks.allocate,
+        blocks.allocate_zeroed,
+        blocks.reallocate,
+        blocks.give_back,
+    ]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     supplied = {
         "shelf_limit": min(_MOST_CACHED, memory // 16),

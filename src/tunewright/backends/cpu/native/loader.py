@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, wraps
 from pathlib import Path
@@ -33,8 +34,8 @@ def load_routines(
     names = header.decode().split()
     words = [supplied[name] if name in supplied else _symbol(name) for name in names]
     code = keep_forever(toolchain.LoadedObject(payload))
-    if words:
-        (ctypes.c_int64 * len(words)).from_address(code.address("imports"))[:] = words
+    table = array("q", words).tobytes()
+    ctypes.memmove(code.address("imports"), table, len(table))
     return {function: code.address(function.__name__) for function in exports}
 
 

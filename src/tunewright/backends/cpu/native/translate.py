@@ -103,7 +103,7 @@ class _Routine:
                 pass
             case ast.Expr(value):
                 self.value(value)
-            case ast.Assign([target], value):
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.value(value))
             case ast.AugAssign(target, operator, value):
                 combined = ast.copy_location(ast.BinOp(target, operator, value), node)

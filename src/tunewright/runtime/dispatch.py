@@ -1,0 +1,92 @@
+"""The base of jit functions and kernels: a callable that runs the first program that applies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunewright.runtime.execute import bind, run_bound
+from tunewright.runtime.program import Program
+
+MAX_ENTRIES = 64
+_UNLIMITED = -1
+_MOST_CALLS = 2**63 - 1
+
+
+class Entry(NamedTuple):
+    identity: object
+    """It decides equality, so that removing an entry from a list is one step under the GIL."""
+    head: NDArray[np.int64]
+    """The calls left and the address of the plan, where native code can change and read them."""
+    program: Program
+    memories: list[object]
+    """What the plan points to."""
+
+
+class Dispatcher:
+    """Subclasses define `_miss`, and must not define `__call__`.
+
+    `__call__` is a slot of each instance. It starts as Python code, and becomes the native call
+    once an installed program is used, so that a single call never pays for loading it.
+    """
+
+    __slots__ = ("__call__", "__dict__", "__state", "__weakref__")
+    __call__: Callable[..., Any]
+    __state: list[Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        self = super().__new__(cls)
+        # Native code reads this list: the dispatcher, and its entries, most recent hit first.
+        self.__state = [self, []]
+        self.__call__ = self.__call_in_python
+        return self
+
+    def install(self, program: Program, calls: int | None = None) -> None:
+        """Try the program before all others. With `calls`, drop it after so many hits."""
+        if calls is None or calls > 0:
+            head = np.array([_UNLIMITED if calls is None else min(calls, _MOST_CALLS), 0], np.int64)
+            entries = self.__state[1]
+            entries.insert(0, Entry(object(), head, program, []))
+            del entries[MAX_ENTRIES:]
+
+    def uninstall_all(self) -> None:
+        # A call that is under way keeps the old list, and so cannot bring an entry back.
+        self.__state[1] = []
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Serve a call that has keywords, or that no installed program applies to.
+
+        Rarely, while another thread reorders the entries, a program that applies is passed over.
+        """
+        raise NotImplementedError
+
+    def __call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
+        entries = self.__state[1]
+        for entry in () if kwargs else tuple(entries):
+            values = bind(entry.program, args)
+            if values is not None:
+                self.__go_native()
+                result = run_bound(entry.program, values)
+                _record_hit(entries, entry)
+                return result
+        return self._miss(*args, **kwargs)
+
+    def __go_native(self) -> None:
+        from tunewright.runtime.native_call import native_call
+
+        self.__call__ = native_call(self.__state) or self.__call__
+
+
+def _record_hit(entries: list[Entry], entry: Entry) -> None:
+    if entry.head[0] == _UNLIMITED and entries[:1] == [entry]:
+        return
+    with suppress(ValueError):  # It has been dropped meanwhile.
+        entries.remove(entry)
+        if entry.head[0] > 0:
+            entry.head[0] -= 1
+        if entry.head[0]:
+            entries.insert(0, entry)

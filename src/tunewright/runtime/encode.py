@@ -1,0 +1,217 @@
+"""Writes a program as the plan that the native call reads."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any, NoReturn, cast
+
+import numpy as np
+
+from tunewright.backends.cpu.native.kernel import scalar_bits
+from tunewright.backends.cpu.native.pool import pool_address
+from tunewright.backends.cpu.native.routines import plan as records
+from tunewright.backends.protocol import NativeLoadedKernel
+from tunewright.ir.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, DType
+from tunewright.runtime.arena import plan_arena
+from tunewright.runtime.execute import POOLED_BYTES, convert, run_program
+from tunewright.runtime.program import Allocation, Launch, Number, Program, View
+from tunewright.runtime.signature import ArrayGuard, Guard, NumberGuard, ValueGuard
+from tunewright.support.watch import ABSENT, CellWatch, ItemWatch
+
+# Letting the GIL go and taking it back costs little alone, but milliseconds if it is contended.
+_LONGEST_WITH_GIL_NS = 5000
+# A plan's frame is on the stack, which may be small.
+_MOST_FRAME_WORDS = 4096
+_INT64_MAX = 2**63 - 1
+_FORMS = {BOOL: records.BOOLEAN, FLOAT32: records.SINGLE, FLOAT64: records.DOUBLE}
+
+
+class Memory:
+    """Keeps alive everything that it has given the address of."""
+
+    def __init__(self) -> None:
+        self._kept: list[object] = []
+
+    def reference(self, value: object) -> int:
+        self._kept.append(value)
+        return id(value)
+
+    def words(self, words: Iterable[int]) -> int:
+        packed = array("q", words)
+        self._kept.append(packed)
+        return packed.buffer_info()[0]
+
+    def table(self, rows: Iterable[Sequence[int]]) -> int:
+        rows = list(rows)
+        return self.words([len(rows), *(word for row in rows for word in row)])
+
+
+def encode(program: Program, memory: Memory) -> int:
+    """The address of the program's plan."""
+    return memory.words(_Encoder(program, memory).plan())
+
+
+def scalar_types() -> Iterator[records.ScalarType]:
+    """The numbers that are read straight from their objects, commonest first."""
+    yield records.ScalarType(id(float), records.DOUBLE, 0, True)
+    for dtype in reversed(DTYPES):
+        unused_bits = 64 - 8 * dtype.itemsize
+        yield records.ScalarType(id(dtype.type), _form(dtype), unused_bits, dtype.kind == "i")
+
+
+class _Encoder:
+    def __init__(self, program: Program, memory: Memory) -> None:
+        self.program = program
+        self.memory = memory
+        self.guards = dict(enumerate((*program.guards, *program.captured_guards)))
+        self.arrays = {n: g for n, g in self.guards.items() if isinstance(g, ArrayGuard)}
+        first_number = program.first_allocation + len(program.allocations)
+        self.numbers = {number: n for n, number in enumerate(program.numbers, first_number)}
+        self.slot_count = first_number + len(self.numbers)
+        self.offsets, self.arena_bytes = plan_arena(program)
+
+    def plan(self) -> records.Plan:
+        program, table, reference = self.program, self.memory.table, self.memory.reference
+        arity = len(program.guards)
+        captured = dict(enumerate(program.captured, arity))
+        types = [*map(_admitted_type, program.guards), *map(type, program.captured)]
+        values = {n: g.value for n, g in self.guards.items() if isinstance(g, ValueGuard)}
+        guarded = records.Plan(
+            arity=arity,
+            slot_count=len(self.guards),
+            captured=self.expectations(captured),
+            types=self.expectations(dict(enumerate(types))),
+            arrays=table(self.shaped(slot, guard) for slot, guard in self.arrays.items()),
+            values=self.expectations(values),
+            interpret=0,
+        )
+        words = [list(self.launch_words(launch)) for launch in program.launches]
+        most_words = max(map(len, words), default=0)
+        if not self.is_native() or 2 * self.slot_count + most_words > _MOST_FRAME_WORDS:
+            return guarded._replace(interpret=reference(partial(_interpret, program)))
+        items, cells, calls = self.watches()
+        estimated_ns = sum(launch.estimated_ns for launch in program.launches)
+        return guarded._replace(
+            slot_count=self.slot_count,
+            item_watches=table(items),
+            cell_watches=table(cells),
+            call_watches=table(calls),
+            written=table(self.extent(slot) for slot in program.written),
+            extents=table(self.extent(slot) for slot in self.arrays),
+            derive=0 if program.derive is None else reference(program.derive),
+            derived_count=program.derived_count,
+            conversions=table(map(self.conversion, self.numbers)),
+            outputs=table(self.output(slot) for slot in dict.fromkeys(program.results)),
+            arena_bytes=self.arena_bytes,
+            steps=table(map(self.step, program.launches, words)),
+            most_words=most_words,
+            releases_gil=not estimated_ns < _LONGEST_WITH_GIL_NS,
+            results=table(map(records.Slot, program.results)),
+            finish=0 if program.finish is None else reference(program.finish),
+        )
+
+    def is_native(self) -> bool:
+        """Native code can call every kernel, and knows the layout of every array."""
+        program = self.program
+        return (
+            all(launch.kernel.native_entry is not None for launch in program.launches)
+            and not any(
+                issubclass(_admitted_type(guard), np.ndarray)
+                for slot, guard in self.guards.items()
+                if slot not in self.arrays
+            )
+            and all(number.dtype in DTYPES for number in self.numbers)
+            and self.arena_bytes <= _INT64_MAX
+        )
+
+    def expectations(self, objects: dict[int, Any]) -> int:
+        reference = self.memory.reference
+        return self.memory.table(records.Expectation(n, reference(v)) for n, v in objects.items())
+
+    def shaped(self, slot: int, layout: ArrayGuard | Allocation) -> records.Shaped:
+        dtype, shape, strides = layout
+        geometry = self.memory.words(shape + strides)
+        return records.Shaped(slot, self.memory.reference(dtype), len(shape), geometry)
+
+    def output(self, slot: int) -> records.Shaped:
+        allocation = self.program.allocations[slot - self.program.first_allocation]
+        return self.shaped(slot, allocation)._replace(pooled=allocation.size >= POOLED_BYTES)
+
+    def extent(self, slot: int) -> records.Extent:
+        dtype, shape, strides = self.arrays[slot]
+        if 0 in shape:
+            return records.Extent(slot, 0, 0)
+        spans = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+        low, high = sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+        return records.Extent(slot, low, high + dtype.itemsize)
+
+    def watches(self) -> tuple[list[records.Watched], ...]:
+        reference = self.memory.reference
+        items, cells, calls = [], [], []
+        for watch in self.program.watches:
+            if isinstance(watch, ItemWatch) and type(watch.mapping) is dict:
+                mapping, key = reference(watch.mapping), reference(watch.key)
+                expected = 0 if watch.expected is ABSENT else reference(watch.expected)
+                items.append(records.Watched(mapping, expected, key))
+            elif isinstance(watch, CellWatch):
+                cells.append(records.Watched(reference(watch.cell), reference(watch.expected)))
+            else:
+                calls.append(records.Watched(reference(watch.holds)))
+        return items, cells, calls
+
+    def conversion(self, number: Number) -> records.Conversion:
+        slot, dtype = number
+        least = most = 0
+        if dtype.kind in "iu":
+            least, most = np.iinfo(dtype).min, min(np.iinfo(dtype).max, _INT64_MAX)
+        mask = -1 if dtype.itemsize == 8 else 256**dtype.itemsize - 1
+        in_python = self.memory.reference(partial(_converted_bits, dtype))
+        target = self.numbers[number]
+        return records.Conversion(slot, _form(dtype), target, least, most, mask, in_python)
+
+    def launch_words(self, launch: Launch) -> Iterator[records.Offset]:
+        constant = partial(records.Offset, records.ZERO)
+        yield from (constant(pool_address()), constant(launch.threads))
+        yield records.Offset(records.FAULT, 0)
+        for argument in launch.arguments:
+            if isinstance(argument, Number):
+                yield records.Offset(self.numbers[argument], 0)
+            elif not isinstance(argument, View):
+                yield constant(scalar_bits(argument))
+            else:
+                slot, offset = argument.slot, argument.offset
+                if slot in self.offsets:
+                    slot, offset = records.ARENA, self.offsets[slot] + offset
+                yield records.Offset(slot, offset)
+                yield from map(constant, argument.shape + argument.strides)
+
+    def step(self, launch: Launch, words: list[records.Offset]) -> records.Step:
+        kernel = cast(NativeLoadedKernel, launch.kernel)
+        raise_failure = self.memory.reference(partial(_raise_failure, kernel))
+        return records.Step(cast(int, kernel.native_entry), self.memory.table(words), raise_failure)
+
+
+def _admitted_type(guard: Guard) -> type:
+    if isinstance(guard, ArrayGuard):
+        return np.ndarray
+    return guard.type if isinstance(guard, NumberGuard) else type(guard.value)
+
+
+def _form(dtype: DType) -> int:
+    return _FORMS.get(dtype, records.INTEGER)
+
+
+def _interpret(program: Program, *flat_args: Any) -> Any:
+    return run_program(program, flat_args)
+
+
+def _converted_bits(dtype: DType, number: Any) -> int | None:
+    scalar = convert(number, dtype)
+    return None if scalar is None else scalar_bits(scalar)
+
+
+def _raise_failure(kernel: NativeLoadedKernel, report: bytes) -> NoReturn:
+    *record, status = array("q", report)
+    raise kernel.failure(status, record)

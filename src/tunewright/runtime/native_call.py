@@ -1,0 +1,79 @@
+"""Loads the native call, and makes built-in functions of it."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Callable
+from ctypes import PYFUNCTYPE, c_char_p, c_int64, c_void_p, py_object
+from typing import TYPE_CHECKING, Any
+
+from tunewright.backends.cpu.native.buffers import buffers
+from tunewright.backends.cpu.native.layouts import layouts_hold
+from tunewright.backends.cpu.native.loader import (
+    MissingSymbolError,
+    keep_forever,
+    load_routines,
+    once,
+)
+from tunewright.backends.cpu.native.numpy_api import numpy_api
+from tunewright.backends.cpu.native.routines.call import dispatch
+from tunewright.runtime.encode import Memory, encode, scalar_types
+from tunewright.runtime.execute import MISS, WRITABLE, WRITE_FLAGS
+from tunewright.runtime.signature import same_value
+from tunewright.support.counters import add_source
+from tunewright.support.errors import DeviceError
+
+if TYPE_CHECKING:
+    from tunewright.runtime.dispatch import Entry
+
+_METH_KEYWORDS, _METH_FASTCALL = 0x2, 0x80
+
+
+def native_call(state: list[Any]) -> Callable[..., Any] | None:
+    """The call for a dispatcher's state, or None where it must stay in Python."""
+    definition = _definition()
+    if definition is None:
+        return None
+    new_function = PYFUNCTYPE(py_object, c_void_p, py_object, c_void_p)
+    function: Callable[..., Any] = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(
+        definition, state, None
+    )
+    return function
+
+
+@once
+def _definition() -> int | None:
+    """The address of a PyMethodDef."""
+    memory = keep_forever(Memory())
+    launches = keep_forever(c_int64())
+    try:
+        pool = buffers() if layouts_hold() else None
+        if pool is None:
+            return None
+        supplied = {
+            "handler": memory.reference(pool.handler),
+            "MISS": memory.reference(MISS),
+            "none": memory.reference(None),
+            "miss_name": memory.reference(sys.intern("_miss")),
+            "prepare": memory.reference(_prepare),
+            "same_value": memory.reference(same_value),
+            "scalar_types": memory.table(scalar_types()),
+            "launch_count": ctypes.addressof(launches),
+            "tuple_items": tuple.__basicsize__,
+            "writable": WRITABLE,
+            "write_flags": WRITE_FLAGS,
+        }
+        code = load_routines([dispatch], supplied | pool.addresses | numpy_api())[dispatch]
+    except (MissingSymbolError, DeviceError):
+        return None
+    add_source("launches", lambda: launches.value)
+    name = ctypes.cast(c_char_p(keep_forever(b"dispatch")), c_void_p).value or 0
+    return memory.words([name, code, _METH_FASTCALL | _METH_KEYWORDS, 0])
+
+
+def _prepare(entry: Entry) -> None:
+    # Two threads may both get here. Either's plan may come to be used, so both are kept.
+    memory = Memory()
+    entry.memories.append(memory)
+    entry.head[1] = encode(entry.program, memory)
