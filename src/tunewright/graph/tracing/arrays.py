@@ -66,11 +66,13 @@ class ArrayTracer:
             refuse("a write to an array that is not an argument is not compiled")
         if self.buffer.possible_aliases:
             refuse("a write to an array that may share memory with its reshape is not compiled")
-        self.buffer.node = emit.broadcast(emit.cast(node, self.dtype), self.shape)
+        node = emit.broadcast(emit.cast(node, self.dtype), self.shape)
+        # Even `x[:] = x` is a write, which a read-only array forbids.
+        self.buffer.node = emit.copy(node) if node.op == "input" else node
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return self.dtype.type if self.is_scalar else np.ndarray  # type: ignore[no-any-return]
+        return self.dtype.type if self.is_scalar else np.ndarray
 
     @property
     def shape(self) -> Shape:

@@ -1,22 +1,118 @@
-"""What a traced function sees of the program around it."""
+"""The one step through which a traced function sees any value from outside, watched from then on.
+
+Immutable values and pure callables pass as they are. Arrays become inputs, read by reference.
+Lists, dicts and sets become private copies. Anything else is seen through a proxy.
+"""
 
 from __future__ import annotations
 
-from types import FunctionType
+import operator
+from collections.abc import Callable
 from typing import Any
 
-from tunewright.graph.tracing.recording import USER_FRAME
+import numpy as np
+
+from tunewright.graph.tracing.arrays import ArrayTracer
+from tunewright.graph.tracing.library import (
+    is_immutable,
+    is_plain_named_tuple,
+    is_pure,
+    is_scalar_type,
+)
+from tunewright.graph.tracing.memory import Buffer
+from tunewright.graph.tracing.operands import captured_input
+from tunewright.graph.tracing.recording import current, refuse
+from tunewright.graph.tracing.structure import make_container
+from tunewright.support.watch import ABSENT, CallWatch, ItemWatch
 
 
 def capture(value: Any, name: str) -> Any:
+    """What the function sees of a value. The name is the function's own spelling of it."""
+    # Proxies pass all that they read back through this step.
+    from tunewright.graph.tracing.proxies import Proxy
+
+    recording = current()
+    if id(value) in recording.stand_ins:
+        return recording.stand_ins[id(value)][1]
+    if is_immutable(value) or is_pure(value):
+        return value
+    kind = type(value)
+    if kind is np.ndarray:
+        return remember(value, _array(value, name))
+    if kind in (list, dict, set):
+        return _private_copy(value, name)
+    if kind is tuple or is_plain_named_tuple(kind):
+        recording.count_steps(len(value))
+        items = [capture(item, f"{name}[{index}]") for index, item in enumerate(value)]
+        return remember(value, make_container(kind, None, items))
+    if is_scalar_type(value):
+        # Its proxy lets `np.float32(x)` be traced, but would fail `x.dtype.type is np.float32`.
+        if recording.compares_identity:
+            return value
+        recording.replaced_types = True
+    return remember(value, Proxy(value, name))
+
+
+def remember(value: Any, stand_in: Any) -> Any:
+    current().stand_ins[id(value)] = (value, stand_in)
+    return stand_in
+
+
+def read_item(mapping: dict[str, Any], key: str) -> Any:
+    """The value under the key, or `ABSENT`, which from now on must stay so."""
+    value = mapping.get(key, ABSENT)
+    current().watches[id(mapping), key] = ItemWatch(mapping, key, value)
     return value
 
 
+def watch(owner: object, aspect: str, holds: Callable[[], bool]) -> None:
+    current().watches[id(owner), aspect, CallWatch] = CallWatch(holds)
+
+
 def protect_argument(container: Any) -> None:
-    """Not yet checked: changes to lists and dicts among the arguments."""
+    """Containers among the arguments are rebuilt, so a change to one would be lost."""
+    kind = type(container)
+    if kind is list or kind is dict:
+        current().copies[id(container)] = (_unchanged(container), f"a {kind.__name__} argument")
+    elif kind is not tuple and not is_plain_named_tuple(kind):
+        refuse(f"{kind.__name__}, a named tuple with methods of its own, is not compiled")
 
 
-def call_traced(function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    namespace = {**function.__globals__, USER_FRAME: True}
-    code, defaults, closure = function.__code__, function.__defaults__, function.__closure__
-    return FunctionType(code, namespace, None, defaults, closure)(*args, **kwargs)
+def _array(array: Any, name: str) -> ArrayTracer:
+    shape, strides, dtype = array.shape, array.strides, array.dtype
+    watch(
+        array,
+        "layout",
+        lambda: array.shape == shape and array.strides == strides and array.dtype is dtype,
+    )
+    return ArrayTracer(Buffer(captured_input(array, name), captured=array), strides)
+
+
+def _private_copy(container: Any, name: str) -> Any:
+    current().count_steps(len(container))
+    watch(container, "items", _unchanged(container))
+    copy = remember(container, type(container)())
+    if type(container) is dict:
+        for key, item in container.items():
+            label = repr(key) if is_immutable(key) else "..."
+            copy[capture(key, name)] = capture(item, f"{name}[{label}]")
+    elif type(container) is list:
+        copy.extend(capture(item, f"{name}[{index}]") for index, item in enumerate(container))
+    else:
+        copy.update(capture(item, name) for item in container)
+    current().copies[id(copy)] = (_unchanged(copy), name)
+    return copy
+
+
+def _unchanged(container: Any) -> Callable[[], bool]:
+    """A test of whether the container still holds the very objects that it holds now."""
+    views = [container, container.values()] if type(container) is dict else [container]
+    snapshots = [(view, list(view)) for view in views]
+
+    def holds() -> bool:
+        for view, items in snapshots:
+            if len(view) != len(items) or not all(map(operator.is_, view, items)):
+                return False
+        return True
+
+    return holds

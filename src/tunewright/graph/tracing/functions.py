@@ -22,17 +22,36 @@ from tunewright.graph.tracing.operands import (
     operand,
     to_node,
 )
-from tunewright.graph.tracing.recording import refuse
-from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import NumberTracer, pin
+from tunewright.graph.tracing.recording import current, refuse
+from tunewright.graph.tracing.registry import dispatch, public_name, traces
+from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin, replay
 from tunewright.graph.tracing.ufuncs import call_ufunc
 from tunewright.graph.tracing.views import hollow
 from tunewright.ir.dtypes import BOOL
 
-CREATORS = frozenset({"np.zeros", "np.ones", "np.empty", "np.full"})
-"""Traced even without an array among their arguments, so that they take no memory."""
+_QUESTIONS = ("shape", "ndim", "size", "result_type", "isscalar", "iscomplexobj", "isrealobj")
+_CREATORS = frozenset({"np.zeros", "np.ones", "np.empty", "np.full"})
+_OF_NUMBERS = frozenset({"np.clip", "np.round", "np.around"})
 
 _UNSET: Any = object()
+
+
+def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Traces one of NumPy's pure functions, or runs it if it is given only constants."""
+    name = public_name(function)
+    if function.__name__ in _QUESTIONS or _holds_array([*args, *kwargs.values()]):
+        return dispatch(name, *args, **kwargs)
+    if name in _CREATORS and current().traces_creation:
+        current().traced_creation = True
+        return dispatch(name, *args, **kwargs)
+    if name in _OF_NUMBERS and not kwargs and all(map(is_number, args)):
+        return replay(function, *args)
+    return function(*pin(args), **{key: pin(value) for key, value in kwargs.items()})
+
+
+def _holds_array(value: Any) -> bool:
+    kind = type(value)
+    return kind is ArrayTracer or (kind in (list, tuple) and any(map(_holds_array, value)))
 
 
 @traces("np.where")
@@ -184,5 +203,5 @@ def _ask(name: str, /, *args: Any, **kwargs: Any) -> Any:
 for _name, _value in {"zeros": False, "empty": False, "ones": True}.items():
     traces(f"np.{_name}")(partial(_filled, _value))
     traces(f"np.{_name}_like")(partial(_filled_like, _value))
-for _name in ("shape", "ndim", "size", "result_type", "isscalar", "iscomplexobj", "isrealobj"):
+for _name in _QUESTIONS:
     traces(f"np.{_name}")(partial(_ask, _name))

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import builtins
-from typing import Any
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from tunewright.graph.tracing.structure import is_named_tuple
 
 _IMMUTABLE = frozenset(
     {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range}
@@ -21,7 +24,7 @@ def _ids(module: Any, names: str) -> set[int]:
 
 _PURE_BUILTINS = _ids(
     builtins,
-    "abs all any bool callable complex dict divmod enumerate filter float format frozenset int iter"
+    "abs all any bool complex dict divmod enumerate filter float format frozenset int iter"
     " len list map max min next object pow range repr reversed round set slice sorted str sum tuple"
     " zip",
 )
@@ -30,10 +33,11 @@ _PURE_NUMPY_OBJECTS = _ids(
     "dtype errstate finfo iinfo ndarray generic number integer signedinteger unsignedinteger"
     " inexact floating complexfloating s_ index_exp r_ c_ mgrid ogrid ndindex",
 )
-_PURE_NUMPY_FUNCTIONS = frozenset(
+_PURE_NUMPY_FUNCTIONS = _ids(
+    np,
     "arange array asarray asanyarray ascontiguousarray asfortranarray bartlett blackman"
     " broadcast_shapes empty eye full hamming hanning identity indices isdtype isscalar issubdtype"
-    " kaiser ones promote_types tri tril_indices triu_indices zeros".split()
+    " kaiser ones promote_types tri tril_indices triu_indices zeros",
 )
 _DISPATCHER = type(np.sum)
 
@@ -58,12 +62,34 @@ def is_pure(value: Any) -> bool:
         # A ufunc over objects alone is a Python function in disguise.
         return any("O" not in loop for loop in value.types)
     if kind is type and issubclass(value, BaseException):
-        return value.__module__ == "builtins"
+        return bool(value.__module__ == "builtins")
     if kind is type or kind is type(len):
         return value.__module__ in ("_operator", "operator", "itertools") or (
             (value.__module__, value.__name__) == ("_functools", "reduce")
         )
     return kind in (np.finfo, np.iinfo)
+
+
+def is_plain_named_tuple(kind: Any) -> bool:
+    """It has no members beyond its fields, through which outside state could be read unseen."""
+    return (
+        is_named_tuple(kind)
+        and kind.__dict__.keys() <= {*kind._fields, *_named_tuple_members()}
+        and all(map(is_immutable, kind._field_defaults.values()))
+    )
+
+
+@functools.cache
+def _named_tuple_members() -> frozenset[str]:
+    class Bare(NamedTuple):
+        field: int
+
+    return frozenset(Bare.__dict__.keys() - {"field"})
+
+
+def keeps_default(value: Any, method: str) -> bool:
+    """Its class has this method from `object`."""
+    return getattr(type(value), method) is getattr(object, method)
 
 
 def is_math_function(value: Any) -> bool:
@@ -78,7 +104,7 @@ def is_numpy_function(value: Any) -> bool:
     """One of NumPy's functions that depend on their arguments alone and touch nothing else."""
     if type(value) is _DISPATCHER:
         return not value.__name__.startswith("save")
-    return any(value is getattr(np, name) for name in _PURE_NUMPY_FUNCTIONS)
+    return id(value) in _PURE_NUMPY_FUNCTIONS
 
 
 def _in_numpy(kind: type) -> bool:

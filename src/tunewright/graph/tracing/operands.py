@@ -49,7 +49,16 @@ def as_array(value: Any) -> ArrayTracer:
     if array.ndim == 0:
         return fresh(emit.constant(array[()], dtype), is_scalar=kind is not np.ndarray)
     strides = value.strides if kind is np.ndarray else array.strides
-    return ArrayTracer(Buffer(captured_input(array, "constant"), captured=array), strides)
+    recording = current()
+    node = recording.constants.get(id(value))
+    if node is None or not _same_contents(recording.captured[node][0], array):
+        node = recording.constants[id(value)] = captured_input(array, "constant")
+    return ArrayTracer(Buffer(node, captured=recording.captured[node][0]), strides)
+
+
+def _same_contents(a: NDArray[Any], b: NDArray[Any]) -> bool:
+    bits = f"u{a.itemsize}"
+    return a.dtype == b.dtype and np.array_equal(a.view(bits), b.view(bits))
 
 
 def captured_input(array: NDArray[Any], name: str) -> Node:

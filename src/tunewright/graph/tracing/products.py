@@ -10,7 +10,13 @@ import numpy as np
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.operands import as_array, common_dtype, exact_result, to_node
+from tunewright.graph.tracing.operands import (
+    as_array,
+    common_dtype,
+    exact_result,
+    to_node,
+    writable,
+)
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.reductions import reduce_node
 from tunewright.graph.tracing.registry import traces
@@ -47,6 +53,8 @@ def _multiply(x: ArrayTracer, y: ArrayTracer, vectors: tuple[bool, bool], out: A
     node = _product(a, b)
     core = (extent for extent, vector in zip(node.shape[-2:], vectors, strict=True) if not vector)
     batched = len(node.shape) > 2
+    if out is not None and np.can_cast(dtype, writable(out).dtype, "same_kind"):
+        node = emit.cast(node, out.dtype)
     return exact_result(emit.reshape(node, (*node.shape[:-2], *core)), [x, y] * batched, out)
 
 

@@ -38,7 +38,10 @@ class Unsupported(BaseException):
 
 
 class Recording:
-    def __init__(self, tape: Tape, start: Location | None) -> None:
+    def __init__(
+        self, function: object, tape: Tape, start: Location | None, *, traces_creation: bool
+    ) -> None:
+        self.function = function
         self.tape = tape
         self.start = start
         self.watches: dict[Hashable, Watch] = {}
@@ -48,15 +51,21 @@ class Recording:
         """By the id of each value from outside: that value, and what the function sees of it."""
         self.copies: dict[int, tuple[Callable[[], bool], str]] = {}
         """By the id of each private copy of outside state: whether it is intact, and its name."""
+        self.traces_creation = traces_creation
+        """Whether `np.zeros` and its kin give tracers, which take no memory and may be written."""
+        self.traced_creation = False
+        self.constants: dict[int, Node] = {}
+        """By the id of each array made from constants: the input that holds its latest copy."""
+        self.clones: dict[object, Callable[..., Any]] = {}
         self.compares_identity = False
         self.replaced_types = False
         self.outer_exception = sys.exception()
         self.refusal: Unsupported | None = None
-        self._steps = 0
+        self.steps = 0
 
     def count_steps(self, count: int = 1) -> None:
-        self._steps += count
-        if self._steps > MAX_STEPS:
+        self.steps += count
+        if self.steps > MAX_STEPS:
             refuse(f"the function takes more than {MAX_STEPS:,} steps")
 
     def location(self) -> Location | None:

@@ -128,7 +128,7 @@ def _locate(
 @traces("np.count_nonzero")
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> ArrayTracer:
     x = as_array(a)
-    if axis is None and not keepdims and type(np.count_nonzero(0)) is int:
+    if axis is None and not keepdims and not isinstance(np.count_nonzero(0), np.generic):
         refuse("np.count_nonzero gives a Python integer in this version of NumPy")
     ones = emit.cast(emit.cast(x.node, BOOL), INT64)
     node = reduce_node("add", ones, _axes(x, axis), keepdims=_flag(keepdims))

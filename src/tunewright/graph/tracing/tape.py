@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.graph.nodes import Node
-from tunewright.graph.tracing.recording import current
+from tunewright.graph.tracing.recording import current, require_quiet_float_errors
 from tunewright.ir.dtypes import DTYPES, DType
 from tunewright.runtime.signature import ArrayGuard, Guard, NumberGuard, ValueGuard
 
@@ -44,6 +44,7 @@ class Tape:
 
     def apply(self, function: Callable[..., Any], *operands: Any) -> Entry:
         current().count_steps()
+        require_quiet_float_errors()
         example = function(*(each.example if type(each) is Entry else each for each in operands))
         entry = Entry(len(self.leaves) + len(self.steps), example, function, operands)
         self.steps.append(entry)

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.tracing import emit, functions, products  # noqa: F401  (they fill the tables)
 from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.capture import call_traced, capture, protect_argument
+from tunewright.graph.tracing.capture import capture, protect_argument
 from tunewright.graph.tracing.formulas import FORMULAS, SCIPY_UFUNCS
-from tunewright.graph.tracing.library import is_immutable
+from tunewright.graph.tracing.library import is_immutable, keeps_default
 from tunewright.graph.tracing.memory import Buffer, may_overlap_itself
 from tunewright.graph.tracing.recording import (
     ACTIVE,
+    MAX_STEPS,
     Recording,
     Unsupported,
     current,
@@ -35,6 +36,9 @@ from tunewright.graph.tracing.tape import NUMBER_TYPES, Derive, Entry, Tape, set
 from tunewright.runtime.signature import Guard
 from tunewright.support.location import Location
 from tunewright.support.watch import Watch
+
+_OVERLAP_EFFORT: Any = 1000
+"""Enough for NumPy to tell that interleaved arrays, such as two columns, do not overlap."""
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,18 @@ def trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Hashab
     code = getattr(function, "__code__", None)
     start = Location(code.co_filename, code.co_firstlineno) if code else None
     parameters = code.co_varnames[: code.co_argcount] if code else ()
-    recording = Recording(Tape(leaves), start)
-    token = ACTIVE.set(recording)
-    try:
-        return _record(function, leaf_names(parameters, len(leaves), structure), structure)
-    except (Unsupported, Exception):
-        if (refusal := recording.refusal) is None:
-            raise
-        refusal.guards = recording.tape.guards()
-        refusal.watches = tuple(recording.watches.values())
-        raise refusal from None
-    finally:
-        ACTIVE.reset(token)
+    names = leaf_names(parameters, len(leaves), structure)
+    first = Recording(function, Tape(leaves), start, traces_creation=True)
+    outcome = _attempt(first, names, structure)
+    if isinstance(outcome, Unsupported) and first.traced_creation and first.steps <= MAX_STEPS:
+        # NumPy can itself do what is not compiled, such as `np.triu(np.ones(...))`, on real arrays.
+        second = Recording(function, Tape(leaves), start, traces_creation=False)
+        retried = _attempt(second, names, structure)
+        if isinstance(retried, Trace) or second.steps > first.steps:
+            outcome = retried
+    if isinstance(outcome, Unsupported):
+        raise outcome
+    return outcome
 
 
 def compiled_names() -> list[str]:
@@ -84,14 +88,29 @@ def compiled_names() -> list[str]:
     return sorted(ufuncs | {name for name in HANDLERS if "__" not in name})
 
 
-def _record(function: Callable[..., Any], names: list[str], structure: Hashable) -> Trace:
+def _attempt(recording: Recording, names: list[str], structure: Hashable) -> Trace | Unsupported:
+    token = ACTIVE.set(recording)
+    try:
+        return _record(names, structure)
+    except (Unsupported, Exception):
+        if (refusal := recording.refusal) is None:
+            raise
+        refusal.guards = recording.tape.guards()
+        refusal.watches = tuple(recording.watches.values())
+        # Its frames would keep the call's arrays alive in a cached fallback.
+        return refusal.with_traceback(None)
+    finally:
+        ACTIVE.reset(token)
+
+
+def _record(names: list[str], structure: Hashable) -> Trace:
     recording = current()
     tape = recording.tape
     watch_float_errors()
     stand_ins = [_argument(leaf, name) for leaf, name in zip(tape.leaves, names, strict=True)]
     inputs = {each.buffer: each.node for each in stand_ins if type(each) is ArrayTracer}
     args, kwargs = unflatten(stand_ins, structure, protect_argument)
-    returned = call_traced(function, args, kwargs)
+    returned = capture(recording.function, "the function")(*args, **kwargs)
     if recording.refusal is not None:
         raise recording.refusal
     for is_intact, name in recording.copies.values():
@@ -135,8 +154,10 @@ def _argument(leaf: Entry, name: str) -> Any:
         return ArrayTracer(Buffer(node, slot=leaf.position), value.strides)
     if kind in NUMBER_TYPES:
         return NumberTracer(leaf)
+    if issubclass(kind, np.ndarray):
+        refuse(f"{name} is a {kind.__name__}, and subclasses of ndarray are not compiled")
     stand_in = capture(value, name)
-    if not is_immutable(value) and kind.__eq__ is not object.__eq__ and not _is_method(value):
+    if not (is_immutable(value) or keeps_default(value, "__eq__") or _is_method(value)):
         # An equal object would pass the guard, but the watches are on this one.
         current().tape.decide(operator.is_, leaf, value)
     return stand_in
@@ -171,5 +192,5 @@ def _all_distinct(*arrays: NDArray[Any]) -> bool:
 
 
 def _can_write(target: NDArray[Any], *others: NDArray[Any]) -> bool:
-    overlaps = partial(np.may_share_memory, target, max_work=1000)
+    overlaps = partial(np.may_share_memory, target, max_work=_OVERLAP_EFFORT)
     return target.flags.writeable and not any(map(overlaps, others))

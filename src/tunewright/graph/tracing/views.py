@@ -49,7 +49,8 @@ def _change_shape(name: str, a: Any, /, *args: Any, **kwargs: Any) -> ArrayTrace
     if kwargs.get("order", "C") != "C" or "copy" in kwargs or (name == "np.reshape" and args[1:]):
         refuse(f"{name} is not compiled with an order or with `copy`")
     shape = _on_hollow(name, x.shape, args, kwargs)
-    return x if x.is_scalar and not shape else reshaped(x, shape)
+    gives_itself = shape == x.shape and (x.is_scalar or name.endswith("squeeze"))
+    return x if gives_itself else reshaped(x, shape)
 
 
 def reshaped(x: ArrayTracer, shape: Shape) -> ArrayTracer:
@@ -67,7 +68,6 @@ def _copy_or_view(x: ArrayTracer, shape: Shape, *, c_order: bool) -> ArrayTracer
     made = fresh(emit.reshape(x.node, shape), c_order=c_order)
     if x.known_strides is None:
         made.buffer.may_alias(x.buffer)
-        made.known_strides = made.known_strides if c_order else None
     return made
 
 
