@@ -1,5 +1,6 @@
 """Each test of a dispatcher runs on the native path and on the Python path."""
 
+import copy
 import functools
 import gc
 import subprocess
@@ -430,6 +431,14 @@ def test_a_subclass_is_an_ordinary_object(make):
     assert alive() is None
 
 
+def test_a_copy_shares_no_entries(make):
+    function = make(adding(X))
+    function.name = "kept"
+    assert function(X, 1)[0] == 1
+    for twin in (copy.copy(function), copy.deepcopy(function)):
+        assert (twin.name, twin(X, 1)) == ("kept", MISSED)
+
+
 def test_endless_recursion_is_an_error(make):
     function = make()
     function.install(program(finish=function))
@@ -460,6 +469,7 @@ def test_a_million_calls_leak_nothing():
     assert abs(sys.getrefcount(None) - nones) < 500
     tracemalloc.start()
     call_all(200)
+    sys._clear_type_cache()  # It holds on to some thousands of the names that NumPy looks up.
     growth = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert growth < 4000

@@ -45,6 +45,10 @@ class Dispatcher:
         self.__call__ = self.__call_in_python
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts with no entries: their plans hold addresses that the original owns."""
+        return vars(self)
+
     def install(self, program: Program, calls: int | None = None) -> None:
         """Try the program before all others. With `calls`, drop it after so many hits."""
         if calls is None or calls > 0:

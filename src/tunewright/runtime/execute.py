@@ -22,6 +22,8 @@ WRITABLE = 0x400
 # NumPy sets the second flag on broadcast arrays, which it lets be written only with a warning.
 WRITE_FLAGS = WRITABLE | 1 << 31
 
+_has_run = False
+
 
 def run_program(program: Program, flat_args: Sequence[Any]) -> Any:
     values = bind(program, flat_args)
@@ -60,13 +62,17 @@ def admits(program: Program, flat_args: Sequence[Any]) -> bool:
 
 def run_bound(program: Program, bound: Sequence[Any]) -> Any:
     """Run a program on what `bind` gave."""
+    global _has_run
+    # The buffer pool pays only when calls repeat, so a process's first does not wait for it.
+    make = allocate if _has_run else _allocate_in_numpy
+    _has_run = True
     first, lifetimes = program.first_allocation, program.lifetimes
     values = [*bound, *[None] * len(program.allocations)]
     for step, launch in enumerate(program.launches):
         slots = [view.slot for view in launch.arguments if isinstance(view, View)]
         for slot in slots:
             if values[slot] is None:
-                values[slot] = allocate(program.allocations[slot - first])
+                values[slot] = make(program.allocations[slot - first])
         count("launches")
         launch.kernel.launch([resolve(each, values) for each in launch.arguments], launch.threads)
         for slot in slots:
@@ -74,7 +80,7 @@ def run_bound(program: Program, bound: Sequence[Any]) -> Any:
                 values[slot] = None
     for slot in program.results:
         if values[slot] is None:
-            values[slot] = allocate(program.allocations[slot - first])
+            values[slot] = make(program.allocations[slot - first])
     results = tuple(values[slot] for slot in program.results)
     if program.finish is not None:
         return program.finish(*values[: len(program.guards)], *results)
@@ -88,6 +94,10 @@ def allocate(allocation: Allocation) -> NDArray[Any]:
 
         if pool := buffers():
             return pool.empty(*allocation)
+    return _allocate_in_numpy(allocation)
+
+
+def _allocate_in_numpy(allocation: Allocation) -> NDArray[Any]:
     dtype, shape, strides = allocation
     if allocation.size == 0:  # NumPy's constructor refuses some strides for an empty array.
         return np.empty(shape, dtype)

@@ -12,7 +12,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from tunewright.backends.cpu.targets import Target, host_target
+from tunewright.backends.cpu.targets import Target
 
 # LLVM's contexts and target machines are not safe under threads.
 lock = threading.RLock()
@@ -22,11 +22,17 @@ def version() -> str:
     return ".".join(map(str, binding.llvm_version_info))
 
 
-def _new_machine(target: Target, quick: bool = False) -> Any:
+@cache
+def _llvm_target(triple: str) -> Any:
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    return binding.Target.from_triple(triple)
+
+
+@cache
+def _machine(target: Target, quick: bool) -> Any:
     features = [name if name.startswith("-") else f"+{name}" for name in target.features]
-    return binding.Target.from_triple(target.triple).create_target_machine(
+    return _llvm_target(target.triple).create_target_machine(
         cpu=target.cpu,
         features=",".join(features),
         opt=0 if quick else 2,
@@ -34,9 +40,6 @@ def _new_machine(target: Target, quick: bool = False) -> Any:
         codemodel="small",
         jit=True,
     )
-
-
-_machine = cache(_new_machine)
 
 
 @contextmanager
@@ -78,7 +81,10 @@ class LoadedObject:
         with lock:
             context = binding.create_context()
             empty = binding.parse_assembly("", context)
-            machine = _new_machine(host_target())
+            # The engine takes a machine for its own, but generates no code with it.
+            machine = _llvm_target(binding.get_process_triple()).create_target_machine(
+                opt=0, reloc="pic", codemodel="small", jit=True
+            )
             self._engine = binding.create_mcjit_compiler(empty, machine)
             # Left to the cycle collector, the context could die before the engine that uses it.
             # At exit the code stays, as other threads may still be running it.

@@ -29,7 +29,10 @@ class MissingSymbolError(Exception):
 def load_routines(
     exports: Sequence[Routine], supplied: Mapping[str, int], *, quick: bool = False
 ) -> dict[Routine, int]:
-    """The address of each function. `supplied` gives the words `c.name` that are not C symbols."""
+    """The address of each function. `supplied` gives the words `c.name` that are not C symbols.
+
+    The functions must be in `routines/`, whose source is part of the key in the store.
+    """
     header, _, payload = _object_code(exports, quick).partition(b"\n")
     names = header.decode().split()
     words = [supplied[name] if name in supplied else _symbol(name) for name in names]

@@ -29,7 +29,9 @@ from tunewright.backends.cpu.native.subset import (
 
 NO_MEMORY = -1
 MAX_THREADS = 512
-SPIN_NS = 80_000
+WORKER_SPIN_NS = 80_000
+# A nap delays the result, so a caller spins until one would be a small part of its wait.
+CALLER_SPIN_NS = 1_000_000
 NAP_US = 50
 SPINS_PER_CHECK = 64
 STACK_BYTES = 8 << 20
@@ -173,22 +175,22 @@ def steal(thief: Word) -> Word:
 
 def dismiss(seat: Word) -> None:
     if not replace(address(seat.state), INVITED, IDLE):
-        while not spin_until(seat, IDLE):
+        while not spin_until(seat, IDLE, CALLER_SPIN_NS):
             c.usleep(NAP_US)
 
 
 def work(number: Word) -> None:
     seat = seat_at(number)
     while True:
-        if not spin_until(seat, INVITED):
+        if not spin_until(seat, INVITED, WORKER_SPIN_NS):
             sleep(seat)
         elif replace(address(seat.state), INVITED, WORKING):
             take_part(number)
             release(address(seat.state), IDLE)
 
 
-def spin_until(seat: Word, state: Word) -> Word:
-    """False if the state has not come after a short while."""
+def spin_until(seat: Word, state: Word, patience: Word) -> Word:
+    """False if the state has not come after so many nanoseconds."""
     time = stack(2 * WORD)
     deadline = 0
     while True:
@@ -199,10 +201,10 @@ def spin_until(seat: Word, state: Word) -> Word:
         c.clock_gettime(c.CLOCK_MONOTONIC, time)
         now = time[0] * 1_000_000_000 + time[1]
         if not deadline:
-            deadline = now + SPIN_NS
+            deadline = now + patience
         elif now > deadline:
             return False
-        elif deadline - now < SPIN_NS * 3 // 4:
+        elif deadline - now < patience * 3 // 4:
             c.sched_yield()  # The awaited thread may be waiting for this very core.
 
 
