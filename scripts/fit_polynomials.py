@@ -17,7 +17,7 @@ mp.mp.prec = 200
 
 OUTPUT = Path(__file__).parents[1] / "src/tunewright/backends/cpu/math/coefficients.py"
 PRECISION = {32: 24, 64: 53}
-GRID_POINTS = 240
+GRID_POINTS = 300
 
 
 @dataclass(frozen=True)
@@ -96,15 +96,15 @@ FITS = [
         "SIN",
         "sin(r) = r + r**3 p(r**2)",
         *odd_tail(mp.sin),
-        (0, (mp.pi / 2 * 1.005) ** 2),
-        {32: 4, 64: 7},
+        (0, (mp.pi / 2 * 1.06) ** 2),
+        {32: 4, 64: 8},
     ),
     Fit(
         "COT",
         "r cot(r) = 1 + r**2 p(r**2)",
         lambda z: (mp.sqrt(z) * mp.cot(mp.sqrt(z)) - 1) / z,
         lambda z: mp.sqrt(z) * mp.tan(mp.sqrt(z)),
-        (0, (mp.pi / 4 * 1.01) ** 2),
+        (0, (mp.pi / 4 * 1.06) ** 2),
         {32: 4, 64: 9},
     ),
     Fit("ASIN", "asin(x) = x + x**3 p(x**2)", *odd_tail(mp.asin), (0, 0.25), {32: 5, 64: 12}),
@@ -117,7 +117,7 @@ FITS = [
         # The floor keeps the fit from straying where erf has all but reached 1.
         lambda x: x * (mp.erfc(x) + 1e-14) / mp.erf(x),
         (0, 6),
-        {32: 8, 64: 22},
+        {32: 8, 64: 23},
     ),
 ]
 
@@ -126,7 +126,7 @@ def remez(points, values, weights, terms):
     """The polynomial of least greatest weighted error on the points, by the exchange method."""
     last = len(points) - 1
     reference = [round(last * (k + 0.25) / (terms + 0.5)) for k in range(terms + 1)]
-    for _ in range(40):
+    for _ in range(100):
         rows = [
             [points[i] ** power for power in range(terms)] + [(-1) ** k / weights[i]]
             for k, i in enumerate(reference)
@@ -137,7 +137,7 @@ def remez(points, values, weights, terms):
             for x, value, weight in zip(points, values, weights, strict=True)
         ]
         worst = max(map(abs, errors))
-        if worst <= abs(level) * 1.001:
+        if worst <= abs(level) * 1.01:
             return solution
         large = [i for i, error in enumerate(errors) if abs(error) >= abs(level) * 0.9999]
         runs = groupby(large, key=lambda i: errors[i] > 0)

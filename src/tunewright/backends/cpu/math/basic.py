@@ -9,6 +9,11 @@ from tunewright.backends.cpu.math.floats import ldexp
 from tunewright.backends.cpu.math.lanes import Lanes, Lowering, at_least, at_most, where
 
 
+def _replace_at_nan(extreme: Lanes, tested: Lanes, replacement: Lanes) -> Lanes:
+    # Without the fence LLVM merges the two selects, and no longer sees a max instruction.
+    return where(tested.is_nan(), replacement, extreme.intrinsic("arithmetic.fence"))
+
+
 def _extreme(a: Lanes, b: Lanes, *, largest: bool) -> Lanes:
     """NaN wins. Of two zeros the result is NumPy's, which on x86 is the second."""
     if not a.type.is_float:
@@ -22,7 +27,7 @@ def _extreme(a: Lanes, b: Lanes, *, largest: bool) -> Lanes:
         return where(a.compare("ugt" if largest else "ult", b), a, b)
     if b.known is not None and not math.isnan(b.known):
         return bound(a, b)
-    return where(a.is_nan(), a, bound(b, a))
+    return _replace_at_nan(bound(b, a), a, a)
 
 
 def maximum(a: Lanes, b: Lanes) -> Lanes:
@@ -63,8 +68,8 @@ LOWERINGS: dict[str, Lowering] = {
     "sqrt": _intrinsic("sqrt"),
     "maximum": maximum,
     "minimum": minimum,
-    "fmax": lambda a, b: where(a.is_nan(), b, at_least(a, b)),
-    "fmin": lambda a, b: where(a.is_nan(), b, at_most(a, b)),
+    "fmax": lambda a, b: _replace_at_nan(at_least(a, b), a, b),
+    "fmin": lambda a, b: _replace_at_nan(at_most(a, b), a, b),
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,

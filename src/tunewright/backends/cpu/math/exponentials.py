@@ -46,31 +46,33 @@ def _remove_ln2(x: Lanes, n: Lanes) -> Lanes:
     return fma(n, -low, fma(n, -high, x))
 
 
-def _exp_near_zero(r: Lanes) -> Lanes:
-    return fma(polynomial(r, coefficients.EXP), r, 1)
-
-
 def _expm1_near_zero(r: Lanes) -> Lanes:
     return fma(polynomial(r, coefficients.EXPM1), r * r, r)
 
 
-def exp(x: Lanes) -> Lanes:
+def _exp(x: Lanes) -> Lanes:
     lowest, highest = _exponent_range(x.format)
     x = clamp(x, lowest * LN2, highest * LN2)
     n, field = nearest_whole(x, LOG2_E, 2 * x.format.bias)
-    return _scale(_exp_near_zero(_remove_ln2(x, n)), field, x.has_sign_bit())
+    r = _remove_ln2(x, n)
+    return _scale(fma(polynomial(r, coefficients.EXP), r, 1), field, x.has_sign_bit())
 
 
-def exp_of_sum(high: Lanes, low: Lanes) -> Lanes:
-    """exp(high + low) for a small `low`, which may be anything where `high` is out of range."""
+def exp_of_sum(high: Lanes, low: Lanes, *, binary: bool = False) -> Lanes:
+    """exp, or exp2 if `binary`, of high + low, to about 1 ULP.
+
+    `low` is small, or anything at all where `high` is out of range.
+    """
     lowest, highest = _exponent_range(high.format)
-    x = clamp(high, lowest * LN2, highest * LN2)
-    n, field = nearest_whole(x, LOG2_E, 2 * x.format.bias)
-    r = _remove_ln2(x, n) + where(x.equals(high), low, 0)
-    return _scale(_exp_near_zero(r), field, x.has_sign_bit())
+    step = 1 if binary else LN2
+    x = clamp(high, lowest * step, highest * step)
+    n, field = nearest_whole(x, 1 / step, 2 * x.format.bias)
+    low = where(x.equals(high), low, 0)
+    r = (x - n + low) * LN2 if binary else _remove_ln2(x, n) + low
+    return _scale(_expm1_near_zero(r) + 1, field, x.has_sign_bit())
 
 
-def exp2(x: Lanes) -> Lanes:
+def _exp2(x: Lanes) -> Lanes:
     x = clamp(x, *_exponent_range(x.format))
     n, field = nearest_whole(x, 1, 2 * x.format.bias)
     r = x - n
@@ -109,21 +111,19 @@ def _cosh(x: Lanes) -> Lanes:
 
 
 def _tanh(x: Lanes) -> Lanes:
-    """One division, and as few multiplications as a single rational function, which misses 4 ULP.
+    """One division, and fewer multiplications than a single rational function needs.
 
-    With x = n * ln 2 / 2 + r, s = 2**n and d = r coth r - r, exp(2x) is s (1 + 2r / d). So
-    tanh x = t / (t + d), where t = s r + d (s - 1) / 2.
+    With |x| = n * ln 2 / 2 + r, s = 2**n and d = r coth r - r, exp(2 |x|) is s (1 + 2r / d). So
+    tanh |x| = t / (t + d), where t = s r + d (s - 1) / 2.
     """
-    limit = (x.format.fraction + 5) * LN2 / 2
-    x = clamp(x, -limit, limit)
-    n, field = nearest_whole(x, 2 * LOG2_E, x.format.bias)
-    r = fma(n, -LN2 / 2, x)
+    a = at_most(abs(x), (x.format.fraction + 5) * LN2 / 2)
+    n, field = nearest_whole(a, 2 * LOG2_E, x.format.bias)
+    r = fma(n, -LN2 / 2, a)
     square = r * r
-    d = fma(polynomial(square, coefficients.COTH), square, 1 - r)
+    d = fma(polynomial(square, coefficients.COTH), square, -r) + 1
     s = from_exponent_field(field)
-    # Negating (1 - s) / 2 gives the zero that keeps the sign of tanh(-0).
-    t = fma(-fma(s, -0.5, 0.5), d, s * r)
-    return t / (t + d)
+    t = fma(fma(s, 0.5, -0.5), d, s * r)
+    return flip_sign(t / (t + d), sign_of(x))
 
 
 def _erf(x: Lanes) -> Lanes:
@@ -136,8 +136,8 @@ def _erf(x: Lanes) -> Lanes:
 
 
 LOWERINGS: dict[str, Lowering] = {
-    "exp": exp,
-    "exp2": exp2,
+    "exp": _exp,
+    "exp2": _exp2,
     "expm1": _expm1,
     "sinh": _sinh,
     "cosh": _cosh,

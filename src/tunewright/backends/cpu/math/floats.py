@@ -81,3 +81,10 @@ def ordered_sum(larger: Lanes, smaller: Lanes) -> tuple[Lanes, Lanes]:
     """The rounded sum and its error. `larger` may also be zero."""
     total = larger + smaller
     return total, larger - total + smaller
+
+
+def exact_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """The rounded sum and its error, whichever term is larger."""
+    total = a + b
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)

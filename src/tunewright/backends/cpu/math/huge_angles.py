@@ -33,7 +33,9 @@ def reduce_huge(x: Lanes, *, halved: bool, shifted: bool) -> tuple[Lanes, Lanes]
 
 
 def _define(module: Module, target: Target) -> None:
-    fn = module.function(_NAME, VOID, [PTR, PTR, I64, I64, I64], attributes="noinline cold")
+    # Optimising the wide integers would take longer than compiling the rest of a sine.
+    attributes = "noinline cold optnone"
+    fn = module.function(_NAME, VOID, [PTR, PTR, I64, I64, I64], attributes=attributes)
     angles, counts, lanes, halved, shifted = fn.parameters
     with fn.loop(0, lanes) as lane:
         position = fn.mul(lane, 8)

@@ -221,11 +221,21 @@ def fma(a: Lanes, b: Value, c: Value) -> Lanes:
 
 
 def polynomial(x: Lanes, coefficients: Coefficients) -> Lanes:
-    """Horner's rule; the constant term is listed first."""
-    *lower, leading = coefficients[x.width]
-    total = x.like(leading)
-    for coefficient in reversed(lower):
-        total = fma(total, x, coefficient)
+    """The constant term is listed first."""
+    terms = coefficients[x.width]
+    if len(terms) < 10:
+        return _horner(x, terms)
+    # A long chain leaves the processor waiting, so even and odd terms get one each. Those two can
+    # cancel, which is why the largest terms stay out of them.
+    square = x * x
+    tail = fma(_horner(square, terms[3::2]), x, _horner(square, terms[2::2]))
+    return _horner(x, [*terms[:2], tail])
+
+
+def _horner(x: Lanes, terms: Sequence[Value]) -> Lanes:
+    total = x.like(terms[-1])
+    for term in reversed(terms[:-1]):
+        total = fma(total, x, term)
     return total
 
 

@@ -6,9 +6,9 @@ import math
 
 from tunewright.backends.cpu.math import coefficients
 from tunewright.backends.cpu.math.basic import maximum
-from tunewright.backends.cpu.math.exponentials import LN2, LOG2_E, exp, exp2
-from tunewright.backends.cpu.math.floats import flip_sign, sign_of, split
-from tunewright.backends.cpu.math.lanes import Lanes, Lowering, fma, polynomial, where
+from tunewright.backends.cpu.math.exponentials import LN2, LOG2_E, exp_of_sum
+from tunewright.backends.cpu.math.floats import exact_sum, flip_sign, sign_of, split
+from tunewright.backends.cpu.math.lanes import Lanes, Lowering, at_most, fma, polynomial, where
 
 SQRT_HALF = math.sqrt(0.5)
 
@@ -68,7 +68,8 @@ def _arcsinh(x: Lanes) -> Lanes:
     a = abs(x)
     large, square = _is_large(a), a * a
     excess = a + square / ((square + 1).intrinsic("sqrt") + 1)
-    return _log1p(where(large, a, excess), where(large, a.like(1), 0)).intrinsic("copysign", x)
+    magnitude = _log1p(where(large, a - 1, excess), where(large, a.like(1), 0))
+    return flip_sign(magnitude, sign_of(x))
 
 
 def _arccosh(x: Lanes) -> Lanes:
@@ -80,13 +81,16 @@ def _arccosh(x: Lanes) -> Lanes:
 def _arctanh(x: Lanes) -> Lanes:
     a = abs(x)
     twice = a + a
-    return flip_sign(_log1p(fma(twice, a / (1 - a), twice)) * 0.5, sign_of(x))
+    magnitude = _log1p(fma(twice, a / (1 - a), twice)) * 0.5
+    return where(a > 1, math.nan, flip_sign(magnitude, sign_of(x)))
 
 
 def _logaddexp(a: Lanes, b: Lanes, *, binary: bool) -> Lanes:
+    larger = maximum(a, b)
+    share = exp_of_sum(*exact_sum(at_most(a, b), -larger), binary=binary)
+    total = fma(_log1p(share), LOG2_E if binary else 1, larger)
     # Equal infinities have no difference to take.
-    gap = where(a.equals(b), 0, -abs(a - b))
-    return maximum(a, b) + (_log1p(exp2(gap)) * LOG2_E if binary else _log1p(exp(gap)))
+    return where(a.equals(b), a + (1 if binary else LN2), total)
 
 
 LOWERINGS: dict[str, Lowering] = {

@@ -19,10 +19,12 @@ from tunewright.backends.cpu.math.integers import whole_power
 from tunewright.backends.cpu.math.lanes import (
     Lanes,
     Lowering,
+    Slots,
     at_least,
     clamp,
     fma,
     polynomial,
+    rarely,
     where,
 )
 from tunewright.backends.cpu.math.logarithms import SQRT_HALF
@@ -56,20 +58,26 @@ def _long_log(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 def _general_power(x: Lanes, y: Lanes) -> Lanes:
+    high, low = _long_log(abs(x))
+    product = y * high
+    magnitude = exp_of_sum(product, fma(y, low, product_error(y, high, product)))
+    slots = Slots(magnitude)
+    # The special cases are a third of the work, and most arrays have none or many.
+    with rarely(~((x > 0) & (x + abs(y) < math.inf))):
+        slots.set(_special_power(x, y, magnitude))
+    return slots.get()[0]
+
+
+def _special_power(x: Lanes, y: Lanes, magnitude: Lanes) -> Lanes:
+    """Complete |x| ** y, which is right so far where both are finite and x is not zero."""
     a = abs(x)
-    high, low = _long_log(a)
-    high = where(a.equals(0), -math.inf, where(a < math.inf, high, a))
-    # A finite y keeps (-1) ** inf at 1, and one this large overflows any other base.
-    bounded = clamp(y, -(2.0**70), 2.0**70)
-    product = bounded * high
-    magnitude = exp_of_sum(product, fma(bounded, low, product_error(bounded, high, product)))
-    if x.known is not None and x.known > 0 and x.known != 1:
-        return where(y.equals(0), 1, magnitude)
+    limit = where((a > 1) ^ (y < 0), a.like(math.inf), 0)
+    magnitude = where(a.equals(0) | a.equals(math.inf), limit, where(a.equals(1), 1, magnitude))
     whole = y.intrinsic("trunc").equals(y)
     odd = whole & (y * 0.5).intrinsic("trunc").differs(y * 0.5)
     value = flip_sign(magnitude, where(odd, sign_of(x), 0))
-    value = where((x < 0) & (a < math.inf) & ~whole, math.nan, value)
-    return where(y.equals(0) | x.equals(1), 1, value)
+    undefined = x.compare("uno", y) | ((x < 0) & (a < math.inf) & ~whole)
+    return where(y.equals(0) | x.equals(1), 1, where(undefined, math.nan, value))
 
 
 def _power_by_root(x: Lanes, exponent: float) -> Lanes:

@@ -45,7 +45,7 @@ def _reduce(x: Lanes, *, halved: bool = False, shifted: bool = False) -> tuple[L
     The step is pi, or pi / 2 if `halved`. `shifted` first adds half a step to x.
     """
     r, count = _reduce_modest(x, halved=halved, shifted=shifted)
-    limit = 2.0**17 if x.width == 32 else 2.0**40 if x.target.has_fma else 2.0**22
+    limit = 2.0**20 if x.width == 32 else 2.0**40 if x.target.has_fma else 2.0**22
     huge = abs(x) > limit
     slots = Slots(r, count)
     with rarely(huge):

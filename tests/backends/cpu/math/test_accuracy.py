@@ -1,0 +1,184 @@
+"""The elementary functions against a higher precision.
+
+`pytest -s` prints each measured error, and ULP_SAMPLES sets the size of each family of inputs.
+"""
+
+import math
+import os
+
+import mpmath
+import numpy as np
+import pytest
+
+from tunewright.ir.dtypes import FLOATS
+
+SAMPLES = int(os.environ.get("ULP_SAMPLES", 8000))
+LIMIT = 4
+UNARY = (
+    "exp exp2 expm1 log log2 log10 log1p sin cos tan arcsin arccos arctan "
+    "sinh cosh tanh arcsinh arccosh arctanh cbrt erf"
+)
+BINARY = "power arctan2 hypot logaddexp logaddexp2"
+
+pytestmark = pytest.mark.parametrize("dtype", FLOATS, ids=str)
+
+
+def wider(x):
+    if x.dtype == np.float64 and np.finfo(np.longdouble).nmant < 63:
+        pytest.skip("long double is no wider than double here")
+    return x.astype(np.float64 if x.dtype == np.float32 else np.longdouble)
+
+
+def reference(op, *operands):
+    if op != "erf":
+        return getattr(np, op)(*map(wider, operands))
+    if operands[0].dtype == np.float32:
+        return np.vectorize(math.erf)(wider(operands[0]))
+    with mpmath.workprec(80):
+        exact = [mpmath.erf(x) if 0 < abs(x) < 9 else math.erf(x) for x in operands[0].tolist()]
+        return wider(np.array([mpmath.nstr(x, 24) for x in exact], "g"))
+
+
+def edges(dtype):
+    info = np.finfo(dtype)
+    tiny = [0, info.smallest_subnormal, info.smallest_normal, info.eps]
+    modest = [1 - info.epsneg, 1 + info.eps, 0.5, 1, 1.5, 2, 3, 10, np.pi / 2, np.pi]
+    large = [2.0**info.nmant + 1, 2.0 ** (info.nmant + 1), info.max, np.inf, np.nan]
+    positive = np.array([*tiny, *modest, *large], dtype)
+    return np.concatenate([positive, -positive])
+
+
+def any_bits(rng, dtype, count):
+    return np.frombuffer(rng.bytes(count * dtype.itemsize), dtype)
+
+
+def spread(rng, dtype, count):
+    """Every exponent, the ranges that reductions fold into, and where methods switch or results end."""
+    info = np.finfo(dtype)
+    sign = rng.choice([-1, 1], count)
+    reach = info.maxexp + info.nmant + 4
+    families = [
+        any_bits(rng, dtype, count),
+        *(rng.uniform(-bound, bound, count) for bound in (0.5, 1, 2, 8, reach)),
+        sign * 2 ** rng.uniform(-info.nmant - 4, 45, count),
+        sign * 2 ** rng.choice([20, 22, 40], count) * rng.uniform(0.5, 1.1, count),
+        sign * (1 + rng.uniform(-1, 1, count) * 2 ** rng.uniform(-info.nmant, 0, count)),
+        sign * info.smallest_normal * 2 ** rng.uniform(-info.nmant, 4, count),
+        sign * np.log(info.max) + rng.uniform(-1, 1, count),
+        np.rint(2 ** rng.uniform(0, 42, count)) * np.arccos(np.longdouble(0)),
+    ]
+    return np.concatenate([family.astype(dtype) for family in families])
+
+
+def pairs(rng, op, dtype):
+    x, y = spread(rng, dtype, SAMPLES), spread(rng, dtype, SAMPLES)
+    grid_x, grid_y = (axis.ravel() for axis in np.meshgrid(edges(dtype), edges(dtype)))
+    partners = [grid_y, y, rng.permutation(y), x * rng.uniform(-3, 3, len(x))]
+    if op == "power":
+        # Exponents that spread the results over the whole finite range, and whole ones.
+        reach = np.finfo(dtype).maxexp * 1.2
+        partners[-1] = rng.uniform(-reach, reach, len(x)) / np.log2(abs(x))
+        partners[1] = np.rint(partners[-1])
+    return np.concatenate([grid_x, x, x, x]), np.concatenate(partners).astype(dtype)
+
+
+def ulps(found, exact, magnitude=None):
+    """Errors in units of the exact result's last place. Infinity counts as the next power of 2."""
+    info = np.finfo(found.dtype)
+    beyond = np.ldexp(exact.dtype.type(1), info.maxexp)
+    size = np.clip(abs(exact) if magnitude is None else magnitude, info.smallest_normal, info.max)
+    unit = np.ldexp(exact.dtype.type(1), np.frexp(size)[1] - 1 - info.nmant)
+    errors = abs(np.clip(wider(found), -beyond, beyond) - np.clip(exact, -beyond, beyond)) / unit
+    errors[np.isnan(errors) | (np.isinf(exact) & (found != exact))] = np.inf
+    errors[(exact == 0) & (np.signbit(found) != np.signbit(exact))] = np.inf
+    errors[np.isnan(found) & np.isnan(exact)] = 0
+    return errors
+
+
+def check(errors, found, operands, label):
+    worst = errors.argmax()
+    print(f" {label}: {errors[worst]:.2f} ULP")
+    at = [x[worst] if x.ndim else x for x in operands]
+    assert errors[worst] <= LIMIT, f"{errors[worst]:.2f} ULP: {label} of {at} gave {found[worst]}"
+
+
+@pytest.mark.parametrize("op", UNARY.split())
+def test_unary_functions(apply, op, dtype):
+    slow_reference = op == "erf" and dtype == np.float64
+    x = spread(np.random.default_rng(1), dtype, SAMPLES // 40 if slow_reference else SAMPLES)
+    x = np.concatenate([edges(dtype), x])
+    found = apply(op, x)
+    check(ulps(found, reference(op, x)), found, [x], f"{op} {dtype}")
+
+
+@pytest.mark.parametrize("op", BINARY.split())
+def test_binary_functions(apply, op, dtype):
+    x, y = pairs(np.random.default_rng(2), op, dtype)
+    found, exact = apply(op, x, y), reference(op, x, y)
+    magnitude = None
+    if op.startswith("logaddexp"):
+        # The result is a sum that can cancel, as in NumPy, so its terms set the unit.
+        larger = np.maximum(x, y)
+        magnitude = np.fmax(np.fmax(abs(exact), abs(larger)), abs(exact - larger))
+    check(ulps(found, exact, magnitude), found, [x, y], f"{op} {dtype}")
+
+
+@pytest.mark.parametrize("exponent", [0, 1, 2, 3, 4, 5, -1, -2, 0.5, -0.5, 1.5, -1.5, 2.2])
+def test_constant_exponents(apply, exponent, dtype):
+    x = np.concatenate([edges(dtype), spread(np.random.default_rng(3), dtype, SAMPLES // 4)])
+    y = dtype.type(exponent)
+    found = apply("power", x, y)
+    exact = reference("power", x, np.full_like(x, y))
+    check(ulps(found, exact), found, [x, y], f"power(x, {exponent}) {dtype}")
+
+
+@pytest.mark.parametrize("base", [10000, 0.9, 1, 0, -2, np.inf])
+def test_constant_bases(apply, base, dtype):
+    y = np.concatenate([edges(dtype), spread(np.random.default_rng(4), dtype, SAMPLES // 4)])
+    x = dtype.type(base)
+    found = apply("power", x, y)
+    check(ulps(found, reference("power", x, y)), found, [x, y], f"power({base}, y) {dtype}")
+
+
+@pytest.mark.parametrize("op", ["sin", "cos", "tan"])
+def test_angles_nearest_to_a_multiple_of_half_pi(apply, op, dtype):
+    """The numerators of a continued fraction come closest, at each exponent."""
+    info, angles = np.finfo(dtype), []
+    with mpmath.workprec(1400):
+        for exponent in [*range(-info.nmant, 0), *range(0, info.maxexp - info.nmant, 7)]:
+            rest, before, best = mpmath.frac(mpmath.ldexp(2 / mpmath.pi, exponent)), 0, 1
+            while best < 2 ** (info.nmant + 1):
+                angles.append(math.ldexp(best, exponent))
+                before, best, rest = best, int(1 / rest) * best + before, mpmath.frac(1 / rest)
+    x = np.array(angles, dtype)
+    found = apply(op, x)
+    check(ulps(found, reference(op, x)), found, [x], f"{op} {dtype}")
+
+
+def test_whole_answers_are_exact(apply, dtype):
+    def same(op, *operands, expected):
+        found = apply(op, *(np.atleast_1d(x).astype(dtype) for x in operands))
+        np.testing.assert_array_equal(found, np.atleast_1d(expected).astype(dtype), err_msg=op)
+
+    n = np.arange(11.0)
+    same("exp", [0, -np.inf, -2000], expected=[1, 0, 0])
+    same("exp2", n * 9 - 40, expected=2 ** (n * 9 - 40))
+    same("log2", 2 ** (n * 9 - 40), expected=n * 9 - 40)
+    same("log10", 10**n, expected=n)
+    same("cbrt", n**3, expected=n)
+    same("hypot", 3 * n, 4 * n, expected=5 * n)
+    same("power", n * 0 + 2, n * 9 - 40, expected=2 ** (n * 9 - 40))
+    same("logaddexp2", n, n, expected=n + 1)
+    same("cos", [0, np.pi], expected=[1, -1])
+    same("sin", [np.pi / 2, -np.pi / 2], expected=[1, -1])
+    same("cosh", 0, expected=1)
+    same("tanh", [30, -30, np.inf, -np.inf], expected=[1, -1, 1, -1])
+    same("erf", [7, -7, np.inf, -np.inf], expected=[1, -1, 1, -1])
+
+
+@pytest.mark.parametrize("op", ["sin", "cos", "tanh", "erf"])
+def test_bounded_functions_stay_within_one(apply, op, dtype):
+    rng = np.random.default_rng(5)
+    near_peaks = rng.integers(-9, 9, 50000) * np.pi / 2 + rng.normal(0, 1, 50000) ** 9 * 1e-5
+    x = np.concatenate([near_peaks, rng.uniform(-25, 25, 50000)]).astype(dtype)
+    assert abs(apply(op, x)).max() == 1
