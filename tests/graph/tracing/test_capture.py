@@ -233,6 +233,8 @@ def long_loop(x):
         (lambda x: x.cumsum(), "ndarray.cumsum"),
         (lambda x: np.add(x, 1, where=x > 0, out=None), "where"),
         (lambda x: x * 1j, "complex"),
+        (lambda x: x.ravel("F"), "these arguments"),
+        (lambda x: np.clip(x.astype(np.int8), 0, 300), "beyond the range"),
         (swallows, "np.sort"),
         (handles, "exception"),
         (traps, "errstate"),

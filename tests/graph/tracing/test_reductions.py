@@ -36,6 +36,8 @@ def test_reduction(check, name):
         for axis, keepdims in itertools.product(axes, (False, True)):
             check(function, sample(shape, dtype), axis, keepdims, ulps=4)
     assert check(function, sample((), "f8"), None, False)
+    for axis in (0, -1, 1, (0,)):
+        check(function, sample((), "f8"), axis, False)
 
 
 @pytest.mark.parametrize(

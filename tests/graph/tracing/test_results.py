@@ -78,7 +78,7 @@ def write_under_a_view(a, b):
 
 def write_both(a, b):
     np.multiply(a, 2, out=b)
-    a[:] = b[0]
+    a[:] = b[None, :1]
     b[...] -= 1
 
 
@@ -115,8 +115,10 @@ def test_a_written_argument_must_be_writable_and_separate(traced):
     assert node in function.trace.outputs
     assert not function.applies(a, a)
     assert not function.applies(frozen, b)
-    with pytest.raises(Unsupported, match="overlaps"):
-        traced(write_under_a_view, a, a.T)
+    with pytest.raises(Unsupported, match="overlaps") as refusal:
+        traced(write_under_a_view, a, a)
+    assert refusal.value.derive(b, b) is not None
+    assert refusal.value.derive(a, b) is None
     with pytest.raises(ValueError, match="read-only"):
         traced(write_under_a_view, frozen, b)
 

@@ -126,6 +126,11 @@ def test_a_run_time_integer_exponent_must_stay_natural(traced):
     assert not power.applies(x, -1)
 
 
+def test_a_run_time_exponent_of_a_half_is_a_square_root(check):
+    for exponent in (0.5, 1.5):
+        assert check(lambda x, e: x**e, np.array([-np.inf, -0.0, 4.0]), exponent)
+
+
 def test_a_comparison_beyond_the_dtype_holds_only_on_that_side(traced):
     x = np.array([0, 255], np.uint8)
     less = traced(lambda x, n: x < n, x, 300)

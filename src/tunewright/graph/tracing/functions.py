@@ -25,9 +25,10 @@ from tunewright.graph.tracing.operands import (
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch, public_name, traces
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin, replay
+from tunewright.graph.tracing.tape import fits
 from tunewright.graph.tracing.ufuncs import call_ufunc
 from tunewright.graph.tracing.views import hollow
-from tunewright.ir.dtypes import BOOL
+from tunewright.ir.dtypes import BOOL, DType
 
 _QUESTIONS = ("shape", "ndim", "size", "result_type", "isscalar", "iscomplexobj", "isrealobj")
 _CREATORS = frozenset({"np.zeros", "np.ones", "np.empty", "np.full"})
@@ -54,12 +55,21 @@ def _holds_array(value: Any) -> bool:
     return kind is ArrayTracer or (kind in (list, tuple) and any(map(_holds_array, value)))
 
 
+def _require_in_range(name: str, values: list[Any], dtype: DType) -> None:
+    """What NumPy does here with a Python integer that does not fit depends on its version."""
+    for value in values:
+        if value.__class__ is int and dtype.kind in "iu" and not fits(example(value), dtype):
+            replay(fits, value, dtype)
+            refuse(f"{name} is not compiled with an integer beyond the range of {dtype}")
+
+
 @traces("np.where")
 def _where(condition: Any, /, *choices: Any) -> ArrayTracer:
     if len(choices) != 2:
         refuse("np.where of a condition alone is not compiled")
     test, values = as_array(condition), [operand(each) for each in choices]
     dtype = common_dtype(*values)
+    _require_in_range("np.where", values, dtype)
     node = emit.pointwise("where", to_node(test, BOOL), *(to_node(v, dtype) for v in values))
     return fresh(node, c_order=all_in_c_order([test, *values]))
 
@@ -67,6 +77,7 @@ def _where(condition: Any, /, *choices: Any) -> ArrayTracer:
 @traces("ndarray.clip")
 def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
     x = as_array(a)
+    _require_in_range("np.clip", [min, max], x.dtype)
     if min is None and max is None:
         return call_ufunc(np.positive, x, out=(out,))
     if min is None or max is None:

@@ -84,7 +84,8 @@ def _named_tuple_members() -> frozenset[str]:
     class Bare(NamedTuple):
         field: int
 
-    return frozenset(Bare.__dict__.keys() - {"field"})
+    # Copying or pickling an instance adds `__slotnames__` to its class.
+    return frozenset(Bare.__dict__.keys() - {"field"} | {"__slotnames__"})
 
 
 def keeps_default(value: Any, method: str) -> bool:

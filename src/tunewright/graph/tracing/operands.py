@@ -83,6 +83,8 @@ def assigned(value: Any, dtype: DType) -> Node:
         if value.is_scalar and dtype.kind in "iu" and not np.can_cast(value.dtype, dtype):
             refuse(f"storing a {value.dtype} scalar as {dtype} is not compiled")
     elif not (is_weak(value) and dtype.kind == "f"):
+        if type(value) in (list, tuple):
+            refuse("assigning a sequence is not compiled")
         converted = np.empty(np.shape(pin(value)), dtype)
         converted[...] = pin(value)
         value = converted

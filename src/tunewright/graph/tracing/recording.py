@@ -35,6 +35,8 @@ class Unsupported(BaseException):
         self.location = location
         self.guards: tuple[Guard, ...] = ()
         self.watches: tuple[Watch, ...] = ()
+        self.derive: Callable[..., object] | None = None
+        """Gives None for leaves that would take another branch, and so might be compiled."""
 
 
 class Recording:

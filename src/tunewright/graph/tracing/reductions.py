@@ -35,6 +35,11 @@ def _axes(x: ArrayTracer, axis: Any) -> Axes:
     return tuple(sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
+def _lenient_axes(x: ArrayTracer, axis: Any) -> Axes:
+    """Ufuncs, unlike `mean`, let a 0-d array be reduced along its first or last axis."""
+    return () if not x.shape and type(pin(axis)) is int and axis in (0, -1) else _axes(x, axis)
+
+
 def _count(x: ArrayTracer, axes: Axes) -> int:
     return math.prod(x.shape[axis] for axis in axes)
 
@@ -70,7 +75,7 @@ def _reduce(
     initial: Any = _UNSET,
 ) -> ArrayTracer:
     x, name = as_array(array), known_name(ufunc)
-    axes = _axes(x, axis)
+    axes = _lenient_axes(x, axis)
     loop = emit.supported(ufunc.reduce(np.ones(1, x.dtype), dtype=dtype).dtype)
     combine = op_for(name, loop.kind)
     if combine not in REDUCTIONS:
@@ -118,7 +123,9 @@ def _locate(
     name: str, a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False
 ) -> ArrayTracer:
     x = as_array(a)
-    axes = _axes(x, None if axis is None else (axis,))
+    if type(axis) is tuple:
+        raise TypeError(f"{name} takes one axis")
+    axes = _lenient_axes(x, axis)
     if _count(x, axes) == 0:
         raise ValueError(f"{name} of no elements")
     node = emit.cast(x.node, np.dtype(np.uint8)) if x.dtype == BOOL else x.node
@@ -131,7 +138,7 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> ArrayT
     if axis is None and not keepdims and not isinstance(np.count_nonzero(0), np.generic):
         refuse("np.count_nonzero gives a Python integer in this version of NumPy")
     ones = emit.cast(emit.cast(x.node, BOOL), INT64)
-    node = reduce_node("add", ones, _axes(x, axis), keepdims=_flag(keepdims))
+    node = reduce_node("add", ones, _lenient_axes(x, axis), keepdims=_flag(keepdims))
     return exact_result(node, [x], None)
 
 

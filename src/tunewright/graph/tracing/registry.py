@@ -36,6 +36,7 @@ def dispatch(name: str, /, *args: Any, **kwargs: Any) -> Any:
         return HANDLERS[name](*args, **kwargs)
     except TypeError as error:
         never_entered = error.__traceback__ is not None and error.__traceback__.tb_next is None
-        if never_entered and kwargs:
-            refuse(f"{name} is not compiled with the arguments {', '.join(kwargs)}")
+        if never_entered:
+            which = f"the arguments {', '.join(kwargs)}" if kwargs else "these arguments"
+            refuse(f"{name} is not compiled with {which}")
         raise

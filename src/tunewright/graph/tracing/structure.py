@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-_CONTAINERS = (tuple, list, dict)
+import numpy as np
+
+_are_common_leaves = frozenset({np.ndarray, float, int, bool, str, type(None)}).issuperset
 
 
 def flatten(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Hashable]:
     """The leaves in order, and their structure: None if they are all positional arguments."""
     leaves = [*args, *kwargs.values()]
-    for leaf in leaves:
-        if isinstance(leaf, _CONTAINERS):
-            break
-    else:
+    if _are_common_leaves(map(type, leaves)):
         return leaves, ((tuple(kwargs), (None,) * len(leaves)) if kwargs else None)
     values, leaves = leaves, []
     children = _take_apart(values, leaves)

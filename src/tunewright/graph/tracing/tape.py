@@ -59,6 +59,11 @@ class Tape:
     def guards(self) -> tuple[Guard, ...]:
         return tuple(_guard(leaf) for leaf in self.leaves)
 
+    def decisions(self) -> Derive | None:
+        """A `derive` that only checks the outcomes met so far."""
+        last = max((n for n, step in enumerate(self.steps) if step.pinned), default=None)
+        return None if last is None else _replay(self.steps[: last + 1], set(), [])
+
     def seal(self, nodes: Sequence[Node], first_slot: int) -> tuple[Derive | None, int]:
         """Gives the `number` nodes their slots. Returns `derive` and its count of numbers."""
         fixed = {leaf for leaf in self.leaves if leaf.pinned}

@@ -97,6 +97,7 @@ def _attempt(recording: Recording, names: list[str], structure: Hashable) -> Tra
             raise
         refusal.guards = recording.tape.guards()
         refusal.watches = tuple(recording.watches.values())
+        refusal.derive = recording.tape.decisions() if recording.steps <= MAX_STEPS else None
         # Its frames would keep the call's arrays alive in a cached fallback.
         return refusal.with_traceback(None)
     finally:

@@ -65,7 +65,8 @@ def call_ufunc(
         operands = [to_node(*pair) for pair in zip(values, loop, strict=False)]
         if name == "power" and loop[1].kind == "i":
             _require_natural_exponent(inputs[1], values[1], operands[1])
-        nodes = FORMULAS[name](*operands)
+        is_float_power = name == "power" and loop[1].kind == "f"
+        nodes = (_float_power if is_float_power else FORMULAS[name])(*operands)
     results = tuple(
         result(emit.cast(node, loop_dtype), values, target)
         for node, loop_dtype, target in zip(
@@ -90,6 +91,15 @@ def _comparison_out_of_range(name: str, values: list[Any]) -> Node | tuple[Node,
             outcome = COMPARISONS[name](*((0, side) if position else (side, 0)))
             return emit.full(array.shape, outcome, BOOL)
     return None
+
+
+def _float_power(base: Node, exponent: Node) -> Node:
+    """NumPy takes an array to a scalar power of 0.5 by `sqrt`, which differs at -inf and -0.0."""
+    power = emit.pointwise("power", base, exponent)
+    if exponent.shape or not base.shape or exponent.op == "constant":
+        return power
+    is_half = emit.pointwise("equal", exponent, 0.5)
+    return emit.pointwise("where", is_half, emit.pointwise("sqrt", base), power)
 
 
 def _require_natural_exponent(given: Any, value: Any, node: Node) -> None:

@@ -162,7 +162,11 @@ def _getitem(x: ArrayTracer, index: Any) -> ArrayTracer:
 @traces("ndarray.__setitem__")
 def _setitem(x: ArrayTracer, index: Any, value: Any) -> None:
     target = x if x.is_scalar else _getitem(x, _with_ellipsis(_basic_index(x, index)))
-    target.overwrite(assigned(value, x.dtype))
+    node = assigned(value, x.dtype)
+    spare = len(node.shape) - target.ndim
+    if spare > 0 and target.shape and set(node.shape[:spare]) == {1}:
+        node = emit.reshape(node, node.shape[spare:])
+    target.overwrite(node)
 
 
 def _with_ellipsis(items: tuple[Any, ...]) -> tuple[Any, ...]:
