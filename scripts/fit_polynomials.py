@@ -31,6 +31,7 @@ class Fit:
     interval: tuple
     terms: dict[int, int]
     """How many coefficients each float width gets."""
+    adjust: Callable[[list[float], int], list[float]] = lambda coefficients, bits: coefficients
 
 
 def tail(function, power):
@@ -50,6 +51,33 @@ def exponential(rate):
 
 def twice_atanh(z):
     return 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z)
+
+
+def rounded(number, bits):
+    with mp.workprec(bits):
+        return float(+number)
+
+
+def reach_one(coefficients: list[float], bits: int) -> list[float]:
+    """Raise the last coefficient until cos(0), as the back end rounds it, is not short of 1."""
+    r = mp.mpf(rounded(mp.pi / 2, bits))
+    square = rounded(r * r, bits)
+
+    def peak(fused: bool) -> float:
+        def fma(a, b, c):
+            return rounded(
+                mp.fadd(mp.fmul(a, b) if fused else rounded(mp.fmul(a, b), bits), c), bits
+            )
+
+        total = 0
+        for coefficient in reversed([0, *coefficients]):
+            total = fma(total, square, coefficient)
+        return fma(total, r, r)
+
+    step = 2.0 ** -(bits + 3) / r ** (2 * len(coefficients) + 1)
+    while min(peak(fused=True), peak(fused=False)) < 1:
+        coefficients = [*coefficients[:-1], rounded(coefficients[-1] + step, bits)]
+    return coefficients
 
 
 # Reductions round, so their results stray a little past the ideal interval.
@@ -98,6 +126,7 @@ FITS = [
         *odd_tail(mp.sin),
         (0, (mp.pi / 2 * 1.06) ** 2),
         {32: 4, 64: 8},
+        reach_one,
     ),
     Fit(
         "COT",
@@ -147,25 +176,22 @@ def remez(points, values, weights, terms):
     raise ArithmeticError("the exchange did not converge")
 
 
-def rounded(number, bits):
-    with mp.workprec(bits):
-        return float(+number)
-
-
 def fitted(fit: Fit, width: int) -> tuple[list[float], float]:
     """The coefficients and their error. Each is rounded, and the later ones make up for that."""
     low, high = map(mp.mpf, fit.interval)
     angles = ((k + 0.5) / GRID_POINTS for k in range(GRID_POINTS))
     points = [(low + high) / 2 - (high - low) / 2 * mp.cospi(angle) for angle in angles]
-    values = [fit.function(x) for x in points]
-    weights = [abs(fit.weight(x)) for x in points]
+    exact = [(x, fit.function(x), abs(fit.weight(x))) for x in points]
+    _, values, weights = zip(*exact, strict=True)
     coefficients = []
     for terms in range(fit.terms[width], 0, -1):
         solution = remez(points, values, weights, terms)
         coefficients.append(rounded(solution[0], PRECISION[width]))
         values = [(value - coefficients[-1]) / x for x, value in zip(points, values, strict=True)]
         weights = [weight * abs(x) for x, weight in zip(points, weights, strict=True)]
-    return coefficients, float(max(abs(v * w) for v, w in zip(values, weights, strict=True)))
+    coefficients = fit.adjust(coefficients, PRECISION[width])
+    errors = (weight * abs(mp.polyval(coefficients[::-1], x) - value) for x, value, weight in exact)
+    return coefficients, float(max(errors))
 
 
 def parts(number, *sizes: int) -> list[float]:

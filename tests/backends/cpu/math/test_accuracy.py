@@ -53,7 +53,7 @@ def any_bits(rng, dtype, count):
 
 
 def spread(rng, dtype, count):
-    """Every exponent, the ranges that reductions fold into, and where methods switch or results end."""
+    """Every exponent, the reduced ranges, and where methods switch or finite results end."""
     info = np.finfo(dtype)
     sign = rng.choice([-1, 1], count)
     reach = info.maxexp + info.nmant + 4
@@ -86,11 +86,12 @@ def ulps(found, exact, magnitude=None):
     """Errors in units of the exact result's last place. Infinity counts as the next power of 2."""
     info = np.finfo(found.dtype)
     beyond = np.ldexp(exact.dtype.type(1), info.maxexp)
-    size = np.clip(abs(exact) if magnitude is None else magnitude, info.smallest_normal, info.max)
+    magnitude = abs(exact) if magnitude is None else magnitude
+    size = np.clip(magnitude, info.smallest_normal, info.max)
     unit = np.ldexp(exact.dtype.type(1), np.frexp(size)[1] - 1 - info.nmant)
     errors = abs(np.clip(wider(found), -beyond, beyond) - np.clip(exact, -beyond, beyond)) / unit
     errors[np.isnan(errors) | (np.isinf(exact) & (found != exact))] = np.inf
-    errors[(exact == 0) & (np.signbit(found) != np.signbit(exact))] = np.inf
+    errors[(magnitude == 0) & (np.signbit(found) != np.signbit(exact))] = np.inf
     errors[np.isnan(found) & np.isnan(exact)] = 0
     return errors
 

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from tunewright.backends.cpu.llvm.builder import Module
 from tunewright.backends.cpu.llvm.toolchain import assembly, compile_object
-from tunewright.backends.cpu.math import LOWERINGS
+from tunewright.backends.cpu.llvm.types import F32
+from tunewright.backends.cpu.math import LOWERINGS, lower_pointwise
 from tunewright.backends.cpu.targets import TARGETS, host_architecture
 from tunewright.ir.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, FLOATS, INTEGERS
 from tunewright.ir.ops import POINTWISE
@@ -176,3 +178,24 @@ def test_other_processors_need_no_library(text_of_loop, target, dtype):
             assert all("tw." in words[1] for words in calls), (op, calls)
     for result in DTYPES:
         assert compile_object(text_of_loop(target, "convert", [dtype], result, lanes), target)
+
+
+@pytest.mark.parametrize(("op", "instruction"), [("maximum", "vmaxps"), ("fmin", "vminps")])
+def test_extremes_keep_their_instruction(text_of_loop, op, instruction):
+    target = TARGETS["avx2"]
+    assert instruction in assembly(text_of_loop(target, op, [FLOAT32] * 2, FLOAT32, 8), target)
+
+
+def test_a_module_holds_each_slow_path_once():
+    module, target = Module(), TARGETS["avx2"]
+    for lanes in (1, 16):
+        type = F32.times(lanes)
+        fn = module.function(f"lanes{lanes}", type, [type, F32], exported=True)
+        x, y = fn.parameters
+        for op in ("sin", "cos", "tan"):
+            x = lower_pointwise(fn, target, op, FLOAT32, [x])
+        for op in DIVISIONS:
+            x = lower_pointwise(fn, target, op, FLOAT32, [y, x])
+        fn.ret(x)
+    assert module.text().count("define internal") == 3  # Angles, and remainders of each type.
+    assert compile_object(module.text(), target)

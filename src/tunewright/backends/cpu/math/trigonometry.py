@@ -56,8 +56,9 @@ def _reduce(x: Lanes, *, halved: bool = False, shifted: bool = False) -> tuple[L
 
 
 def _sine(r: Lanes, sign: Lanes) -> Lanes:
-    square = r * r
-    value = flip_sign(r, sign) * fma(polynomial(square, coefficients.SIN), square, 1)
+    square, signed = r * r, flip_sign(r, sign)
+    # Adding zero keeps the sign of sin(-0).
+    value = fma(fma(polynomial(square, coefficients.SIN), square, 0), signed, signed)
     # A rounding past 1 would become NaN in a later arccos or sqrt(1 - x * x).
     return clamp(value, -1, 1)
 
