@@ -1,9 +1,12 @@
-"""What every back end offers, and the records that pass between it and the runtime."""
+"""What every back end offers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, Protocol
+
+from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate
+from tunewright.ir.nodes import Definition
 
 
 class LoadedKernel(Protocol):
@@ -22,3 +25,30 @@ class NativeLoadedKernel(LoadedKernel, Protocol):
 
     def failure(self, status: int, record: Sequence[int]) -> BaseException:
         """What `launch` raises when the entry returns this status and leaves this fault record."""
+
+
+class Backend(Protocol):
+    """Back ends for the same device and settings are equal, and hashable."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def target(self) -> str:
+        """The instruction set."""
+
+    @property
+    def threads(self) -> int: ...
+
+    def description(self) -> str:
+        """The hardware, in words."""
+
+    def identity(self) -> str:
+        """Whatever changes the code, beside the request and Tunewright's own source."""
+
+    def candidates(self, definition: Definition) -> Sequence[LaunchCandidate]:
+        """Best estimate first. The first is what runs untuned."""
+
+    def compile(self, request: CompileRequest) -> CompiledKernel: ...
+
+    def load(self, compiled: CompiledKernel) -> LoadedKernel: ...

@@ -7,6 +7,7 @@ dtypes are those that the op table takes.
 from __future__ import annotations
 
 import math
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,17 @@ class Node:
     | `slice` | one, of as many dimensions | `(start, step)` for each dimension |
     | `reshape` | one, in C order | |
     | `copy` | one | |
+
+    The planner's rewrites leave no `input` or `matmul`, and add:
+
+    | op | operands | attribute |
+    | --- | --- | --- |
+    | `memory` | | a slot, and a byte offset and strides in its array |
+    | `reduce` | two of one shape, whose products are summed | `add`, and the dimensions |
+    | `partial` | as for `reduce` | those of `reduce`, a dimension to cut, and the chunks' length |
+    | `result` | one, which needs memory of its own | |
+
+    A `partial` node's first dimension counts the chunks.
     """
 
     op: str
@@ -50,8 +62,8 @@ class Node:
 VIEWS = frozenset({"broadcast", "transpose", "slice", "reshape"})
 
 
-def topological_order(roots: list[Node] | tuple[Node, ...]) -> list[Node]:
-    """Every node that the roots need, operands first."""
+def topological_order(roots: Sequence[Node], known: Container[Node] = ()) -> list[Node]:
+    """Every node that the roots need beyond those known, operands first."""
     order: list[Node] = []
     seen: set[Node] = set()
     stack = [(root, False) for root in reversed(roots)]
@@ -59,7 +71,7 @@ def topological_order(roots: list[Node] | tuple[Node, ...]) -> list[Node]:
         node, expanded = stack.pop()
         if expanded:
             order.append(node)
-        elif node not in seen:
+        elif node not in seen and node not in known:
             seen.add(node)
             stack.append((node, True))
             stack.extend((operand, False) for operand in reversed(node.operands))

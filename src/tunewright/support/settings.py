@@ -95,3 +95,9 @@ def _renew_lock() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
+
+
+def checked_budget(seconds: object) -> float:
+    """A budget given as an argument, held to the same rules as the setting."""
+    budget: float = parse_all({"budget": seconds}, "the call")["budget"]
+    return budget

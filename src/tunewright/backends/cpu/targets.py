@@ -90,3 +90,11 @@ def host_target(forced: str | None = None) -> Target:
     features = binding.get_host_cpu_features()
     listed = tuple(name if on else f"-{name}" for name, on in sorted(features.items()))
     return replace(best, cpu=binding.get_host_cpu_name(), features=listed)
+
+
+def named_target(name: str) -> Target:
+    """A target by its own name or its architecture's, whether or not it can run here."""
+    known = {**TARGETS, "aarch64": TARGETS["neon"], "x86_64": TARGETS["avx2"]}
+    if name not in known:
+        raise DeviceError(f"there is no CPU target {name!r}; choose from: {', '.join(known)}")
+    return known[name]

@@ -1,0 +1,73 @@
+"""The CPU, behind the back-end protocol. What only compiling needs is imported when it does."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tunewright.backends.cpu.blas import BlasKernel, bare_product
+from tunewright.backends.cpu.candidates import rank_candidates
+from tunewright.backends.cpu.knobs import Knobs
+from tunewright.backends.cpu.llvm import toolchain
+from tunewright.backends.cpu.lowering import cpu_passes
+from tunewright.backends.cpu.native.kernel import NativeKernel
+from tunewright.backends.cpu.schedule import make_schedule
+from tunewright.backends.cpu.targets import Target, host_architecture
+from tunewright.backends.protocol import LoadedKernel
+from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate
+from tunewright.ir.nodes import Definition
+from tunewright.ir.pipeline import run_passes
+from tunewright.ir.printer import print_definition
+from tunewright.support.errors import InternalError
+from tunewright.support.system import processor_name
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    instructions: Target
+    threads: int
+    blas: bool
+    name = "cpu"
+
+    @property
+    def target(self) -> str:
+        return self.instructions.name
+
+    def description(self) -> str:
+        here = self.instructions.architecture == host_architecture()
+        return processor_name() if here else self.instructions.architecture
+
+    def identity(self) -> str:
+        return f"{self.instructions.triple} {self.instructions} LLVM {toolchain.version()}"
+
+    def candidates(self, definition: Definition) -> Sequence[LaunchCandidate]:
+        return rank_candidates(definition, self.instructions, self.threads, self.blas)
+
+    def compile(self, request: CompileRequest) -> CompiledKernel:
+        from tunewright.backends.cpu.emit.frame import Job
+        from tunewright.backends.cpu.emit.kernel import emit_kernel
+
+        knobs = Knobs(**dict(request.options.knobs))
+        if knobs.blas:
+            recipe = json.dumps(bare_product(request.definition))
+            ir = print_definition(request.definition)
+            return request.result("numpy.matmul", "blas", recipe, ir, recipe.encode())
+        definition = run_passes(
+            request.definition, cpu_passes(request.options.geometry.tile, knobs)
+        )
+        schedule = make_schedule(definition, self.instructions, knobs)
+        entry = f"tunewright_{request.id[:16]}"
+        source = emit_kernel(Job(schedule, self.instructions, knobs, request.address_type), entry)
+        payload = toolchain.compile_object(source, self.instructions)
+        return request.result(entry, "llvm", source, print_definition(definition), payload)
+
+    def load(self, compiled: CompiledKernel) -> LoadedKernel:
+        assert isinstance(compiled.payload, bytes)
+        if compiled.language == "blas":
+            return BlasKernel(compiled.payload)
+        return NativeKernel(compiled.payload, compiled.entrypoint, _unexpected_fault)
+
+
+def _unexpected_fault(record: Sequence[int]) -> Exception:
+    return InternalError(f"a kernel without checks reported the fault {list(record)}")

@@ -1,0 +1,74 @@
+"""NumPy's BLAS, as one more candidate for a kernel that is a matrix product and nothing else."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tunewright.ir.nodes import Array, Axis, Definition, Loop, Span, Store, Value
+
+Recipe = list[tuple[int, list[int | None]]]
+"""For the left, right and result: its parameter, and its dimension for each of `matmul`'s."""
+
+
+def bare_product(definition: Definition) -> Recipe | None:
+    loop, *others = [s for s in definition.body if not isinstance(s, Value)] or [None]
+    if others or not isinstance(loop, Loop):
+        return None
+    store, *others = [s for s in loop.body if not isinstance(s, Value)] or [None]
+    if others or not isinstance(store, Store):
+        return None
+    dot = store.value
+    if dot.op != "dot" or dot.dtype.kind != "f" or len(dot.over) != 1:
+        return None
+    if any(operand.op != "load" for operand in dot.operands):
+        return None
+    accesses = [*((o.attribute, o.operands) for o in dot.operands), (store.array, store.indices)]
+    found = [_whole_axes(array, indices, loop.spans) for array, indices in accesses]
+    left, right, result = (axes or [] for axes in found)
+    rows = [axis for axis in result if axis in left and axis not in right]
+    columns = [axis for axis in result if axis in right and axis not in left]
+    if not all(found) or set(result) != set(dot.axes) or not (rows or columns):
+        return None
+    row, column, (inner,) = (rows or [None])[-1], (columns or [None])[-1], dot.over
+    batch = [axis for axis in result if axis not in (row, column)]
+    orders = ([*batch, row, inner], [*batch, inner, column], [*batch, row, column])
+    return [
+        (definition.parameters.index(array), [axes.index(a) if a in axes else None for a in order])
+        for (array, _), axes, order in zip(accesses, (left, right, result), orders, strict=True)
+    ]
+
+
+def _whole_axes(array: Array, indices: Sequence[Value], spans: Sequence[Span]) -> list[Axis] | None:
+    """The axis of each dimension, if the kernel covers each from end to end."""
+    axes = []
+    for index, extent in zip(indices, array.shape, strict=True):
+        span = next((span for span in spans if index.axes == (span.axis,)), None)
+        if span and index.op == "add" and index.operands[0] is span.start:
+            whole = index.operands[1].op == "iota" and span.begin.known == 0 and span.end is extent
+        else:
+            whole = not span and index.op == "iota" and index.axes[0].length is extent
+        if not whole or index.axes[0] in axes:
+            return None
+        axes.append(index.axes[0])
+    return axes
+
+
+class BlasKernel:
+    native_entry = None
+
+    def __init__(self, recipe: bytes) -> None:
+        self._recipe: Recipe = json.loads(recipe)
+
+    def launch(self, arguments: Sequence[Any], threads: int) -> None:
+        left, right, result = (
+            arguments[parameter].transpose([n for n in order if n is not None])[
+                tuple(None if n is None else slice(None) for n in order)
+            ]
+            for parameter, order in self._recipe
+        )
+        with np.errstate(all="ignore"):
+            np.matmul(left, right, out=result)

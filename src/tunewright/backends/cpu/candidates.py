@@ -1,0 +1,132 @@
+"""Launch candidates for the CPU: a few structures, each with the tiles that the model likes best,
+and then the neighbours of the best, in which the model is most likely to be wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from tunewright.backends.cpu.blas import bare_product
+from tunewright.backends.cpu.cost_model import CYCLES_PER_NS, CostModel
+from tunewright.backends.cpu.knobs import Knobs
+from tunewright.backends.cpu.targets import Target
+from tunewright.backends.records import Boundedness, Geometry, LaunchCandidate, Options
+from tunewright.ir.analysis import written_arrays
+from tunewright.ir.nodes import Definition
+from tunewright.ir.passes.block_reductions import blockable_reductions, blocked_axis
+from tunewright.ir.passes.tile_sizes import open_spans
+from tunewright.support.system import cache_sizes
+
+_UNMODELLED = 1.02
+"""A choice that the model cannot judge is expected to be a little worse than the rule's."""
+_STRUCTURES_KEPT = 3
+
+
+def rank_candidates(
+    definition: Definition, target: Target, threads: int, blas: bool
+) -> list[LaunchCandidate]:
+    plain = _Structure(definition, target, Knobs(), threads)
+    others = [
+        _Structure(definition, target, k, threads) for k in _structures(definition, plain.model)
+    ]
+    best, *rest = sorted([plain, *others], key=lambda structure: structure.best.score)
+    found = [best.best, *best.neighbours()]
+    for knobs in _variations(definition, target, best):
+        options = Options(best.best.geometry, knobs.changed())
+        found.append(replace(best.best, options=options, score=best.best.score * _UNMODELLED))
+    for structure in rest[:_STRUCTURES_KEPT]:
+        found.append(structure.best)
+    if blas and bare_product(definition):
+        options = Options(Geometry((), threads), Knobs(blas=1).changed())
+        found.append(replace(best.best, options=options, score=best.best.score * _UNMODELLED**8))
+    unique = {candidate.name: candidate for candidate in found}
+    return sorted(unique.values(), key=lambda candidate: candidate.score)
+
+
+def _structures(definition: Definition, plain: CostModel) -> Iterator[Knobs]:
+    longest = max((blocked_axis(r).hint for r in blockable_reductions(definition)), default=0)
+    if plain.has_register_tile:
+        yield Knobs(in_place=1)
+        yield from (Knobs(reduction_block=size) for size in (256, 1024) if longest > size)
+    if plain.reduces_across_rows and longest > 64:
+        # A few rows at a time, so that memory is read in long runs.
+        yield from (Knobs(reduction_block=size, in_place=1) for size in (8, 16))
+
+
+def _variations(definition: Definition, target: Target, best: _Structure) -> Iterator[Knobs]:
+    knobs = best.knobs
+    if best.model.has_register_tile:
+        yield knobs._replace(vector_outer=1)
+        yield from (knobs._replace(rows=rows) for rows in (4, target.product_tile[0]))
+        return
+    written = sum(array.hint for array in written_arrays(definition.body))
+    if target.architecture == "x86_64" and written > 4 * cache_sizes()[1]:
+        yield knobs._replace(stream=1)
+    yield from (knobs._replace(unroll=unroll) for unroll in (2, 4, 8, 1))
+
+
+class _Structure:
+    def __init__(self, definition: Definition, target: Target, knobs: Knobs, threads: int) -> None:
+        self.knobs = knobs
+        self.model = CostModel(definition, target, knobs)
+        self._threads = threads
+        spans = open_spans(definition)
+        self._ladders = [
+            _ladder(span.hint, granule)
+            for span, granule in zip(spans, self.model.granules, strict=True)
+        ]
+        options = [self._candidate(self._descend(count), count) for count in {1, threads}]
+        self.best = min(options, key=lambda candidate: candidate.score)
+
+    def _descend(self, threads: int) -> list[int]:
+        tile = [min(ladder, key=lambda size: abs(size - 64)) for ladder in self._ladders]
+        cycles = self.model.estimate(tile, threads).cycles
+        while True:
+            moves = [(self.model.estimate(t, threads).cycles, t) for t in self._moves(tile, True)]
+            better, moved = min(moves, default=(cycles, tile))
+            if better >= cycles:
+                return tile
+            cycles, tile = better, moved
+
+    def _moves(self, tile: Sequence[int], trade: bool) -> Iterator[list[int]]:
+        """One or two rungs along one ladder, or with `trade` up one ladder and down another."""
+
+        def moved(sizes: Sequence[int], position: int, rungs: int) -> list[int]:
+            ladder = self._ladders[position]
+            rung = min(max(ladder.index(sizes[position]) + rungs, 0), len(ladder) - 1)
+            return [*sizes[:position], ladder[rung], *sizes[position + 1 :]]
+
+        for position in range(len(tile)):
+            yield from (moved(tile, position, rungs) for rungs in (-1, 1, -2, 2))
+            others = [other for other in range(len(tile)) if trade and other != position]
+            yield from (moved(moved(tile, position, 1), other, -1) for other in others[-2:])
+
+    def neighbours(self) -> Iterator[LaunchCandidate]:
+        tile, threads = self.best.geometry
+        moves = [self._candidate(moved, threads) for moved in self._moves(tile, False)]
+        moves += [self._candidate(tile, count) for count in {1, self._threads} - {threads}]
+        close = (move for move in moves if move.score < 2 * self.best.score)
+        # Where the model sees no difference, the best must still come first.
+        return (replace(c, score=max(c.score, self.best.score)) for c in close)
+
+    def _candidate(self, tile: Sequence[int], threads: int) -> LaunchCandidate:
+        estimate = self.model.estimate(tile, threads)
+        boundedness: Boundedness = "balanced"
+        if estimate.compute > 2 * estimate.memory:
+            boundedness = "compute-bound"
+        elif estimate.memory > 2 * estimate.compute:
+            boundedness = "memory-bound"
+        return LaunchCandidate(
+            Options(Geometry(tuple(tile), threads), self.knobs.changed()),
+            round(estimate.cycles / CYCLES_PER_NS, 1),
+            round(estimate.bytes / estimate.groups),
+            round(estimate.ops / estimate.groups),
+            boundedness,
+        )
+
+
+def _ladder(hint: int, granule: int) -> list[int]:
+    sizes = [granule]
+    while sizes[-1] < hint:
+        sizes.append(2 * sizes[-1])
+    return sizes

@@ -1,0 +1,221 @@
+"""Estimates a kernel's time for any tile sizes, from one schedule made for middling ones.
+
+The unit is a cycle. The constants are rough: the model has to rank, and the tuner measures.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tunewright.backends.cpu.knobs import Knobs
+from tunewright.backends.cpu.lowering import cpu_passes
+from tunewright.backends.cpu.schedule import make_schedule
+from tunewright.backends.cpu.schedule.records import Level, LoopStep, Nest, Step, buffers_in
+from tunewright.backends.cpu.targets import Target
+from tunewright.ir.analysis import ancestors, element_cost, element_stride, is_affine
+from tunewright.ir.nodes import Array, Axis, Definition, Span, Store, Value, spans_of
+from tunewright.ir.passes.tile_sizes import open_spans
+from tunewright.support.system import cache_sizes
+
+CYCLES_PER_NS = 3.0
+_PROBE_TILE = 96
+_VECTOR_OPS_PER_CYCLE = 2
+_NEAR_BYTES_PER_CYCLE, _FAR_BYTES_PER_CYCLE = 32, 6
+_STREAM_START = 60
+"""The wait at the start of each run of far memory, before the prefetcher catches on."""
+_STREAMS = 16
+"""The runs that a prefetcher follows at once."""
+_LOOP_ENTRY, _GROUP_ENTRY, _THREAD_START = 12, 60, 12_000
+
+
+class Estimate(NamedTuple):
+    cycles: float
+    compute: float
+    memory: float
+    groups: int
+    bytes: float
+    ops: float
+
+
+class _Work(NamedTuple):
+    """Instructions in each step of the innermost of these loops."""
+
+    levels: tuple[Level, ...]
+    ops: float
+    lanes: int
+
+
+class _Access(NamedTuple):
+    axes: tuple[Axis, ...]
+    item: int
+    contiguous: Axis | None
+    levels: tuple[Level, ...]
+    array_bytes: int
+
+
+class _NestCosts(NamedTuple):
+    outer: tuple[Span, ...]
+    keyed_by: tuple[Span, ...] | None
+    work: list[_Work]
+    accesses: list[_Access]
+
+
+class CostModel:
+    def __init__(self, definition: Definition, target: Target, knobs: Knobs) -> None:
+        spans = open_spans(definition)
+        probe = [min(span.hint, _PROBE_TILE) for span in spans]
+        for run in cpu_passes(probe, knobs).values():
+            definition = run(definition)
+        self._open = [span for span in spans_of(definition) if span.tuned]
+        self._schedule = make_schedule(definition, target, knobs)
+        self._l1, self._l2, _ = cache_sizes()
+        self._loops: list[tuple[LoopStep, list[_NestCosts]]] = []
+        self.granules = [1] * len(spans)
+        """For each open span, the multiple in which its tiles waste no lane or row."""
+        self.has_register_tile = self.reduces_across_rows = False
+        for step in self._schedule.steps:
+            if isinstance(step, LoopStep):
+                outer = () if step.loop.parallel else step.spans
+                self._loops.append((step, self._costs_in(step.body, outer)))
+
+    def _costs_in(self, steps: Sequence[Step], outer: tuple[Span, ...]) -> list[_NestCosts]:
+        found = []
+        for step in steps:
+            if isinstance(step, LoopStep):
+                found += self._costs_in(step.body, (*outer, *step.spans))
+            elif isinstance(step, Nest):
+                costs = _NestCosts(outer, step.keyed_by, [], [])
+                for store in step.outputs:
+                    if isinstance(store, Store):
+                        costs.accesses.append(_access(store.array, store.indices, step.levels))
+                self._add_region(costs, step, step.roots, tuple(step.levels), len(step.outputs))
+                found.append(costs)
+        return found
+
+    def _add_region(
+        self,
+        costs: _NestCosts,
+        nest: Nest,
+        roots: list[Value],
+        levels: tuple[Level, ...],
+        ops: float,
+    ) -> None:
+        def computed(value: Value) -> bool:
+            return not self._schedule.is_leaf(value, nest)
+
+        vector = next((level for level in reversed(levels) if level.lanes > 1), None)
+        for position, span in enumerate(self._open):
+            for level in levels:
+                if level.axis is span.axis:
+                    step = level.lanes * level.copies
+                    self.granules[position] = math.lcm(self.granules[position], step)
+        for value in ancestors(roots, lambda value: computed(value) and not value.over):
+            if not computed(value) or is_affine(value):
+                continue
+            if value.over:
+                inner = (*levels, *self._schedule.reductions[value])
+                across = bool(vector and vector.axis in value.axes)
+                self.has_register_tile |= across and any(level.copies > 1 for level in levels)
+                self.reduces_across_rows |= across
+                self._add_region(costs, nest, list(value.operands), inner, element_cost(value))
+            elif value.op == "load":
+                costs.accesses.append(_access(value.attribute, value.operands, levels))
+                if vector and vector.axis in value.axes and len(value.axes) == len(levels):
+                    apart = costs.accesses[-1].contiguous is not vector.axis
+                    ops += vector.tail_lanes if apart else 0.5
+            elif vector is None or vector.axis in value.axes:
+                ops += element_cost(value)
+        costs.work.append(_Work(levels, ops, vector.tail_lanes if vector else 1))
+
+    def estimate(self, tile: Sequence[int], threads: int) -> Estimate:
+        sizes = {s.axis: min(size, s.hint) for s, size in zip(self._open, tile, strict=True)}
+        parts = [self._loop(step, nests, sizes, threads) for step, nests in self._loops]
+        return (
+            Estimate(*map(sum, zip(*parts, strict=True))) if parts else Estimate(1, 0, 0, 1, 0, 0)
+        )
+
+    def _loop(
+        self, step: LoopStep, nests: list[_NestCosts], sizes: dict[Axis, int], threads: int
+    ) -> Estimate:
+        def length(axis: Axis) -> int:
+            return sizes.get(axis) or axis.hint
+
+        def tiles(spans: Sequence[Span]) -> float:
+            return math.prod(span.hint / length(span.axis) for span in spans)
+
+        parallel = step.spans if step.loop.parallel else ()
+        groups = math.prod(-(-span.hint // length(span.axis)) for span in parallel)
+        threads = min(threads, groups)
+        fastest = next((s.axis for s in reversed(parallel) if s.hint > length(s.axis)), None)
+        held = sum(
+            math.prod(map(length, buffer.axes)) * buffer.dtype.itemsize
+            for buffer in buffers_in(step.body)
+        )
+        compute = memory = moved = ops = 0.0
+        seen: set[_Access] = set()
+        for nest in nests:
+            runs = tiles(parallel) * tiles(nest.outer)
+            if nest.keyed_by is not None:
+                # Threads that share a key each pack for themselves, and so does one that steals.
+                runs = min(runs, tiles(nest.keyed_by) + 2 * (threads - 1))
+            for levels, each, lanes in nest.work:
+                steps = [-(-length(v.axis) // (v.tail_lanes * v.copies)) for v in levels]
+                count = math.prod(steps) * math.prod(level.copies for level in levels)
+                trips = math.prod(-(-length(v.axis) // (v.lanes * v.copies)) for v in levels[:-1])
+                compute += runs * (count * each / _VECTOR_OPS_PER_CYCLE + trips * _LOOP_ENTRY)
+                ops += runs * count * each * lanes
+            for access in nest.accesses:
+                size = math.prod(map(length, access.axes)) * access.item
+                cycles, kept = self._traffic(
+                    access, size, {v.axis: length(v.axis) for v in access.levels}
+                )
+                again = access._replace(levels=()) in seen
+                seen.add(access._replace(levels=()))
+                stays = nest.keyed_by is None and not nest.outer and fastest not in access.axes
+                held += kept or (size if stays and fastest else 0) or (size if again else 0)
+                if again or (stays and fastest and size < self._l2 / 2):
+                    cycles = size / _NEAR_BYTES_PER_CYCLE
+                memory += runs * cycles
+                moved += runs * size
+        spill = 1 + 0.02 * (held > 0.75 * self._l1)
+        spill += 0.2 * max(0.0, math.log2(max(held, 1) / (0.6 * self._l2)))
+        total = (max(compute, memory) + 0.5 * min(compute, memory)) * spill + groups * _GROUP_ENTRY
+        if threads > 1:
+            total = total / threads + total / groups + _THREAD_START
+        return Estimate(total, compute, memory, groups, moved, ops)
+
+    def _traffic(self, access: _Access, size: int, lengths: dict[Axis, int]) -> tuple[float, int]:
+        """Cycles to move the access's bytes, and how many of them must stay in cache meanwhile."""
+        loops = [v for v in access.levels if lengths[v.axis] > v.lanes * v.copies]
+        own = [n for n, level in enumerate(loops) if level.axis in access.axes]
+        around = [v for v in loops[: max(own, default=0)] if v.axis not in access.axes]
+        rereads = math.prod(-(-lengths[v.axis] // (v.lanes * v.copies)) for v in around)
+        along = next((v for v in access.levels if v.axis is access.contiguous), None)
+        run = lengths[along.axis] * access.item if along else size
+        if along and along.axis.static and along.axis.static <= 16:
+            run = size  # Short rows lie end to end.
+        inside = loops[loops.index(along) + 1 :] if along in loops else []
+        streams = math.prod(lengths[level.axis] for level in inside if level.axis in access.axes)
+        scattered = along is not None and streams > _STREAMS
+        # Only what lies inside the outermost rereading loop has to be held.
+        outside = loops[: loops.index(around[0])] if around else []
+        part = size // math.prod(
+            -(-lengths[v.axis] // (v.lanes * v.copies)) for v in outside if v.axis in access.axes
+        )
+        kept = part if around else size if scattered and along and along.lanes == 1 else 0
+        if access.array_bytes <= self._l2 / 2:
+            slow = scattered and size > self._l1
+            return size / _NEAR_BYTES_PER_CYCLE * (2 * rereads if slow else 1), kept
+        if scattered and along and along.lanes > 1:
+            run = min(run, along.lanes * access.item)
+            size *= rereads
+        return size / _FAR_BYTES_PER_CYCLE + size / run * _STREAM_START, kept
+
+
+def _access(array: Array, indices: Sequence[Value], levels: Sequence[Level]) -> _Access:
+    axes = tuple(dict.fromkeys(axis for index in indices for axis in index.axes))
+    strides = {axis: abs(element_stride(array, indices, axis) or math.inf) for axis in axes}
+    contiguous = min(reversed(axes), key=strides.__getitem__, default=None)
+    return _Access(axes, array.dtype.itemsize, contiguous, tuple(levels), array.hint)

@@ -1,0 +1,85 @@
+"""Loads from and stores to the kernel's arrays. Nothing is assumed about their alignment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tunewright.backends.cpu.emit import lanes
+from tunewright.backends.cpu.emit.frame import Frame, from_memory, memory_type, to_memory
+from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
+from tunewright.backends.cpu.llvm.types import I64, Reg, Type, constant
+from tunewright.ir.analysis import element_stride
+from tunewright.ir.nodes import Array, Axis, Store, Value
+
+
+class ArrayAccess:
+    def __init__(self, frame: Frame, evaluate: Callable[[Value, Point], Reg]) -> None:
+        self._frame = frame
+        self._fn = frame.fn
+        self._evaluate = evaluate
+
+    def _offset(self, array: Array, indices: Sequence[Value], point: Point, type: Type) -> Reg:
+        fn, total = self._fn, constant(0, type)
+        for dimension, index in enumerate(indices):
+            position = fn.cast("trunc", self._evaluate(index, point), type)
+            stride = fn.cast("trunc", self._frame.byte_stride(array, dimension), type)
+            total = fn.add(total, fn.mul(position, stride))
+        return total
+
+    def address(self, array: Array, indices: Sequence[Value], point: Point) -> Reg:
+        """The address in the first lane."""
+        first = {axis: Position(at.offset) for axis, at in point.items()}
+        return self._fn.offset(self._frame.data(array), self._offset(array, indices, first, I64))
+
+    def _lane_stride(self, array: Array, indices: Sequence[Value], vector: Axis) -> Reg | None:
+        """The bytes between lanes, if they are evenly spaced."""
+        total = constant(0, I64)
+        for dimension, index in enumerate(indices):
+            step = index.slope(vector)
+            if step is None:
+                return None
+            if step:
+                stride = self._frame.byte_stride(array, dimension)
+                total = self._fn.add(total, self._fn.mul(stride, step))
+        return total
+
+    def _lane_offsets(
+        self, array: Array, indices: Sequence[Value], point: Point, count: int
+    ) -> Reg:
+        offsets = self._offset(array, indices, point, self._frame.job.offset_type)
+        return self._fn.splat(offsets, count)
+
+    def load(self, value: Value, point: Point) -> Reg:
+        fn, array, indices = self._fn, value.attribute, value.operands
+        element, vector = memory_type(value.dtype), vector_axis(value.axes, point)
+        if vector is None:
+            loaded = fn.load(element, self.address(array, indices, point))
+        elif stride := self._lane_stride(array, indices, vector):
+            pointer, step = (
+                self.address(array, indices, point),
+                element_stride(array, indices, vector),
+            )
+            target = self._frame.job.target
+            loaded = lanes.load_lanes(fn, target, element, pointer, stride, step, point[vector])
+        else:
+            offsets = self._lane_offsets(array, indices, point, point[vector].lanes)
+            loaded = lanes.gather(fn, element, self._frame.data(array), offsets, point[vector])
+        return from_memory(fn, loaded, value.dtype)
+
+    def prepare_store(self, store: Store, point: Point, result: Reg) -> Callable[[], None]:
+        """Computes the addresses now, and gives the function that writes."""
+        fn, job, array, indices = self._fn, self._frame.job, store.array, store.indices
+        stored, vector = to_memory(fn, result), vector_axis(store.axes, point)
+        if vector is None:
+            address = self.address(array, indices, point)
+            return lambda: fn.store(stored, address)
+        at = point[vector]
+        stored = fn.splat(stored, at.lanes)
+        stride = self._lane_stride(array, indices, vector)
+        if stride is None:
+            offsets = self._lane_offsets(array, indices, point, at.lanes)
+            return lambda: lanes.scatter(fn, stored, self._frame.data(array), offsets, at)
+        pointer, step = self.address(array, indices, point), element_stride(array, indices, vector)
+        if job.knobs.stream and step == 1 and not at.valid:
+            return lambda: lanes.stream_lanes(fn, job.target, stored, pointer)
+        return lambda: lanes.store_lanes(fn, job.target, stored, pointer, stride, step, at)

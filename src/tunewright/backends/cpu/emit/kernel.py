@@ -1,0 +1,158 @@
+"""Writes a kernel's entry point, its statements, and a function for each parallel loop.
+
+A parallel loop's function runs a range of groups: `i64 body(environment, begin, end, scratch)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from tunewright.backends.cpu.emit.frame import LAUNCHER_WORD, THREADS_WORD, WORD, Frame, Job
+from tunewright.backends.cpu.emit.nests import NestEmitter
+from tunewright.backends.cpu.emit.scratch import Scratch
+from tunewright.backends.cpu.llvm.builder import Module
+from tunewright.backends.cpu.llvm.types import I64, PTR, VOID, Reg, constant
+from tunewright.backends.cpu.schedule.records import Fill, LoopStep, Nest, Step, buffers_in
+from tunewright.ir.nodes import Span, Value
+
+_NULL = Reg("null", PTR)
+
+
+def emit_kernel(job: Job, entry: str) -> str:
+    module = Module()
+    frame = Frame(
+        job, module.function(entry, I64, [PTR], exported=True, attributes=_attributes(job))
+    )
+    _Statements(frame, Scratch(frame, frame, [], _NULL)).emit(job.schedule.steps)
+    frame.fn.ret(0)
+    return module.text()
+
+
+def _attributes(job: Job) -> str:
+    # Left to itself, LLVM splits 512-bit vectors in two on most processors that have them.
+    bits = 8 * job.target.vector_bytes
+    return f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+
+
+class _Statements:
+    def __init__(self, frame: Frame, scratch: Scratch) -> None:
+        self._frame = frame
+        self._fn = frame.fn
+        self._scratch = scratch
+        self._tags = 0
+        self.coordinates: dict[Span, tuple[Reg, Reg]] = {}
+        """For each parallel span, this group's tile number and the number of tiles."""
+
+    def emit(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            match step:
+                case Value() if not step.axes:
+                    self._nest(Nest([Fill(None, step)], defines=step))
+                case Nest() if step.keyed_by is not None:
+                    self._kept_nest(step, step.keyed_by)
+                case Nest():
+                    self._nest(step)
+                case LoopStep() if step.loop.parallel:
+                    self._parallel(step)
+                case LoopStep():
+                    self._sequential(step)
+
+    def _nest(self, nest: Nest) -> None:
+        NestEmitter(self._frame, self._scratch, nest).emit()
+
+    def _kept_nest(self, nest: Nest, spans: Sequence[Span]) -> None:
+        fn, key = self._fn, constant(0, I64)
+        for span in spans:
+            tile, count = self.coordinates[span]
+            key = fn.add(fn.mul(key, count), tile)
+        key = fn.add(key, 1)  # A tag of zero means that the buffer is empty.
+        tag = self._scratch.tag(self._tags)
+        self._tags += 1
+        with fn.when(fn.compare("ne", fn.load(I64, tag, WORD), key)):
+            self._nest(nest)
+            fn.store(key, tag, WORD)
+
+    def enter_tile(self, span: Span, start: Reg) -> None:
+        frame, fn = self._frame, self._fn
+        frame.scalars[span.start] = start
+        if span.axis.static is None:
+            left = fn.sub(frame.scalar(span.end), start)
+            frame.scalars[span.axis.length] = fn.intrinsic("smin", left, _size(span))
+
+    def _sequential(self, step: LoopStep) -> None:
+        frame, fn = self._frame, self._fn
+        carries = [carry for carry in step.loop.carries if not carry.current.axes]
+        slots = {carry: fn.variable(frame.scalar(carry.initial)) for carry in carries}
+        with ExitStack() as loops:
+            for span in step.spans:
+                loop = fn.loop(frame.scalar(span.begin), frame.scalar(span.end), _size(span))
+                self.enter_tile(span, loops.enter_context(loop))
+            frame.scalars.update({carry.current: slot.get() for carry, slot in slots.items()})
+            self.emit(step.body)
+            for carry, slot in slots.items():
+                slot.set(frame.scalar(carry.following))
+        frame.scalars.update({carry.final: slot.get() for carry, slot in slots.items()})
+
+    def _parallel(self, step: LoopStep) -> None:
+        frame, fn = self._frame, self._fn
+        counts, groups = [], constant(1, I64)
+        for span in step.spans:
+            length = fn.intrinsic(
+                "smax", fn.sub(frame.scalar(span.end), frame.scalar(span.begin)), 0
+            )
+            counts.append(fn.binary("udiv", fn.add(length, _size(span) - 1), _size(span)))
+            groups = fn.mul(groups, counts[-1])
+        name = f"{fn.name}_groups{len(fn.module.functions)}"
+        attributes = f"noinline {_attributes(frame.job)}"
+        function = fn.module.function(name, I64, [PTR, I64, I64, PTR], attributes=attributes)
+        body = Frame(frame.job, function, frame)
+        scratch = Scratch(frame, body, buffers_in(step.body), function.parameters[3])
+        _emit_groups(body, scratch, step, counts)
+        self._launch(Reg(f"@{name}", PTR), body.write_environment(fn), groups, scratch.size)
+
+    def _launch(self, body: Reg, environment: Reg, groups: Reg, scratch: Reg | None) -> None:
+        frame, fn = self._frame, self._fn
+        threads = frame.word(THREADS_WORD)
+        status = fn.variable(constant(0, I64))
+
+        def through_launcher() -> None:
+            arguments = (body, environment, groups, threads, scratch or constant(0, I64))
+            status.set(fn.call_pointer(frame.word(LAUNCHER_WORD, PTR), I64, *arguments))
+
+        if scratch:
+            through_launcher()
+        else:
+            shared = fn.compare("sgt", fn.intrinsic("smin", threads, groups), 1)
+            with fn.when(shared):
+                through_launcher()
+            with fn.when(fn.invert(shared)):
+                status.set(fn.call_pointer(body, I64, environment, constant(0, I64), groups, _NULL))
+        failed = fn.label("failed")
+        onward = fn.label("onward")
+        fn.branch(fn.compare("ne", status.get(), 0), failed, onward)
+        fn.begin(failed)
+        fn.ret(status.get())
+        fn.begin(onward)
+
+
+def _size(span: Span) -> int:
+    assert span.size is not None
+    return span.size
+
+
+def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, counts: list[Reg]) -> None:
+    fn = body.fn
+    statements = _Statements(body, scratch)
+    with fn.loop(fn.parameters[1], fn.parameters[2]) as rest:
+        for span, count in reversed(list(zip(step.spans, counts, strict=True))):
+            count, tile = body.capture(count), rest
+            if span is not step.spans[0]:
+                tile, rest = fn.binary("urem", rest, count), fn.binary("udiv", rest, count)
+            statements.coordinates[span] = tile, count
+            statements.enter_tile(span, fn.add(body.scalar(span.begin), fn.mul(tile, _size(span))))
+        statements.emit(step.body)
+    if body.job.knobs.stream:
+        # Streaming stores are weakly ordered even on x86.
+        fn.call("llvm.x86.sse.sfence", VOID)
+    fn.ret(0)

@@ -1,0 +1,128 @@
+"""Moves vectors to and from memory at any stride. No lane outside the axis touches memory."""
+
+from __future__ import annotations
+
+from tunewright.backends.cpu.emit.loops import Position
+from tunewright.backends.cpu.llvm.builder import Function
+from tunewright.backends.cpu.llvm.types import I1, I32, VOID, Reg, Type, constant
+from tunewright.backends.cpu.targets import Target
+
+_NEAR_STRIDE = 4
+
+
+def _can_mask(target: Target, element: Type) -> bool:
+    narrowest = target.narrowest_masked_lane
+    return narrowest is not None and element.bits >= 8 * narrowest
+
+
+def _lane_pointers(fn: Function, pointer: Reg, stride: Reg, at: Position) -> list[Reg]:
+    """In a tail, the lanes past the end point at the last element."""
+    last = fn.sub(at.valid, 1) if at.valid else None
+    lanes = [fn.intrinsic("smin", last, lane) if last else lane for lane in range(1, at.lanes)]
+    return [pointer, *(fn.offset(pointer, fn.mul(stride, lane)) for lane in lanes)]
+
+
+def load_lanes(
+    fn: Function,
+    target: Target,
+    element: Type,
+    pointer: Reg,
+    stride: Reg,
+    step: int | None,
+    at: Position,
+) -> Reg:
+    """`stride` is in bytes; `step` is the same in elements, if it is known."""
+    type = element.times(at.lanes)
+    if step == 0:
+        return fn.load(element, pointer)
+    if at.valid is None:
+        if step == 1:
+            return fn.load(type, pointer)
+        if step == -1:
+            lowest = fn.offset(pointer, (1 - at.lanes) * element.bits // 8)
+            return fn.shuffle(fn.load(type, lowest), None, range(at.lanes - 1, -1, -1))
+        if step is not None and 1 < step <= _NEAR_STRIDE:
+            return _load_near(fn, type, pointer, step)
+    elif step == 1 and _can_mask(target, element):
+        name = f"llvm.masked.load.{type.mangled}.p0"
+        return fn.call(name, type, pointer, at.mask(fn), constant(0, type))
+    vector = Reg("poison", type)
+    for lane, place in enumerate(_lane_pointers(fn, pointer, stride, at)):
+        vector = fn.insert(vector, fn.load(element, place), lane)
+    return vector
+
+
+def _load_near(fn: Function, type: Type, pointer: Reg, step: int) -> Reg:
+    """Picks every step-th element from whole vectors, the last of which ends on the last element."""
+    lanes, span = type.lanes, (type.lanes - 1) * step + 1
+    vector = Reg("poison", type)
+    for first in range(0, span, lanes):
+        start = min(first, span - lanes)
+        piece = fn.load(type, fn.offset(pointer, start * type.bits // 8))
+        inside = range(first, first + lanes)
+        picks = [lanes + n * step - start if n * step in inside else n for n in range(lanes)]
+        vector = fn.shuffle(vector, piece, picks)
+    return vector
+
+
+def store_lanes(
+    fn: Function,
+    target: Target,
+    vector: Reg,
+    pointer: Reg,
+    stride: Reg,
+    step: int | None,
+    at: Position,
+) -> None:
+    if at.valid is None and step == 1:
+        fn.store(vector, pointer)
+    elif at.valid is None and step == -1:
+        lowest = fn.offset(pointer, (1 - at.lanes) * vector.type.bits // 8)
+        fn.store(fn.shuffle(vector, None, range(at.lanes - 1, -1, -1)), lowest)
+    elif step == 1 and _can_mask(target, vector.type):
+        assert at.valid is not None
+        # Some cores take tens of cycles over a masked store, even with every lane on.
+        whole = fn.compare("eq", at.valid, at.lanes)
+        with fn.when(whole):
+            fn.store(vector, pointer)
+        with fn.when(fn.invert(whole)):
+            fn.call(
+                f"llvm.masked.store.{vector.type.mangled}.p0", VOID, vector, pointer, at.mask(fn)
+            )
+    else:
+        places = list(enumerate(_lane_pointers(fn, pointer, stride, at)))
+        # In a tail the last element's own lane must be the last to write it.
+        for lane, place in reversed(places) if at.valid else places:
+            fn.store(fn.extract(vector, lane), place)
+
+
+def stream_lanes(fn: Function, target: Target, vector: Reg, pointer: Reg) -> None:
+    """A contiguous store that bypasses the caches, which the processor offers if it is aligned."""
+    size = min(target.vector_bytes, vector.type.lanes * vector.type.bits // 8)
+    address = fn.cast("ptrtoint", pointer, I32)
+    aligned = fn.compare("eq", fn.binary("and", address, size - 1), 0)
+    with fn.when(aligned):
+        fn.do(f"store {vector}, {pointer}, align {size}, !nontemporal !{{i32 1}}")
+    with fn.when(fn.invert(aligned)):
+        fn.store(vector, pointer)
+
+
+def gather(fn: Function, element: Type, base: Reg, offsets: Reg, at: Position) -> Reg:
+    if at.valid:
+        offsets = fn.select(at.mask(fn), offsets, fn.extract(offsets, 0))
+    type, pointers = element.times(at.lanes), fn.offset(base, offsets)
+    name = f"llvm.masked.gather.{type.mangled}.{pointers.type.mangled}"
+    return fn.call(name, type, pointers, constant(1, type.of(I1)), Reg("poison", type))
+
+
+def scatter(fn: Function, vector: Reg, base: Reg, offsets: Reg, at: Position) -> None:
+    """Where lanes name the same element, the last one stays."""
+    pointers = fn.offset(base, offsets)
+    mask = at.mask(fn) if at.valid else constant(1, vector.type.of(I1))
+    name = f"llvm.masked.scatter.{vector.type.mangled}.{pointers.type.mangled}"
+    fn.call(name, VOID, vector, pointers, mask)
+
+
+def prefetch(fn: Function, pointer: Reg) -> None:
+    read, keep_near, data = (constant(flag, I32) for flag in (0, 2, 1))
+    fn.call("llvm.prefetch.p0", VOID, pointer, read, keep_near, data)

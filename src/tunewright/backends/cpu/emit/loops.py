@@ -1,0 +1,94 @@
+"""The loop over one axis: whole steps first, then a masked tail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from tunewright.backends.cpu.llvm.builder import Function
+from tunewright.backends.cpu.llvm.types import I32, I64, Reg, constant, constant_vector
+from tunewright.backends.cpu.schedule.records import Level
+from tunewright.ir.nodes import Axis
+
+
+class Position(NamedTuple):
+    """One element of an axis, or a vector of neighbours."""
+
+    offset: Reg
+    lanes: int = 1
+    valid: Reg | None = None
+    """In a tail, how many lanes lie inside the axis: at least one, and at most all."""
+
+    def mask(self, fn: Function) -> Reg:
+        assert self.valid is not None
+        lanes = constant_vector(range(self.lanes), I32)
+        return fn.compare("slt", lanes, fn.cast("trunc", self.valid, I32))
+
+
+Point = dict[Axis, Position]
+
+
+def vector_axis(axes: tuple[Axis, ...], point: Point) -> Axis | None:
+    return next((axis for axis in axes if point[axis].lanes > 1), None)
+
+
+def lane_counts(level: Level) -> list[int]:
+    """The widths that the level's steps come in."""
+    length = level.axis.static
+    whole = length is None or length >= level.lanes
+    tail = length is None or length % level.lanes or not whole
+    return list(dict.fromkeys([level.lanes] * whole + [level.tail_lanes] * bool(tail)))
+
+
+def steps(
+    fn: Function, level: Level, length: Reg, after_block: Callable[[], None] | None = None
+) -> Iterator[list[Position]]:
+    """Writes the loops, and yields wherever their body belongs, with the positions that it covers."""
+    static = level.axis.static
+    if level.lanes > 1:
+        yield from _vector_steps(fn, level, length, after_block)
+    elif static is not None and 0 < static <= level.copies:
+        yield [Position(constant(offset, I64)) for offset in range(static)]
+    else:
+        ragged = static is None or static % level.copies
+        for first in _count(fn, length, level.copies, level.sum_block, after_block):
+            offsets = [fn.binary("add nsw", first, copy) for copy in range(1, level.copies)]
+            if ragged and offsets:
+                # Copies past the end repeat the last element, which needs no code of its own.
+                last = fn.sub(length, 1)
+                offsets = [fn.intrinsic("smin", offset, last) for offset in offsets]
+            yield [Position(offset) for offset in [first, *offsets]]
+
+
+def _count(
+    fn: Function, stop: Reg, step: int, block: int, after_block: Callable[[], None] | None
+) -> Iterator[Reg]:
+    if not block or not after_block:
+        with fn.loop(0, stop, step) as offset:
+            yield offset
+        return
+    with fn.loop(0, stop, step * block) as first:
+        with fn.loop(
+            first, fn.intrinsic("smin", fn.add(first, step * block), stop), step
+        ) as offset:
+            yield offset
+        after_block()
+
+
+def _vector_steps(
+    fn: Function, level: Level, length: Reg, after_block: Callable[[], None] | None
+) -> Iterator[list[Position]]:
+    lanes, tail, static = level.lanes, level.tail_lanes, level.axis.static
+    whole = fn.binary("and", length, -lanes)
+    if static is not None and lanes <= static < 2 * lanes:
+        yield [Position(constant(0, I64), lanes)]
+    elif static is None or static >= lanes:
+        for offset in _count(fn, whole, lanes, level.sum_block, after_block):
+            yield [Position(offset, lanes)]
+    if static is None:
+        with fn.loop(whole, length, tail) as offset:
+            yield [Position(offset, tail, fn.intrinsic("smin", fn.sub(length, offset), tail))]
+        return
+    for start in range(static - static % lanes, static, tail):
+        valid = constant(static - start, I64) if static - start < tail else None
+        yield [Position(constant(start, I64), tail, valid)]

@@ -1,0 +1,176 @@
+"""Writes one loop nest. Each fused value is computed in the outermost loop that binds its axes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from tunewright.backends.cpu.emit.accumulators import Accumulator, BlockedSum, Locator
+from tunewright.backends.cpu.emit.arrays import ArrayAccess
+from tunewright.backends.cpu.emit.frame import Frame
+from tunewright.backends.cpu.emit.loops import Point, Position, lane_counts, steps, vector_axis
+from tunewright.backends.cpu.emit.scratch import Scratch
+from tunewright.backends.cpu.llvm.types import Reg, Type, constant, constant_vector
+from tunewright.backends.cpu.math import convert, lower_pointwise
+from tunewright.backends.cpu.schedule.records import Fill, Level, Nest
+from tunewright.ir.analysis import reduction_name
+from tunewright.ir.nodes import Axis, Store, Value
+from tunewright.ir.ops import REDUCTIONS
+
+
+class NestEmitter:
+    def __init__(self, frame: Frame, scratch: Scratch, nest: Nest) -> None:
+        self._frame = frame
+        self._fn = frame.fn
+        self._schedule = frame.job.schedule
+        self._scratch = scratch
+        self._nest = nest
+        self._arrays = ArrayAccess(frame, self._value)
+        self._bound: dict[Axis, list[Position]] = {}
+        self._computed: dict[Hashable, Reg] = {}
+
+    def emit(self) -> None:
+        self._run(self._nest.levels, self._nest.roots, self._write_outputs)
+
+    def _write_outputs(self) -> None:
+        points = list(self._points(self._nest.outputs[0].axes))
+        # Copies may repeat an element, and an output may replace an input: read everything first.
+        writes = [self._prepare(output, point) for point in points for output in self._nest.outputs]
+        for write in writes:
+            write()
+
+    def _prepare(self, output: Store | Fill, point: Point) -> Callable[[], None]:
+        result = self._value(output.value, point)
+        if isinstance(output, Store):
+            return self._arrays.prepare_store(output, point, result)
+        buffer = output.buffer
+        if buffer:
+            return lambda: self._scratch.write(buffer, point, result)
+        return lambda: self._frame.scalars.update({output.value: result})
+
+    # Loops
+
+    def _points(self, axes: Sequence[Axis]) -> Iterator[Point]:
+        for positions in itertools.product(*(self._bound[axis] for axis in axes)):
+            yield dict(zip(axes, positions, strict=True))
+
+    def _run(
+        self,
+        levels: Sequence[Level],
+        roots: Sequence[Value],
+        body: Callable[[], None],
+        after_block: Callable[[], None] | None = None,
+    ) -> None:
+        if not levels:
+            body()
+            return
+        level = levels[0]
+        self._hoist(roots, frozenset(inner.axis for inner in levels), set())
+        bound, computed = self._bound, self._computed
+        for positions in steps(self._fn, level, self._frame.scalar(level.axis.length), after_block):
+            self._bound, self._computed = {**bound, level.axis: positions}, dict(computed)
+            self._run(levels[1:], roots, body, after_block)
+        self._bound, self._computed = bound, computed
+
+    def _hoist(
+        self, values: Sequence[Value], varying: frozenset[Axis], seen: set[Hashable]
+    ) -> None:
+        for value in values:
+            if not value.axes or (value, varying) in seen:
+                continue
+            seen.add((value, varying))
+            if varying.isdisjoint(value.axes):
+                for point in self._points(value.axes):
+                    self._value(value, point)
+            elif value.op != "load" and not self._schedule.is_leaf(value, self._nest):
+                self._hoist(value.operands, varying | set(value.over), seen)
+
+    # Values
+
+    def _value(self, value: Value, point: Point) -> Reg:
+        """The value at a point. Where it is the same in every lane, it may be a scalar."""
+        key = _key(value, point)
+        if key not in self._computed:
+            if not self._schedule.is_leaf(value, self._nest):
+                result = self._compute(value, point)
+            elif value.axes:
+                result = self._scratch.read(self._schedule.homes[value], point)
+            else:
+                result = self._frame.scalar(value)
+            self._computed[key] = result
+        return self._computed[key]
+
+    def _compute(self, value: Value, point: Point) -> Reg:
+        fn, target = self._fn, self._frame.job.target
+        if value.over:
+            self._reduce(value)
+            return self._computed[_key(value, point)]
+        if value.op == "iota":
+            at = point[value.axes[0]]
+            return self._counted(at, at.offset.type)
+        if value.op == "load":
+            return self._arrays.load(value, point)
+        operands = [self._value(operand, point) for operand in value.operands]
+        if value.op == "broadcast":
+            return operands[0]
+        if value.op == "cast":
+            return convert(fn, target, operands[0], value.operands[0].dtype, value.dtype)
+        return lower_pointwise(fn, target, value.op, value.operands[-1].dtype, operands)
+
+    def _counted(self, at: Position, type: Type) -> Reg:
+        first = self._fn.cast("trunc", at.offset, type)
+        return (
+            self._fn.add(first, constant_vector(range(at.lanes), type)) if at.lanes > 1 else first
+        )
+
+    # Reductions
+
+    def _reduce(self, value: Value) -> None:
+        """Computes a reduction at all the points in flight, in one pass over its axes."""
+        points = list(self._points(value.axes))
+        levels = self._schedule.reductions[value]
+        kept = vector_axis(value.axes, points[0])
+        lanes = points[0][kept].lanes if kept else 1
+        if kept:
+            levels = [level._replace(lanes=1) for level in levels]
+        widths = next((lane_counts(level) for level in levels if level.lanes > 1), [lanes])
+        kind = Accumulator
+        if REDUCTIONS[reduction_name(value)].locates:
+            kind = Locator
+        elif any(level.sum_block for level in levels):
+            kind = BlockedSum
+        accumulators = [kind(self._frame, value, widths, lanes) for _ in points]
+
+        def take_terms() -> None:
+            for step in self._points(value.over):
+                for point, accumulator in zip(points, accumulators, strict=True):
+                    self._take_term(value, {**point, **step}, accumulator)
+
+        def end_block() -> None:
+            for accumulator in accumulators:
+                if isinstance(accumulator, BlockedSum):
+                    accumulator.end_block()
+
+        self._run(levels, value.operands, take_terms, end_block)
+        for point, accumulator in zip(points, accumulators, strict=True):
+            self._computed[_key(value, point)] = accumulator.result()
+
+    def _take_term(self, value: Value, point: Point, accumulator: Accumulator) -> None:
+        fn = self._fn
+        terms = [self._value(operand, point) for operand in value.operands]
+        lanes = max(position.lanes for position in point.values())
+        tail = next((point[axis] for axis in value.over if point[axis].valid), None)
+        mask = tail.mask(fn) if tail else None
+        if not isinstance(accumulator, Locator):
+            accumulator.add(terms, lanes, mask)
+            return
+        type = accumulator.position_type
+        position = constant(0, type)
+        for axis in value.over:
+            length = fn.cast("trunc", self._frame.scalar(axis.length), type)
+            position = fn.add(fn.mul(position, length), self._counted(point[axis], type))
+        accumulator.offer(terms[0], position, lanes, mask)
+
+
+def _key(value: Value, point: Point) -> Hashable:
+    return (value, *(point[axis] for axis in value.axes))

@@ -1,0 +1,138 @@
+"""Places a parallel loop's buffers in its threads' scratch memory, and reads and writes them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from tunewright.backends.cpu.emit.frame import WORD, Frame, from_memory, memory_type, to_memory
+from tunewright.backends.cpu.emit.lanes import gather, load_lanes, store_lanes
+from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
+from tunewright.backends.cpu.llvm.builder import Function
+from tunewright.backends.cpu.llvm.types import I64, Reg, constant, constant_vector
+from tunewright.backends.cpu.schedule.records import Buffer
+from tunewright.backends.cpu.schedule.reuse import TAG_SLOTS
+
+LINE = 64
+_REGISTER_BYTES = 512
+"""A buffer this small goes on the stack, from where LLVM may move it to registers."""
+
+Size = Reg | int
+
+
+class _Layout(NamedTuple):
+    strides: list[Size]
+    panel_stride: Size
+    size: Size
+
+
+def _times(fn: Function, a: Size, b: Size) -> Size:
+    return a * b if isinstance(a, int) and isinstance(b, int) else fn.mul(a, b)
+
+
+def _round_up(fn: Function, size: Size, multiple: int) -> Size:
+    if isinstance(size, int):
+        return (size + multiple - 1) & -multiple
+    return fn.binary("and", fn.add(size, multiple - 1), -multiple)
+
+
+def _layout(frame: Frame, buffer: Buffer) -> _Layout:
+    fn, item = frame.fn, buffer.dtype.itemsize
+    *outer, inner = [axis.limit or frame.scalar(axis.length) for axis in buffer.axes]
+    lanes = frame.job.target.vector_bytes // item
+    row = _times(fn, buffer.panel or _round_up(fn, inner, lanes), item)
+    if outer and not buffer.panel and buffer.axes[-1].hint * item >= 1024:
+        # An odd number of lines keeps the rows out of each other's cache sets.
+        row = _round_up(fn, row, LINE)
+        row = row | LINE if isinstance(row, int) else fn.binary("or", row, LINE)
+    strides: list[Size] = [item]
+    size = row
+    for capacity in reversed(outer):
+        strides.insert(0, size)
+        size = _times(fn, size, capacity)
+    panel_stride = size
+    if buffer.panel:
+        padded = _round_up(fn, inner, buffer.panel)
+        shift = int(math.log2(buffer.panel))
+        panels = padded >> shift if isinstance(padded, int) else fn.binary("lshr", padded, shift)
+        size = _times(fn, size, panels)
+    return _Layout(strides, panel_stride, _round_up(fn, size, LINE))
+
+
+class Scratch:
+    """Layouts are worked out in the caller, which must know the total, and handed to the body."""
+
+    def __init__(self, caller: Frame, body: Frame, buffers: list[Buffer], base: Reg) -> None:
+        self._body = body
+        self._base = base
+        self._places: dict[Buffer, tuple[Reg, _Layout]] = {}
+        used: Reg | None = None
+        for buffer in buffers:
+            layout = _layout(caller, buffer)
+            size = layout.size
+            if isinstance(size, int) and size <= _REGISTER_BYTES and not buffer.outlives_group:
+                pointer = self._on_stack(size)
+            else:
+                used = used or constant(TAG_SLOTS * WORD, I64)
+                start = body.capture(used)
+                with body.fn.in_prologue():
+                    pointer = body.fn.offset(base, start)
+                used = caller.fn.add(used, size)
+            self._places[buffer] = pointer, layout
+        self.size = used
+
+    def _on_stack(self, size: int) -> Reg:
+        fn = self._body.fn
+        pointer = fn.allocate(f"[{size} x i8]", LINE)
+        with fn.in_prologue():
+            # Padding lanes are read, and LLVM may make anything of a read of unwritten stack.
+            fn.do(f"store [{size} x i8] zeroinitializer, {pointer}")
+        return pointer
+
+    def tag(self, slot: int) -> Reg:
+        return self._body.fn.offset(self._base, WORD * slot)
+
+    def _size(self, size: Size) -> Reg:
+        return constant(size, I64) if isinstance(size, int) else self._body.capture(size)
+
+    def _offset(self, buffer: Buffer, offsets: list[Reg]) -> Reg:
+        fn, layout = self._body.fn, self._places[buffer][1]
+        strides = list(layout.strides)
+        if buffer.panel:
+            *offsets, last = offsets
+            panel = fn.binary("lshr", last, int(math.log2(buffer.panel)))
+            offsets = [panel, *offsets, fn.binary("and", last, buffer.panel - 1)]
+            strides.insert(0, layout.panel_stride)
+        total = constant(0, I64)
+        for offset, stride in zip(offsets, strides, strict=True):
+            total = fn.binary("add nsw", total, fn.binary("mul nsw", offset, self._size(stride)))
+        return total
+
+    def _access(self, buffer: Buffer, point: Point) -> tuple[Reg, Reg, int | None, Position]:
+        """The first lane's address, the lanes' stride in bytes and in elements, and the lanes."""
+        pointer, layout = self._places[buffer]
+        offset = self._offset(buffer, [point[axis].offset for axis in buffer.axes])
+        pointer = self._body.fn.offset(pointer, offset)
+        vector = vector_axis(buffer.axes, point) or buffer.axes[-1]
+        stride = self._size(layout.strides[buffer.axes.index(vector)])
+        if vector is buffer.axes[-1]:
+            return pointer, stride, 1, point[vector]._replace(valid=None)  # Rows are padded.
+        return pointer, stride, None, point[vector]
+
+    def read(self, buffer: Buffer, point: Point) -> Reg:
+        fn, element = self._body.fn, memory_type(buffer.dtype)
+        last = point[buffer.axes[-1]]
+        if buffer.panel and last.lanes > buffer.panel:
+            lanes = fn.add(last.offset, constant_vector(range(last.lanes), I64))
+            offsets = self._offset(buffer, [*(point[a].offset for a in buffer.axes[:-1]), lanes])
+            loaded = gather(fn, element, self._places[buffer][0], offsets, last)
+        else:
+            pointer, stride, step, at = self._access(buffer, point)
+            loaded = load_lanes(fn, self._body.job.target, element, pointer, stride, step, at)
+        return from_memory(fn, loaded, buffer.dtype)
+
+    def write(self, buffer: Buffer, point: Point, value: Reg) -> None:
+        fn = self._body.fn
+        pointer, stride, step, at = self._access(buffer, point)
+        vector = fn.splat(to_memory(fn, value), at.lanes)
+        store_lanes(fn, self._body.job.target, vector, pointer, stride, step, at)

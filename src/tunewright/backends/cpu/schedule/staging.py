@@ -1,0 +1,216 @@
+"""Chooses the tile values that get scratch memory.
+
+A value gets it if fusing it would repeat real work, or would read memory after it has changed.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from tunewright.backends.cpu.schedule.records import (
+    Buffer,
+    Fill,
+    LoopStep,
+    Nest,
+    Schedule,
+    Step,
+    is_short,
+)
+from tunewright.ir.analysis import ancestors, element_cost, is_affine, volume
+from tunewright.ir.nodes import Array, Block, Carry, Definition, Loop, Store, Value, walk
+
+_CHEAP = 6
+"""Up to this many instructions, computing again beats a store and a load."""
+_DEEPEST = 80
+"""The emitter recurses over fused values."""
+
+
+class _Use(NamedTuple):
+    """Where a value would be computed: in a nest, inside the loops of these reductions."""
+
+    nest: Nest
+    reductions: tuple[Value, ...]
+
+    def hoisted(self, value: Value) -> _Use:
+        reductions = self.reductions
+        while reductions and not set(reductions[-1].over) & set(value.axes):
+            reductions = reductions[:-1]
+        return _Use(self.nest, reductions)
+
+    def repeats(self, value: Value) -> bool:
+        loops = [*self.nest.outputs[0].axes, *(axis for r in self.reductions for axis in r.over)]
+        return any(axis not in value.axes and not is_short(axis) for axis in loops)
+
+
+class _Place(NamedTuple):
+    time: int
+    loops: tuple[Loop, ...]
+
+
+def stage(definition: Definition) -> Schedule:
+    schedule = Schedule(definition)
+    schedule.steps = _Stager(schedule).block(definition.body, [], ())
+    return schedule
+
+
+class _Stager:
+    """Walks the program backwards, so that all uses of a value are known when it is reached."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._uses: dict[Value, set[_Use]] = defaultdict(set)
+        self._costs, self._too_deep = _measure(schedule.definition.body)
+        self._time = 0
+        self._places: dict[Nest, _Place] = {}
+        self._loop_ends: dict[Loop, int] = {}
+        self._writes: dict[Array, list[tuple[Nest, Store]]] = defaultdict(list)
+        self._forced: set[Value] = set()
+
+    def block(self, block: Block, closing: list[Nest], loops: tuple[Loop, ...]) -> list[Step]:
+        steps: list[Step] = [self._place(nest, loops) for nest in reversed(closing)]
+        for item in reversed(_gather_stores(block)):
+            match item:
+                case Nest():
+                    steps.append(self._place(item, loops))
+                case Loop():
+                    steps.extend(self._loop(item, loops))
+                case Value():
+                    steps.append(self._value(item, loops))
+        return steps[::-1]
+
+    def _place(self, nest: Nest, loops: tuple[Loop, ...]) -> Nest:
+        self._time -= 1
+        self._places[nest] = _Place(self._time, loops)
+        for output in nest.outputs:
+            if isinstance(output, Store):
+                self._writes[output.array].append((nest, output))
+        if nest.defines:
+            self._fuse(nest.defines, {_Use(nest, ())})
+        else:
+            for root in nest.roots:
+                self._uses[root].add(_Use(nest, ()))
+        return nest
+
+    def _fuse(self, value: Value, uses: set[_Use]) -> None:
+        if not all(map(is_short, value.over)):
+            uses = {_Use(use.nest, (*use.reductions, value)) for use in uses}
+        for operand in value.operands:
+            self._uses[operand] |= uses
+
+    def _value(self, value: Value, loops: tuple[Loop, ...]) -> Step:
+        if not value.axes and not value.over:
+            return value
+        uses = {use.hoisted(value) for use in self._uses[value]}
+        repeated = len(uses) > 1 or any(
+            use.repeats(value) or self._places[use.nest].loops != loops for use in uses
+        )
+        if (
+            not value.axes
+            or value in self._forced
+            or value in self._too_deep
+            or (repeated and (value.over or self._costs[value] > _CHEAP))
+            or (value.op == "load" and any(self._overwritten(value, use, loops) for use in uses))
+        ):
+            return self._place(self._schedule.give_home(value), loops)
+        self._fuse(value, uses)
+        return value
+
+    def _overwritten(self, load: Value, use: _Use, loops: tuple[Loop, ...]) -> bool:
+        place = self._places[use.nest]
+        entered = place.loops[len(loops) :]
+        # Inside a loop, a write that comes later in the body precedes the next iteration's read.
+        until = self._loop_ends[entered[0]] if entered else place.time
+        return any(
+            self._places[nest].time <= until
+            and (bool(entered) or nest is not use.nest or not _updates_in_place(store, load, use))
+            for nest, store in self._writes[load.attribute]
+        )
+
+    def _loop(self, loop: Loop, loops: tuple[Loop, ...]) -> list[Step]:
+        self._time -= 1
+        self._loop_ends[loop] = self._time
+        homes = self._schedule.homes
+        # The largest go first, since only those that come later may need a copy.
+        tiles = sorted(
+            (c for c in loop.carries if c.current.axes), key=lambda c: -volume(c.current.axes)
+        )
+        copies, closing = [], []
+        for position, carry in enumerate(tiles):
+            buffer = Buffer(carry.current.dtype, carry.current.axes)
+            homes[carry.current] = homes[carry.final] = buffer
+            following = carry.following
+            if _reads_replaced(carry, tiles[:position], loop):
+                following = Value("broadcast", (following,), following.dtype, following.axes)
+                self._forced.add(following)
+                copies.append(following)
+            closing.append(Nest([Fill(buffer, following)]))
+        body = self.block([*loop.body, *copies], closing, (*loops, loop))
+        opening = [self._place(Nest([Fill(homes[c.current], c.initial)]), loops) for c in tiles]
+        return [LoopStep(loop, body, loop.spans), *opening]
+
+
+def _reads_replaced(carry: Carry, earlier: list[Carry], loop: Loop) -> bool:
+    """Whether writing the next value over the present one could spoil what it is made from."""
+    inside = set(walk(loop.body))
+    sources = ancestors([carry.following], lambda value: value in inside)
+    across = [value for value in sources if set(value.over) & set(carry.current.axes)]
+    return any(other.current in sources for other in earlier) or carry.current in ancestors(
+        across, lambda value: value in inside
+    )
+
+
+def _updates_in_place(store: Store, load: Value, use: _Use) -> bool:
+    """Whether each step reads the very element that it alone writes."""
+    distinct = all(
+        any(index.axes == (axis,) and index.slope(axis) for index in store.indices)
+        for axis in store.axes
+    )
+    reduced = ancestors(use.nest.roots, lambda value: bool(value.axes))
+    across = any(set(value.over) & set(load.axes) for value in reduced)
+    return load.operands == store.indices and distinct and not across
+
+
+def _gather_stores(block: Block) -> list[Value | Loop | Nest]:
+    """Turns stores into nests. Neighbours with the same axes share one, at the last one's place."""
+    items: list[Value | Loop | Nest] = []
+    nest: Nest | None = None
+    written: set[Array] = set()
+    for statement in block:
+        if isinstance(statement, Store):
+            alike = nest and set(nest.outputs[0].axes) == set(statement.axes)
+            if nest and alike and statement.array not in written:
+                items.remove(nest)
+            else:
+                nest, written = Nest([]), set()
+            nest.outputs.append(statement)
+            written.add(statement.array)
+            items.append(nest)
+        else:
+            if not isinstance(statement, Value) or (
+                statement.op == "load" and statement.attribute in written
+            ):
+                nest = None
+            items.append(statement)
+    return items
+
+
+def _measure(block: Block) -> tuple[dict[Value, float], set[Value]]:
+    """The cost of computing each value afresh, and the values at which deep chains are cut."""
+    costs: dict[Value, float] = {}
+    depths: dict[Value, int] = {}
+    too_deep = set()
+    for value in walk(block):
+        if not isinstance(value, Value) or not value.axes:
+            continue
+        # Operands with fewer axes are hoisted, or get scratch of their own.
+        alike = {o for o in value.operands if len(o.axes) == len(value.axes) and not o.over}
+        if is_affine(value):
+            costs[value] = 0
+        else:
+            costs[value] = max(element_cost(value), 1) + sum(costs.get(o, 1) for o in alike)
+        depths[value] = 1 + max((depths.get(operand, 0) for operand in value.operands), default=0)
+        if depths[value] > _DEEPEST:
+            too_deep.add(value)
+            depths[value] = 0
+    return costs, too_deep

@@ -1,0 +1,116 @@
+"""Estimates a nest's instructions for each axis that could lie along the vector lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tunewright.backends.cpu.schedule.records import Buffer, Fill, Nest, Schedule
+from tunewright.backends.cpu.targets import Target
+from tunewright.ir.analysis import ancestors, element_cost, element_stride, is_affine, volume
+from tunewright.ir.nodes import Axis, Store, Value
+
+_ACROSS_LANES = 6
+"""Steps to bring a vector of partial results down to one."""
+_NEAR_STRIDE = 4
+"""Up to this stride, a wide load and a shuffle replace one load a lane."""
+
+
+def _is_free(value: Value) -> bool:
+    return not value.axes or is_affine(value)
+
+
+def _buffer_stride(buffer: Buffer, axis: Axis) -> int | None:
+    return 1 if not buffer.laid_out or buffer.axes[-1] is axis else None
+
+
+class VectorCosts:
+    def __init__(self, schedule: Schedule, nest: Nest, target: Target) -> None:
+        self._schedule = schedule
+        self._nest = nest
+        self._best: dict[Value, tuple[float, Axis | None]] = {}
+        data = [
+            value
+            for value in schedule.fused(nest)
+            if not _is_free(value) and (not value.over or self.is_leaf(value))
+        ]
+        stored = [output.value for output in nest.outputs if not output.value.over]
+        widest = max((value.dtype.itemsize for value in [*data, *stored]), default=8)
+        self.lanes = target.vector_bytes // widest
+
+    def region(self, roots: Sequence[Value]) -> list[Value]:
+        """What is computed or read in the roots' own loops, and not in those of a reduction."""
+        return ancestors(roots, lambda value: not value.over and not self.is_leaf(value))
+
+    def is_leaf(self, value: Value) -> bool:
+        return self._schedule.is_leaf(value, self._nest)
+
+    def reductions(self, roots: Sequence[Value]) -> list[Value]:
+        return [value for value in self.region(roots) if value.over and not self.is_leaf(value)]
+
+    def stride(self, value: Value, axis: Axis) -> int | None:
+        """The stride at which the value is read from memory; 0 if it is not read."""
+        if axis not in value.axes:
+            return 0
+        if self.is_leaf(value):
+            return _buffer_stride(self._schedule.homes[value], axis)
+        return element_stride(value.attribute, value.operands, axis) if value.op == "load" else 0
+
+    def output_stride(self, output: Store | Fill, axis: Axis) -> int | None:
+        if isinstance(output, Store):
+            return element_stride(output.array, output.indices, axis)
+        return _buffer_stride(output.buffer, axis) if output.buffer else 0
+
+    def best_for_nest(self) -> Axis | None:
+        def cost(axis: Axis | None) -> float:
+            total = self._region_cost(self._nest.roots, axis)
+            for output in self._nest.outputs:
+                apart = axis is not None and self.output_stride(output, axis) not in (1, -1)
+                total += self._steps(output.axes, axis) * (1.5 * self.lanes if apart else 1)
+            return total
+
+        return min([*reversed(self._nest.outputs[0].axes), None], key=cost)
+
+    def best_for_reduction(self, reduction: Value) -> Axis | None:
+        return self._alone(reduction)[1]
+
+    def _alone(self, reduction: Value) -> tuple[float, Axis | None]:
+        if reduction not in self._best:
+            options = [
+                (self._reduction_cost(reduction, axis), axis)
+                for axis in [*reversed(reduction.over), None]
+            ]
+            self._best[reduction] = min(options, key=lambda option: option[0])
+        return self._best[reduction]
+
+    def _steps(self, axes: Sequence[Axis], vector: Axis | None) -> float:
+        if vector is None or vector not in axes:
+            return volume(axes)
+        ragged = 0.3 if vector.hint % self.lanes else 0
+        return volume(axes) / vector.hint * (-(-vector.hint // self.lanes) + ragged)
+
+    def _reduction_cost(self, reduction: Value, vector: Axis | None) -> float:
+        each = element_cost(reduction)
+        total = self._steps((*reduction.axes, *reduction.over), vector) * each
+        if reduction.op == "dot" and vector not in reduction.axes:
+            total *= 2  # Without a register tile, each multiply-add waits for its own loads.
+        if vector in reduction.over:
+            total += volume(reduction.axes) * (each + 1) * _ACROSS_LANES
+        return total + self._region_cost(reduction.operands, vector)
+
+    def _region_cost(self, roots: Sequence[Value], vector: Axis | None) -> float:
+        total = 0.0
+        for value in self.region(roots):
+            if value.over and not self.is_leaf(value):
+                along = vector in value.axes
+                total += self._reduction_cost(value, vector) if along else self._alone(value)[0]
+            elif not _is_free(value):
+                total += self._steps(value.axes, vector) * self._step_cost(value, vector)
+        return total
+
+    def _step_cost(self, value: Value, vector: Axis | None) -> float:
+        if value.op != "load" and not self.is_leaf(value):
+            return element_cost(value)
+        stride = self.stride(value, vector) if vector else 0
+        if stride in (-1, 0, 1):
+            return 1
+        return stride if stride and 0 < stride <= _NEAR_STRIDE else self.lanes

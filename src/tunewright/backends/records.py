@@ -1,0 +1,79 @@
+"""The records that pass between the runtime and a back end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from tunewright.ir.nodes import Definition
+
+AddressType = Literal["int32", "int64"]
+ExecutionMode = Literal["checked", "unchecked", "validate"]
+Boundedness = Literal["memory-bound", "balanced", "compute-bound"]
+
+
+class Geometry(NamedTuple):
+    tile: tuple[int, ...]
+    """A size for each loop dimension that the kernel leaves open."""
+    threads: int
+
+    def __str__(self) -> str:
+        return f"tile={'x'.join(map(str, self.tile)) or 'whole'} threads={self.threads}"
+
+
+class Options(NamedTuple):
+    """How to compile a kernel. Only the back end knows what its knobs mean."""
+
+    geometry: Geometry
+    knobs: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class LaunchCandidate:
+    """One way to run a kernel, with the cost model's estimates."""
+
+    options: Options
+    score: float
+    """The estimated time in nanoseconds. Lower is better."""
+    bytes_per_group: int
+    ops_per_group: int
+    boundedness: Boundedness
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.options.geometry
+
+    @property
+    def name(self) -> str:
+        return " ".join([str(self.geometry), *(f"{k}={v}" for k, v in self.options.knobs)])
+
+
+class CompileRequest(NamedTuple):
+    id: str
+    definition: Definition
+    options: Options
+    mode: ExecutionMode
+    address_type: AddressType
+
+    def result(
+        self, entrypoint: str, language: str, source: str, ir: str, payload: bytes | Definition
+    ) -> CompiledKernel:
+        geometry, name = self.options.geometry, self.definition.name
+        return CompiledKernel(
+            self.id, name, entrypoint, language, geometry, self.address_type, source, ir, payload
+        )
+
+
+@dataclass(frozen=True)
+class CompiledKernel:
+    id: str
+    debug_name: str
+    entrypoint: str
+    language: str
+    geometry: Geometry
+    address_type: AddressType
+    source: str = field(repr=False)
+    ir: str = field(repr=False)
+    """The kernel IR after the back end's passes."""
+    payload: bytes | Definition = field(repr=False)
+    """What the back end loads. Only bytes are kept on disk."""

@@ -1,0 +1,245 @@
+"""`@jit`. Warm calls never get here: the dispatcher serves them natively."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import time
+from collections.abc import Callable, Hashable
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from tunewright.graph import fallback
+from tunewright.graph.call import Call
+from tunewright.graph.fallback import Refusal
+from tunewright.graph.plan import STRATEGY, Fallback, Plan
+from tunewright.graph.specialisation import Specialisation
+from tunewright.graph.tracing import Unsupported, flatten, trace
+from tunewright.runtime import reports
+from tunewright.runtime.devices import backend_for, check_device
+from tunewright.runtime.dispatch import Dispatcher
+from tunewright.runtime.execute import MISS, bind, run_bound
+from tunewright.runtime.usage import Usage
+from tunewright.support import settings
+from tunewright.support.counters import count
+from tunewright.support.errors import CompileError, ConfigError, TuneError
+from tunewright.tuning import TuningRecord
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_MOST_OUTLINES = 1024
+_MOST_VARIANTS = 16
+"""Programs for one outline, which differ in the values that they were specialised on."""
+_RUN_PLAINLY: Any = object()
+
+
+class _LeafDispatcher(Dispatcher):
+    """Serves calls with keywords or containers, once they have been taken apart."""
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        return MISS
+
+
+class JitFunction(Dispatcher, Generic[P, R]):
+    if TYPE_CHECKING:
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # type: ignore[override]
+
+    def __init__(
+        self, function: Callable[P, R], device: str | None, strategy: str | None, strict: bool
+    ) -> None:
+        function = getattr(function, "_traced_function", function)
+        functools.update_wrapper(self, function, updated=())
+        self._traced_function: Callable[..., Any] = function
+        self._name: str = getattr(function, "__name__", type(function).__name__)
+        self._options = device, strategy, strict
+        self._device, self._strict = device, strict
+        self._known: dict[Hashable, list[Specialisation | Refusal]] = {}
+        self._by_structure: dict[Hashable, Dispatcher] = {}
+        self._warned: set[Fallback] = set()
+        self._usage = Usage()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<jit function {self._name}>"
+
+    def __reduce__(self) -> Any:
+        found: Any = sys.modules.get(getattr(self, "__module__", ""))
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        by_name = vars(self)["__qualname__"] if found is self else None
+        return by_name or (JitFunction, (self._traced_function, *self._options))
+
+    def plan(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Plan:
+        """What a call with these arguments would run. Nothing is compiled or launched."""
+        call = Call(self._traced_function, *flatten(args, kwargs))
+        planned = self._inspect(call, target or self._device)
+        if isinstance(planned, Specialisation):
+            return planned.plan()
+        return Plan(self._name, "numpy", (), (planned.fallback,))
+
+    def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
+        """Measure the candidates for calls like this one, on copies, for `budget` seconds."""
+        call = Call(self._traced_function, *flatten(args, kwargs))
+        seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
+        planned = self._inspect(call, self._device)
+        if isinstance(planned, Refusal):
+            raise TuneError(
+                f"{self._name} runs in plain NumPy, so it has no kernels to tune: {planned.fallback}"
+            )
+        record = self._tune(planned, call, seconds)
+        self._report(planned, call)
+        return record
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = flatten(args, kwargs)
+        dispatcher = self._by_structure.get(structure)
+        result = dispatcher(*leaves) if dispatcher else MISS
+        if result is MISS:
+            call = Call(self._traced_function, leaves, structure)
+            known = self._known.get(call.outline(), ())
+            found = next((v for v in known if bind(v.program, leaves) is not None), None)
+            variant = self._tuned_if_due(found or self._specialise(call, self._device), call)
+            if isinstance(variant, Refusal) and variant.suspects_call:
+                # If the call is wrong, NumPy says why, in its own words and at the user's line.
+                result = self._run_plainly(*args, **kwargs)
+                variant = variant._replace(suspects_call=False)
+            if variant is not found:
+                self._remember(call, variant)
+                self._report(variant, call)
+            if isinstance(variant, Specialisation):
+                result = self._run(variant, call)
+            else:
+                self._refuse(variant, call)
+        plainly = result is MISS or result is _RUN_PLAINLY
+        return self._run_plainly(*args, **kwargs) if plainly else result
+
+    def _run_plainly(self, /, *args: Any, **kwargs: Any) -> Any:
+        count("fallbacks")
+        return self._traced_function(*args, **kwargs)
+
+    def _refuse(self, refusal: Refusal, call: Call) -> None:
+        if self._strict:
+            raise CompileError(f"{self._name} cannot be compiled: {refusal.fallback}")
+        if refusal.fallback not in self._warned:
+            fallback.warn(self._name, refusal.fallback)
+            self._warned.add(refusal.fallback)
+        finish = self._run_plainly if call.structure is None else lambda *_: _RUN_PLAINLY
+        self._dispatcher(call).install(refusal.finishing_with(finish))
+
+    def _run(self, spec: Specialisation, call: Call) -> Any:
+        program = spec.program
+        bound = bind(program, call.leaves)
+        if bound is None:  # Another thread has changed a setting or a global meanwhile.
+            return MISS
+        started = time.perf_counter()
+        result = run_bound(program, bound)
+        waits = settings.current().tune in ("auto", "explore") and not spec.is_tuned
+        calls = self._usage.record(program, time.perf_counter() - started) if waits else None
+        self._dispatcher(call).install(program, calls)
+        return result
+
+    def _dispatcher(self, call: Call) -> Dispatcher:
+        if call.structure is None:
+            return self
+        _make_room(self._by_structure)
+        return self._by_structure.setdefault(call.structure, _LeafDispatcher())
+
+    def _remember(self, call: Call, variant: Specialisation | Refusal) -> None:
+        _make_room(self._known)
+        outline = call.outline()
+        self._known[outline] = [variant, *self._known.get(outline, [])][:_MOST_VARIANTS]
+
+    def _specialise(self, call: Call, target: str | None) -> Specialisation | Refusal:
+        backend = backend_for(target)
+        try:
+            return Specialisation(self._name, trace(*call), backend)
+        except Unsupported as unsupported:
+            return fallback.refusal_for(unsupported)
+        except Exception as problem:
+            reason = f"compiling it failed with {type(problem).__name__}: {problem}"
+            return fallback.refusal_of_layouts(call, reason)._replace(suspects_call=True)
+
+    def _inspect(self, call: Call, target: str | None) -> Specialisation | Refusal:
+        """As `_specialise`, for callers that will not run the call themselves."""
+        planned = self._specialise(call, target)
+        if isinstance(planned, Refusal) and planned.suspects_call:
+            from tunewright.tuning.copies import Copies
+
+            call.plain(*Copies(tuple(call.leaves), None).call.args)
+        return planned
+
+    def _tuned_if_due(
+        self, variant: Specialisation | Refusal, call: Call
+    ) -> Specialisation | Refusal:
+        now = settings.current()
+        if isinstance(variant, Refusal) or variant.is_tuned:
+            return variant
+        if now.tune == "explore" or (now.tune == "auto" and self._usage.is_due(variant.program)):
+            try:
+                self._tune(variant, call, now.budget)
+            except TuneError as problem:
+                return fallback.refusal_of_layouts(call, str(problem))
+        return variant
+
+    def _tune(self, spec: Specialisation, call: Call, budget: float) -> TuningRecord:
+        from tunewright.graph.plan_tuning import tune_plan, whole_record
+
+        records = tune_plan(spec, call, budget)
+        spec.adopt(records)
+        if any(record.source == "measured" for record in records):
+            # Other shapes may share these kernels.
+            self._known, self._by_structure = {}, {}
+            self.uninstall_all()
+        return whole_record(spec, call, records)
+
+    def _report(self, variant: Specialisation | Refusal, call: Call) -> None:
+        if not reports.wanted():
+            return
+        if isinstance(variant, Refusal):
+            reason = str(variant.fallback)
+            reports.publish(
+                reports.FunctionReport(self._name, call.describe(), (), None, fallback=reason)
+            )
+        else:
+            from tunewright.graph.plan_tuning import report
+
+            reports.publish(report(variant, call))
+
+
+def _make_room(table: dict[Hashable, Any]) -> None:
+    if len(table) >= _MOST_OUTLINES:
+        for oldest in list(table)[: _MOST_OUTLINES // 4]:
+            table.pop(oldest, None)
+
+
+@overload
+def jit(
+    fn: Callable[P, R], device: str | None = None, strategy: str | None = None, strict: bool = False
+) -> JitFunction[P, R]: ...
+@overload
+def jit(
+    *, device: str | None = None, strategy: str | None = None, strict: bool = False
+) -> Callable[[Callable[P, R]], JitFunction[P, R]]: ...
+def jit(
+    fn: Callable[..., Any] | None = None,
+    device: str | None = None,
+    strategy: str | None = None,
+    strict: bool = False,
+) -> Any:
+    """Compile a NumPy function to fused machine code.
+
+    What cannot be compiled runs in NumPy with one `FallbackWarning`, or under `strict` raises
+    `CompileError`.
+    """
+    check_device(device)
+    if strategy not in (None, STRATEGY):
+        raise ConfigError(f"there is no strategy {strategy!r}; choose from: {STRATEGY}")
+    if fn is None:
+        return functools.partial(jit, device=device, strategy=strategy, strict=strict)
+    if not callable(fn):
+        raise TypeError(f"jit takes a function, not {type(fn).__name__}; give options by keyword")
+    return JitFunction(fn, device, strategy, strict)

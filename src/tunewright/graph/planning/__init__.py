@@ -1,0 +1,1 @@
+"""From a traced graph to kernels: rewrite it, cut it into fused groups, and lower each to IR."""

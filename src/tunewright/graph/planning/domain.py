@@ -1,0 +1,71 @@
+"""A group's loop variables in their final form: merged where memory allows, and sized by class.
+
+Large extents reach a kernel at run time, and only their class is compiled in, so that a new shape
+seldom needs new code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+
+from tunewright.graph.planning.groups import SHORT, Group
+from tunewright.graph.planning.indexing import Dim, Linear, leaves_of
+from tunewright.ir.ops import REDUCTIONS
+
+_SHORT_ROW = 16
+_LARGEST_HINT = 1 << 26
+
+
+def size_class(size: int, ratio: int) -> int:
+    hint = _SHORT_ROW
+    while hint < min(size, _LARGEST_HINT):
+        hint *= ratio
+    return hint
+
+
+class Domain:
+    def __init__(self, group: Group, addresses: Sequence[Linear]) -> None:
+        reductions = [
+            (leaves_of(filter(None, member.over)), REDUCTIONS[member.node.attribute[0]].locates)
+            for member in group.members
+            if member.over
+        ]
+        self._loops = [(group.dims, False), *reductions]
+        self._strides = [dict(address.terms) for address in addresses]
+        self.extents = {dim: dim.extent for dims, _ in self._loops for dim in dims}
+        """Of the variables that remain. One that absorbed its outer neighbour has grown."""
+        while pair := next(filter(self._can_merge, permutations(self.extents, 2)), None):
+            outer, inner = pair
+            self.extents[inner] *= self.extents.pop(outer)
+        self._inner = {dim for address in addresses for dim in self.dims_of(address)[1:]}
+
+    def _can_merge(self, pair: tuple[Dim, Dim]) -> bool:
+        outer, inner = pair
+        if outer.parallel != inner.parallel or not (outer.divisible and inner.divisible):
+            return False
+        for dims, ordered in self._loops:
+            left = self.remaining(dims)
+            if (outer in left) != (inner in left):
+                return False
+            if ordered and outer in left and left.index(outer) + 1 != left.index(inner):
+                return False
+        extent = self.extents[inner]
+        return all(s.get(outer, 0) == s.get(inner, 0) * extent for s in self._strides)
+
+    def remaining(self, dims: Sequence[Dim]) -> list[Dim]:
+        return [dim for dim in dims if dim in self.extents]
+
+    def dims_of(self, address: Linear) -> list[Dim]:
+        """The variables that an address moves with, by falling stride."""
+        terms = sorted(address.terms, key=lambda term: -abs(term[1]))
+        return self.remaining([dim for dim, _ in terms])
+
+    def is_static(self, dim: Dim) -> bool:
+        return self.extents[dim] <= (_SHORT_ROW if dim in self._inner else SHORT)
+
+    def hint(self, dim: Dim) -> int:
+        """Row counts vary most from call to call, so their classes are the widest."""
+        if self.is_static(dim):
+            return self.extents[dim]
+        return size_class(self.extents[dim], 2 if dim in self._inner else 4)

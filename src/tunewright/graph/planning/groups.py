@@ -1,0 +1,161 @@
+"""A group of nodes that will run as one kernel, and what it can take in without losing speed.
+
+A group starts with every dimension of its output parallel. To compute a value that is shared along
+some of them only once, it gives those up: each tile then spans them whole. That makes a row
+pipeline of a softmax, and an epilogue of what follows a matrix product.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tunewright.graph.nodes import Node
+from tunewright.graph.planning.indexing import (
+    Dim,
+    Index,
+    current,
+    dims_in,
+    leaves_of,
+    variable,
+    volume,
+)
+from tunewright.graph.planning.layout import Layouts
+
+SHORT = 4
+_MOST_MEMBERS = 400
+_SMALL_WORK = 1 << 14
+"""Elements that one thread handles in less time than it takes to share them out."""
+_CACHED_BYTES = 512 << 10
+"""What a tile may hold whole: a row, or the operand of a product that all rows share."""
+_FEWEST_ROWS = 8
+
+
+class Product(NamedTuple):
+    """For each operand of a matrix product, the dimensions that it alone brings, and its bytes."""
+
+    sides: tuple[tuple[set[Dim], int], ...]
+    batch: set[Dim]
+
+
+class Member(NamedTuple):
+    node: Node
+    position: Index
+    over: tuple[Dim | None, ...] = ()
+    """A reduction's variables, for each dimension that it drops. None stands for a length of one."""
+
+
+class Group:
+    def __init__(self, root: Node, layouts: Layouts) -> None:
+        self._layouts = layouts
+        dims = [Dim(length, parallel=True) if length > 1 else None for length in root.shape]
+        self.chunked: tuple[Dim, int] | None = None
+        """For a partial reduction: the dimension that is cut, and the chunks' length."""
+        if root.op == "partial":
+            _, _, cut, rows = root.attribute
+            dim = dims[0] = Dim(root.operands[0].shape[cut], parallel=True, divisible=False)
+            self.chunked = dim, rows
+        self.root = root
+        self.index: Index = tuple(map(variable, dims))
+        self._dims = [dim for d in layouts.order(root) if (dim := dims[d])]
+        self._reduced: list[Dim] = []
+        self.products: list[Product] = []
+        self.outputs: list[Member] = []
+        self.members: list[Member] = []
+        """Users before their operands."""
+        self.readers: set[Group] = set()
+
+    @property
+    def dims(self) -> list[Dim]:
+        """The output's variables, outermost first."""
+        return leaves_of(self._dims)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.members) >= _MOST_MEMBERS
+
+    def covered_by(self, node: Node, index: Index) -> bool:
+        """Whether the group's steps and the node's elements match one to one."""
+        dims = [dim for linear in current(index) for dim, _ in linear.terms]
+        once = len(dims) == len(self.dims) and set(dims) == set(self.dims)
+        return once and node.size == volume(dims) and not self.chunked
+
+    def narrow_for(self, node: Node, index: Index) -> bool:
+        """Give up the parallel dimensions along which the node is shared, if that is worth it."""
+        free = dims_in(index)
+        parallel = [dim for dim in self.dims if dim.parallel]
+        dropped = [dim for dim in parallel if dim not in free]
+        kept = [dim for dim in parallel if dim in free]
+        products = [*self.products, *self._product(node, index)]
+        if self.chunked and self.chunked[0] in dropped:
+            return False
+        work = max(volume(self.dims), *(operand.size for operand in node.operands))
+        if work > _SMALL_WORK:
+            if any(
+                size > _CACHED_BYTES and not set(leaves_of(own)) & set(kept)
+                for product in products
+                for own, size in product.sides
+                if volume(own) > 16
+            ):
+                return False
+            if volume(dropped) > SHORT and not self._makes_good_rows(node, kept, dropped):
+                return False
+        for dim in dropped:
+            dim.parallel = False
+        return True
+
+    def _makes_good_rows(self, node: Node, kept: list[Dim], dropped: list[Dim]) -> bool:
+        row_bytes = volume(self.dims) // volume(kept) * node.dtype.itemsize
+        places = {dim: place for place, dim in enumerate(self.dims) if dim.extent > SHORT}
+        outermost = min((places[dim] for dim in dropped if dim in places), default=len(self.dims))
+        across = [dim for dim in kept if places.get(dim, -1) > outermost]
+        # Rows that run across memory are read in shreds, unless a tile can hold whole slabs.
+        slab_bytes = row_bytes * volume(across)
+        return slab_bytes <= _CACHED_BYTES and volume(kept) // volume(across) >= _FEWEST_ROWS
+
+    def _product(self, node: Node, index: Index) -> list[Product]:
+        if node.op not in ("reduce", "partial") or not self._layouts.is_product(node):
+            return []
+        dropped = set(node.attribute[1])
+        kept = [d for d in range(len(node.operands[0].shape)) if d not in dropped]
+        linears = dict(zip(kept, index[len(index) - len(kept) :], strict=True))
+        left, right = (self._layouts.varying(operand) - dropped for operand in node.operands)
+        sides = tuple(
+            (
+                dims_in(linears[dimension] for dimension in own),
+                self._layouts.distinct_elements(operand, own | dropped) * node.dtype.itemsize,
+            )
+            for operand, own in zip(node.operands, (left - right, right - left), strict=True)
+        )
+        return [Product(sides, dims_in(linears[dimension] for dimension in left & right))]
+
+    def take(self, node: Node, index: Index) -> Member:
+        over: list[Dim | None] = []
+        if node.op in ("reduce", "partial"):
+            self.products += self._product(node, index)
+            for dimension in node.attribute[1]:
+                if node.op == "partial" and self.chunked and dimension == node.attribute[2]:
+                    over.append(self.chunked[0])
+                else:
+                    length = node.operands[0].shape[dimension]
+                    over.append(self._reduced_dim(length, index, over) if length > 1 else None)
+        self.members.append(Member(node, index, tuple(over)))
+        return self.members[-1]
+
+    def _reduced_dim(self, length: int, index: Index, taken: Sequence[Dim | None]) -> Dim:
+        """Reusing a variable lets a reduction share its terms with whatever else runs along it."""
+        busy = dims_in(index) | set(leaves_of(dim for dim in taken if dim))
+        for dim in [*self._dims, *self._reduced]:
+            leaves = leaves_of([dim])
+            if dim.extent == length and not any(d.parallel or d in busy for d in leaves):
+                return dim
+        self._reduced.append(Dim(length, parallel=False))
+        return self._reduced[-1]
+
+
+def term_index(member: Member) -> Index:
+    """The index into a reduction's operands."""
+    dropped = dict(zip(member.node.attribute[1], member.over, strict=True))
+    kept = iter(member.position[1:] if member.node.op == "partial" else member.position)
+    rank = len(member.node.operands[0].shape)
+    return current(tuple(variable(dropped[d]) if d in dropped else next(kept) for d in range(rank)))

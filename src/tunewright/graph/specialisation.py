@@ -1,0 +1,81 @@
+"""One function for one signature: its kernels, the candidate chosen for each, and its program."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from tunewright.backends.protocol import Backend
+from tunewright.backends.records import LaunchCandidate
+from tunewright.graph.plan import Plan, PlannedKernel
+from tunewright.graph.planning.planner import plan_steps
+from tunewright.graph.tracing import Trace
+from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.program import Program
+from tunewright.support import settings
+from tunewright.tuning import TuningRecord
+
+
+class Specialisation:
+    """It holds under the settings that were in force when it was made."""
+
+    def __init__(self, name: str, trace: Trace, backend: Backend) -> None:
+        self.name = name
+        self.trace = trace
+        self.backend = backend
+        self._watches = (settings.watch(), *trace.watches)
+        self.steps, self._allocations, self._results, self.names = plan_steps(trace, name)
+        self.choices = [LaunchChoices(step.kernel, backend) for step in self.steps]
+        self.records: list[TuningRecord | None] = [None] * len(self.steps)
+        if settings.current().tune != "off":
+            self.records = [choices.stored() for choices in self.choices]
+
+    @property
+    def is_tuned(self) -> bool:
+        return all(record and record.source != "declared" for record in self.records)
+
+    @property
+    def selected(self) -> list[LaunchCandidate]:
+        return [c.chosen(record) for c, record in zip(self.choices, self.records, strict=True)]
+
+    @cached_property
+    def program(self) -> Program:
+        return self.program_with(self.selected)
+
+    def adopt(self, records: Sequence[TuningRecord | None]) -> None:
+        self.records = list(records)
+        self.program = self.program_with(self.selected)
+
+    def program_with(self, candidates: Sequence[LaunchCandidate]) -> Program:
+        launches = tuple(
+            choices.launch(candidate, step.arguments)
+            for step, choices, candidate in zip(self.steps, self.choices, candidates, strict=True)
+        )
+        trace = self.trace
+        return Program(
+            trace.guards,
+            self._watches,
+            trace.captured,
+            trace.derive,
+            trace.derived_count,
+            self._allocations,
+            launches,
+            self._results,
+            trace.finish,
+        )
+
+    def plan(self) -> Plan:
+        kernels = tuple(
+            PlannedKernel(
+                step.summary,
+                step.lines,
+                tuple(self.names[slot] for slot in step.read),
+                tuple(self.names[slot] for slot in step.written),
+                candidate,
+                choices,
+            )
+            for step, candidate, choices in zip(
+                self.steps, self.selected, self.choices, strict=True
+            )
+        )
+        return Plan(self.name, f"{self.backend.name}:{self.backend.target}", kernels)

@@ -1,0 +1,182 @@
+"""Builds kernel IR. It folds constants, shares equal values and hoists invariant scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tunewright.ir.dtypes import INT64, DType
+from tunewright.ir.folding import fold
+from tunewright.ir.nodes import (
+    Array,
+    Axis,
+    Block,
+    Carry,
+    Definition,
+    Loop,
+    Span,
+    Store,
+    Value,
+    joined_axes,
+)
+from tunewright.ir.ops import POINTWISE, REDUCTIONS
+from tunewright.support.location import Location
+
+
+class _Scope:
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.shared: dict[Hashable, Value] = {}
+
+
+class Builder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.parameters: list[Array | Value] = []
+        self._scopes = [_Scope([])]
+        self._depths: dict[Value, int] = {}
+        self._constants: dict[Hashable, Value] = {}
+        # Two loads are the same value only if nothing can have been stored between them.
+        self._memory_epoch = 0
+
+    def finish(self) -> Definition:
+        return Definition(self.name, tuple(self.parameters), self._scopes[0].block)
+
+    # Parameters
+
+    def array(
+        self,
+        name: str,
+        dtype: DType,
+        strides: Sequence[int | None],
+        hint: int,
+        shape: Sequence[Value | None] | None = None,
+    ) -> Array:
+        """An array parameter. Extents that are not given are read from it at run time."""
+        array = Array(name, dtype, tuple(strides), hint)
+        array.shape = tuple(
+            extent or Value("extent", (), INT64, attribute=(array, dimension))
+            for dimension, extent in enumerate(shape or [None] * len(strides))
+        )
+        self.parameters.append(array)
+        return array
+
+    def scalar(self, name: str, dtype: DType) -> Value:
+        value = Value("scalar", (), dtype, attribute=name)
+        self.parameters.append(value)
+        return value
+
+    # Values
+
+    def constant(self, number: Any, dtype: DType = INT64) -> Value:
+        with np.errstate(all="ignore"):
+            scalar = np.asarray(number).astype(dtype)[()]
+        value = Value("constant", (), dtype, attribute=scalar)
+        return self._constants.setdefault((dtype, scalar.tobytes()), value)
+
+    def iota(self, axis: Axis) -> Value:
+        return self.add(Value("iota", (), INT64, (axis,)))
+
+    def pointwise(self, op: str, *operands: Value | int) -> Value:
+        """Python integers take the dtype of the last operand that is a value."""
+        dtype = [operand.dtype for operand in operands if isinstance(operand, Value)][-1]
+        values = tuple(o if isinstance(o, Value) else self.constant(o, dtype) for o in operands)
+        result = POINTWISE[op].result_dtype([value.dtype for value in values])
+        return self.add(Value(op, values, result, joined_axes(values)))
+
+    def cast(self, value: Value, dtype: DType) -> Value:
+        return self.add(Value("cast", (value,), dtype, value.axes))
+
+    def broadcast(self, value: Value, axes: Sequence[Axis]) -> Value:
+        joined = tuple(dict.fromkeys((*value.axes, *axes)))
+        return self.add(Value("broadcast", (value,), value.dtype, joined))
+
+    def load(self, array: Array, indices: Sequence[Value]) -> Value:
+        operands = tuple(indices)
+        return self.add(Value("load", operands, array.dtype, joined_axes(operands), array))
+
+    def reduce(self, name: str, value: Value, over: Sequence[Axis]) -> Value:
+        value = self.broadcast(value, over)
+        kept = tuple(axis for axis in value.axes if axis not in over)
+        dtype = REDUCTIONS[name].result_dtype(value.dtype)
+        return self.add(Value("reduce", (value,), dtype, kept, name, tuple(over)))
+
+    def dot(self, left: Value, right: Value, over: Sequence[Axis]) -> Value:
+        operands = (self.broadcast(left, over), self.broadcast(right, over))
+        kept = tuple(axis for axis in joined_axes(operands) if axis not in over)
+        dtype = POINTWISE["multiply"].result_dtype([left.dtype, right.dtype])
+        return self.add(Value("dot", operands, dtype, kept, None, tuple(over)))
+
+    def add(self, value: Value) -> Value:
+        """Put a value in its block, unless a simpler or an equal one can stand for it."""
+        simpler = fold(value, self.constant)
+        if simpler is not None:
+            return simpler
+        epoch = self._memory_epoch if value.op == "load" else None
+        key = (value.op, value.operands, value.dtype, value.axes, value.attribute, value.over)
+        for scope in self._scopes:
+            if (key, epoch) in scope.shared:
+                return scope.shared[key, epoch]
+        depth = len(self._scopes) - 1
+        if not value.axes and (value.op in POINTWISE or value.op == "cast"):
+            depth = max(self._depths.get(operand, 0) for operand in value.operands)
+        self._scopes[depth].block.append(value)
+        self._scopes[depth].shared[key, epoch] = value
+        self._depths[value] = depth
+        return value
+
+    # Statements
+
+    def store(
+        self, array: Array, indices: Sequence[Value], value: Value, location: Location | None = None
+    ) -> None:
+        self._scopes[-1].block.append(Store(array, tuple(indices), value, location))
+        self._memory_epoch += 1
+
+    def span(self, name: str, begin: Value, end: Value, hint: int, size: int | None = None) -> Span:
+        """A dimension for the loop that is opened next."""
+        start, length = self._bound(INT64, (), 1), self._bound(INT64, (), 1)
+        whole = self.pointwise("subtract", end, begin).known
+        if size == 1 or (size and whole and whole % size == 0):
+            length = self.constant(size)
+        elif size and whole and 0 < whole < size:
+            length = self.constant(whole)
+        limit = length.known or size
+        axis = Axis(name, length, min(hint, limit or hint), limit)
+        return Span(begin, end, hint, size, start, axis, tuned=size is None)
+
+    def carry(self, initial: Value) -> Carry:
+        """A variable for the loop that is opened next. The body sets its `following`."""
+        current = self._bound(initial.dtype, initial.axes, 1)
+        return Carry(initial, current, current, self._bound(initial.dtype, initial.axes, 0))
+
+    def coordinates(self, span: Span) -> Value:
+        """The positions that the present tile covers."""
+        return self.pointwise("add", span.start, self.iota(span.axis))
+
+    @contextmanager
+    def loop(
+        self, spans: Sequence[Span], carries: Sequence[Carry] = (), *, parallel: bool = False
+    ) -> Iterator[None]:
+        loop = Loop(tuple(spans), parallel, tuple(carries))
+        with self._nested(loop.body):
+            yield
+        self._scopes[-1].block.append(loop)
+
+    @contextmanager
+    def _nested(self, block: Block) -> Iterator[None]:
+        self._memory_epoch += 1
+        self._scopes.append(_Scope(block))
+        try:
+            yield
+        finally:
+            self._scopes.pop()
+            self._memory_epoch += 1
+
+    def _bound(self, dtype: DType, axes: tuple[Axis, ...], deeper: int) -> Value:
+        value = Value("bound", (), dtype, axes)
+        self._depths[value] = len(self._scopes) - 1 + deeper
+        return value

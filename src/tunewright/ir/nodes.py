@@ -1,0 +1,185 @@
+"""The data structures of the kernel IR.
+
+A tile's dimensions are named axes. Operands broadcast by name, so the IR has no transposes or
+reshapes, and the axes of a value say exactly which loops it depends on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from tunewright.ir.dtypes import INT64, DType
+from tunewright.support.location import Location
+
+AMBIENT = frozenset({"constant", "scalar", "extent"})
+"""Ops whose values are in scope everywhere, and stand in no block."""
+
+
+@dataclass(eq=False)
+class Value:
+    """A scalar or a tile.
+
+    | op | operands | attribute |
+    | --- | --- | --- |
+    | `constant` | | a NumPy scalar |
+    | `scalar` | | the parameter's name |
+    | `extent` | | the array and the dimension |
+    | `bound` | | none: a statement gives it its value |
+    | `iota` | | none: it counts from zero along its one axis |
+    | a name in `POINTWISE`, `cast` | its operands | |
+    | `broadcast` | one, with fewer axes | |
+    | `load` | an index for each dimension | the array |
+    | `reduce` | one | a name in `REDUCTIONS` |
+    | `dot` | two, whose products are summed | |
+    """
+
+    op: str
+    operands: tuple[Value, ...]
+    dtype: DType
+    axes: tuple[Axis, ...] = ()
+    attribute: Any = None
+    over: tuple[Axis, ...] = ()
+    """The axes that a `reduce` or `dot` takes away."""
+    slopes: dict[Axis, int] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.slopes = dict.fromkeys(self.axes, 1) if self.op == "iota" else {}
+        weights = _linear_weights(self)
+        for axis in self.axes if weights else ():
+            steps = [operand.slope(axis) for operand in self.operands]
+            if None not in steps:
+                self.slopes[axis] = sum(w * (s or 0) for w, s in zip(weights, steps, strict=True))
+
+    def slope(self, axis: Axis) -> int | None:
+        """By how much an index grows with each step along an axis, if by a constant."""
+        return self.slopes.get(axis) if axis in self.axes else 0
+
+    @property
+    def known(self) -> Any:
+        """A constant's number, or None."""
+        return self.attribute.item() if self.op == "constant" else None
+
+
+def _linear_weights(value: Value) -> tuple[int, ...]:
+    """If the value is an index that is a weighted sum of its operands, the weights."""
+    if value.dtype != INT64:
+        return ()
+    if value.op == "multiply":
+        left, right = (operand.known for operand in value.operands)
+        return () if left is None and right is None else (right or 0, left or 0)
+    return {"add": (1, 1), "subtract": (1, -1), "negative": (-1,), "broadcast": (1,)}.get(
+        value.op, ()
+    )
+
+
+@dataclass(eq=False)
+class Axis:
+    name: str
+    length: Value
+    hint: int
+    """The length that schedules plan for. Code is right at any length."""
+    limit: int | None = None
+    """A bound on the length, if one is known."""
+
+    @property
+    def static(self) -> int | None:
+        length: int | None = self.length.known
+        return length
+
+
+@dataclass(eq=False)
+class Array:
+    name: str
+    dtype: DType
+    strides: tuple[int | None, ...]
+    """In elements, where fixed at compile time."""
+    hint: int
+    """The size in bytes that cost models plan for."""
+    shape: tuple[Value, ...] = ()
+    """Arrays that share an extent's value require those extents to be equal."""
+
+
+@dataclass(eq=False)
+class Store:
+    array: Array
+    indices: tuple[Value, ...]
+    value: Value
+    location: Location | None = None
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return (*self.indices, self.value)
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return joined_axes(self.operands)
+
+
+@dataclass(eq=False)
+class Span:
+    """One dimension of a loop: `begin` to `end`, cut into tiles that each lie along `axis`."""
+
+    begin: Value
+    end: Value
+    hint: int
+    size: int | None
+    """None until a launch candidate has chosen it."""
+    start: Value
+    axis: Axis
+    tuned: bool
+    """Whether the size is a launch candidate's choice."""
+
+
+@dataclass(eq=False)
+class Carry:
+    """A value that one iteration hands to the next."""
+
+    initial: Value
+    current: Value
+    following: Value
+    final: Value
+
+
+@dataclass(eq=False)
+class Loop:
+    spans: tuple[Span, ...]
+    parallel: bool
+    carries: tuple[Carry, ...] = ()
+    body: Block = field(default_factory=list)
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        bounds = (value for span in self.spans for value in (span.begin, span.end))
+        return (*bounds, *(carry.initial for carry in self.carries))
+
+
+Statement: TypeAlias = Value | Store | Loop
+Block: TypeAlias = list[Statement]
+
+
+@dataclass(eq=False)
+class Definition:
+    """What a kernel computes. Arrays that it writes overlap no other parameter."""
+
+    name: str
+    parameters: tuple[Array | Value, ...]
+    body: Block
+
+
+def joined_axes(values: tuple[Value, ...] | list[Value]) -> tuple[Axis, ...]:
+    return tuple(dict.fromkeys(axis for value in values for axis in value.axes))
+
+
+def walk(block: Block) -> Iterator[Statement]:
+    """Every statement in program order, nested ones too."""
+    for statement in block:
+        yield statement
+        if isinstance(statement, Loop):
+            yield from walk(statement.body)
+
+
+def spans_of(definition: Definition) -> list[Span]:
+    loops = (statement for statement in walk(definition.body) if isinstance(statement, Loop))
+    return [span for loop in loops for span in loop.spans]

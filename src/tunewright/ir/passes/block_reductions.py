@@ -1,0 +1,68 @@
+"""Cuts long reductions into a loop over blocks with an accumulator, so that a block fits a cache.
+
+It touches only reductions whose terms can be computed block by block from arrays that the kernel
+never writes. It leaves dead values behind.
+"""
+
+from __future__ import annotations
+
+from tunewright.ir.analysis import ancestors, reduction_name, written_arrays
+from tunewright.ir.nodes import Array, Axis, Definition, Value, walk
+from tunewright.ir.ops import REDUCTIONS
+from tunewright.ir.rewriter import Rewriter
+
+
+def block_reductions(definition: Definition, size: int) -> Definition:
+    return _Blocker(definition, size).run()
+
+
+def blockable_reductions(definition: Definition) -> list[Value]:
+    written = written_arrays(definition.body)
+    values = (statement for statement in walk(definition.body) if isinstance(statement, Value))
+    return [value for value in values if value.over and _can_block(value, written)]
+
+
+def blocked_axis(reduction: Value) -> Axis:
+    return max(reduction.over, key=lambda axis: axis.hint)
+
+
+def _terms(reduction: Value) -> list[Value]:
+    axis = blocked_axis(reduction)
+    found = ancestors(reduction.operands, lambda value: axis in value.axes)
+    return [value for value in found if axis in value.axes]
+
+
+def _can_block(reduction: Value, written: set[Array]) -> bool:
+    return not REDUCTIONS[reduction_name(reduction)].locates and not any(
+        term.over or term.op == "bound" or (term.op == "load" and term.attribute in written)
+        for term in _terms(reduction)
+    )
+
+
+class _Blocker(Rewriter):
+    def __init__(self, definition: Definition, size: int) -> None:
+        super().__init__(definition)
+        self._size = size
+        self._chosen = {r for r in blockable_reductions(definition) if blocked_axis(r).hint > size}
+
+    def value(self, value: Value) -> Value:
+        if value not in self._chosen:
+            return super().value(value)
+        build, axis = self.builder, blocked_axis(value)
+        reduction = REDUCTIONS[reduction_name(value)]
+        identity = build.constant(reduction.identity(value.dtype), value.dtype)
+        total = build.carry(build.broadcast(identity, self.new_axes(value.axes)))
+        span = build.span(
+            axis.name, build.constant(0), self.new(axis.length), axis.hint, self._size
+        )
+        values, axes = dict(self.values), dict(self.axes)
+        self.axes[axis] = span.axis
+        with build.loop([span], [total]):
+            for term in _terms(value):
+                counts = term.op == "iota"
+                self.values[term] = build.coordinates(span) if counts else super().value(term)
+            total.following = build.pointwise(
+                reduction.combine, total.current, super().value(value)
+            )
+        self.values, self.axes = values, axes
+        return total.final

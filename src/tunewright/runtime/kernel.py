@@ -1,0 +1,51 @@
+"""A kernel as the runtime knows it, and the ids under which its code is kept."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from tunewright.backends.protocol import Backend
+from tunewright.backends.records import AddressType, CompileRequest, ExecutionMode, Options
+from tunewright.ir.nodes import Definition
+from tunewright.ir.printer import print_definition
+from tunewright.support.digest import digest
+
+INT32_LIMIT = 2**31 - 2**16
+"""Offsets below this are safe in 32 bits, even in a vector's lanes past the end."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    definition: Definition
+    address_type: AddressType
+    mode: ExecutionMode = "unchecked"
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+    @cached_property
+    def id(self) -> str:
+        """Equal for kernels that differ in names alone."""
+        return digest(print_definition(self.definition, names=False), self.address_type, self.mode)
+
+    def request(self, backend: Backend, options: Options) -> CompileRequest:
+        # The thread count is an argument of the launch, and changes no code.
+        choices = repr((options.geometry.tile, options.knobs))
+        code_id = digest(self.id, choices, backend.identity(), compiler_id())
+        return CompileRequest(code_id, self.definition, options, self.mode, self.address_type)
+
+
+@cache
+def compiler_id() -> str:
+    """A hash of the source of everything that lies between a definition and its code."""
+    root = os.path.dirname(os.path.dirname(__file__))
+    sources = []
+    for package in ("ir", "backends"):
+        for folder, _, names in sorted(os.walk(os.path.join(root, package))):
+            for name in sorted(name for name in names if name.endswith(".py")):
+                with open(os.path.join(folder, name), "rb") as source:
+                    sources.append(source.read())
+    return digest(*sources)

@@ -1,0 +1,92 @@
+"""Chooses among a kernel's launch candidates, from the tuner's records or by measuring."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tunewright.backends.protocol import Backend
+from tunewright.backends.records import LaunchCandidate
+from tunewright.ir.analysis import longest_reduction
+from tunewright.runtime.compile_cache import candidates_for, load_kernel
+from tunewright.runtime.kernel import Kernel, compiler_id
+from tunewright.runtime.program import Launch
+from tunewright.support.errors import InternalError
+from tunewright.tuning import Candidate, Tuner, TuningRecord
+
+Runner = Callable[..., object]
+
+# One tuner serves all kernels, so that equal kernels in different functions share their records.
+_tuner = Tuner("kernel")
+
+
+class LaunchChoices:
+    def __init__(self, kernel: Kernel, backend: Backend) -> None:
+        self.kernel = kernel
+        self.backend = backend
+        self.candidates = candidates_for(kernel, backend)
+
+    def launch(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> Launch:
+        loaded = load_kernel(self.kernel, self.backend, candidate.options)
+        return Launch(loaded, arguments, candidate.geometry.threads, candidate.score)
+
+    def chosen(self, record: TuningRecord | None) -> LaunchCandidate:
+        named = (c for c in self.candidates if record and c.name == record.selected)
+        return next(named, self.candidates[0])
+
+    def stored(self) -> TuningRecord | None:
+        entrants = self._entrants(_never_prepared)
+        return _tuner.lookup(
+            self.kernel.id, entrants, backend=self.backend.name, environment=self._environment()
+        )
+
+    def tune(
+        self,
+        prepare: Callable[[LaunchCandidate], Runner],
+        reference: Runner,
+        arguments: Sequence[Any],
+        budget: float,
+    ) -> TuningRecord:
+        """Candidates run on copies of the arguments, and must do what the reference does."""
+        return _tuner.tune(
+            self.kernel.id,
+            self._entrants(prepare),
+            reference,
+            tuple(arguments),
+            budget=budget,
+            reduction_length=longest_reduction(self.kernel.definition.body),
+            description=self.kernel.name,
+            backend=self.backend.name,
+            environment=self._environment(),
+        )
+
+    def _environment(self) -> str:
+        backend = self.backend
+        facts = [backend.description(), backend.identity(), f"{backend.threads} threads"]
+        return "; ".join([*facts, f"NumPy {np.__version__}", compiler_id()])
+
+    def _entrants(self, prepare: Callable[[LaunchCandidate], Runner]) -> list[Candidate]:
+        return [
+            Candidate(
+                candidate.name,
+                partial(prepare, candidate),
+                self.kernel.id,
+                {
+                    "index": index,
+                    "tile": list(candidate.geometry.tile),
+                    "threads": candidate.geometry.threads,
+                    "score": candidate.score,
+                    "boundedness": candidate.boundedness,
+                    "bytes_per_group": candidate.bytes_per_group,
+                    "ops_per_group": candidate.ops_per_group,
+                },
+            )
+            for index, candidate in enumerate(self.candidates)
+        ]
+
+
+def _never_prepared(candidate: LaunchCandidate) -> Runner:
+    raise InternalError(f"looking up a record prepared {candidate.name}")

@@ -1,0 +1,39 @@
+"""Runs one program as the tuner's candidate, on the same native path that serves real calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tunewright.runtime.dispatch import Dispatcher
+from tunewright.runtime.execute import allocate, bind, resolve
+from tunewright.runtime.program import Program
+from tunewright.support.errors import InternalError
+
+_NO_ANSWER = 0xA5
+"""A byte to fill outputs with."""
+
+
+class Trial(Dispatcher):
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The first run, which is the one that is checked.
+
+        Recycled memory may hold another candidate's right answer, so the outputs are spoilt first.
+        """
+        program = self._program
+        values = bind(program, args)
+        if values is None:
+            raise InternalError("a trial's arguments differ from those it was made for")
+        for allocation in program.allocations:
+            values.append(allocate(allocation))
+            values[-1].ravel("K").view(np.uint8).fill(_NO_ANSWER)
+        for launch in program.launches:
+            launch.kernel.launch(
+                [resolve(each, values) for each in launch.arguments], launch.threads
+            )
+        self.install(program)
+        return tuple(values[slot] for slot in program.results)

@@ -1,0 +1,37 @@
+"""A bounded table of results in memory."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Result = TypeVar("Result")
+
+
+class Memo(Generic[Key, Result]):
+    """Makes each result once, also under threads, and forgets the least recently used first."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._results: dict[Key, Result] = {}
+        self._renew_lock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew_lock)
+
+    def _renew_lock(self) -> None:
+        self._lock = threading.RLock()
+
+    def get(self, key: Key, make: Callable[[], Result]) -> Result:
+        with self._lock:
+            result = self._results.pop(key) if key in self._results else make()
+            self._results[key] = result
+            if len(self._results) > self._capacity:
+                del self._results[next(iter(self._results))]
+            return result
+
+    def clear(self) -> None:
+        with self._lock:
+            self._results.clear()
