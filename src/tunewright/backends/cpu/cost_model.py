@@ -27,6 +27,8 @@ _STREAM_START = 60
 """The wait at the start of each run of far memory, before the prefetcher catches on."""
 _STREAMS = 16
 """The runs that a prefetcher follows at once."""
+_LAST_GROUP_WAIT = 0.15
+"""The share of a group for which the other threads idle at the end."""
 _LOOP_ENTRY, _GROUP_ENTRY, _THREAD_START = 12, 60, 12_000
 
 
@@ -183,7 +185,7 @@ class CostModel:
         spill += 0.2 * max(0.0, math.log2(max(held, 1) / (0.6 * self._l2)))
         total = (max(compute, memory) + 0.5 * min(compute, memory)) * spill + groups * _GROUP_ENTRY
         if threads > 1:
-            total = total / threads + total / groups + _THREAD_START
+            total = total / groups * (-(-groups // threads) + _LAST_GROUP_WAIT) + _THREAD_START
         return Estimate(total, compute, memory, groups, moved, ops)
 
     def _traffic(self, access: _Access, size: int, lengths: dict[Axis, int]) -> tuple[float, int]:

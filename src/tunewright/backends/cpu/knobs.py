@@ -19,7 +19,7 @@ class Knobs(NamedTuple):
     stream: int = 0
     """Results are written past the caches."""
     prefetch: int = 0
-    """While a group computes, it fetches the next group's input."""
+    """Loads fetch what lies this many rows ahead."""
     blas: int = 0
     """NumPy's BLAS runs in place of our code."""
 

@@ -13,7 +13,7 @@ from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, Reg, Type, constant
 from tunewright.backends.cpu.math import register_type
-from tunewright.backends.cpu.schedule.records import Schedule
+from tunewright.backends.cpu.schedule.records import Nest, Schedule, nests_in
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import AddressType
 from tunewright.ir.dtypes import DType
@@ -48,6 +48,17 @@ class Job:
     def offset_type(self) -> Type:
         """For offsets and positions that are held in vector lanes."""
         return I32 if self.address_type == "int32" else I64
+
+    @cached_property
+    def prefetchers(self) -> dict[Value, Nest]:
+        """For each load, the nest that fetches ahead: the last, which finds its own data cached."""
+        nests = nests_in(self.schedule.steps) if self.knobs.prefetch else ()
+        return {
+            v: nest
+            for nest in nests
+            for v in self.schedule.fused(nest)
+            if v.op == "load" and not self.schedule.is_leaf(v, nest)
+        }
 
     @cached_property
     def first_words(self) -> dict[Array | Value, int]:

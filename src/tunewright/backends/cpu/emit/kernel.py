@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import reduce
 
 from tunewright.backends.cpu.emit.frame import LAUNCHER_WORD, THREADS_WORD, WORD, Frame, Job
+from tunewright.backends.cpu.emit.grid import Cut, cut_into_tiles
 from tunewright.backends.cpu.emit.nests import NestEmitter
 from tunewright.backends.cpu.emit.scratch import Scratch
-from tunewright.backends.cpu.llvm.builder import Module
+from tunewright.backends.cpu.llvm.builder import Module, Operand
 from tunewright.backends.cpu.llvm.types import I64, PTR, VOID, Reg, constant
 from tunewright.backends.cpu.schedule.records import Fill, LoopStep, Nest, Step, buffers_in
 from tunewright.ir.nodes import Span, Value
@@ -73,12 +75,12 @@ class _Statements:
             self._nest(nest)
             fn.store(key, tag, WORD)
 
-    def enter_tile(self, span: Span, start: Reg) -> None:
+    def enter_tile(self, span: Span, start: Reg, size: Operand) -> None:
         frame, fn = self._frame, self._fn
         frame.scalars[span.start] = start
         if span.axis.static is None:
             left = fn.sub(frame.scalar(span.end), start)
-            frame.scalars[span.axis.length] = fn.intrinsic("smin", left, _size(span))
+            frame.scalars[span.axis.length] = fn.intrinsic("smin", left, size)
 
     def _sequential(self, step: LoopStep) -> None:
         frame, fn = self._frame, self._fn
@@ -87,7 +89,7 @@ class _Statements:
         with ExitStack() as loops:
             for span in step.spans:
                 loop = fn.loop(frame.scalar(span.begin), frame.scalar(span.end), _size(span))
-                self.enter_tile(span, loops.enter_context(loop))
+                self.enter_tile(span, loops.enter_context(loop), _size(span))
             frame.scalars.update({carry.current: slot.get() for carry, slot in slots.items()})
             self.emit(step.body)
             for carry, slot in slots.items():
@@ -96,19 +98,14 @@ class _Statements:
 
     def _parallel(self, step: LoopStep) -> None:
         frame, fn = self._frame, self._fn
-        counts, groups = [], constant(1, I64)
-        for span in step.spans:
-            length = fn.intrinsic(
-                "smax", fn.sub(frame.scalar(span.end), frame.scalar(span.begin)), 0
-            )
-            counts.append(fn.binary("udiv", fn.add(length, _size(span) - 1), _size(span)))
-            groups = fn.mul(groups, counts[-1])
+        cuts = cut_into_tiles(frame, step.spans)
+        groups = reduce(fn.mul, [cut.count for cut in cuts], constant(1, I64))
         name = f"{fn.name}_groups{len(fn.module.functions)}"
         attributes = f"noinline {_attributes(frame.job)}"
         function = fn.module.function(name, I64, [PTR, I64, I64, PTR], attributes=attributes)
         body = Frame(frame.job, function, frame)
         scratch = Scratch(frame, body, buffers_in(step.body), function.parameters[3])
-        _emit_groups(body, scratch, step, counts)
+        _emit_groups(body, scratch, step, cuts)
         self._launch(Reg(f"@{name}", PTR), body.write_environment(fn), groups, scratch.size)
 
     def _launch(self, body: Reg, environment: Reg, groups: Reg, scratch: Reg | None) -> None:
@@ -141,16 +138,16 @@ def _size(span: Span) -> int:
     return span.size
 
 
-def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, counts: list[Reg]) -> None:
+def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, cuts: list[Cut]) -> None:
     fn = body.fn
     statements = _Statements(body, scratch)
     with fn.loop(fn.parameters[1], fn.parameters[2]) as rest:
-        for span, count in reversed(list(zip(step.spans, counts, strict=True))):
-            count, tile = body.capture(count), rest
+        for span, cut in reversed(list(zip(step.spans, cuts, strict=True))):
+            count, size, tile = body.capture(cut.count), body.capture(cut.size), rest
             if span is not step.spans[0]:
                 tile, rest = fn.binary("urem", rest, count), fn.binary("udiv", rest, count)
             statements.coordinates[span] = tile, count
-            statements.enter_tile(span, fn.add(body.scalar(span.begin), fn.mul(tile, _size(span))))
+            statements.enter_tile(span, fn.add(body.scalar(span.begin), fn.mul(tile, size)), size)
         statements.emit(step.body)
     if body.job.knobs.stream:
         # Streaming stores are weakly ordered even on x86.

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from tunewright.backends.cpu.emit.accumulators import Accumulator, BlockedSum, Locator
+from tunewright.backends.cpu.emit.addresses import Addresses
 from tunewright.backends.cpu.emit.arrays import ArrayAccess
 from tunewright.backends.cpu.emit.frame import Frame
 from tunewright.backends.cpu.emit.loops import Point, Position, lane_counts, steps, vector_axis
@@ -25,9 +26,10 @@ class NestEmitter:
         self._schedule = frame.job.schedule
         self._scratch = scratch
         self._nest = nest
-        self._arrays = ArrayAccess(frame, self._value)
+        self._arrays = ArrayAccess(frame, self._value, nest)
         self._bound: dict[Axis, list[Position]] = {}
         self._computed: dict[Hashable, Reg] = {}
+        self._addresses = Addresses(frame.fn)
 
     def emit(self) -> None:
         self._run(self._nest.levels, self._nest.roots, self._write_outputs)
@@ -42,10 +44,10 @@ class NestEmitter:
     def _prepare(self, output: Store | Fill, point: Point) -> Callable[[], None]:
         result = self._value(output.value, point)
         if isinstance(output, Store):
-            return self._arrays.prepare_store(output, point, result)
+            return self._arrays.prepare_store(output, point, result, self._addresses)
         buffer = output.buffer
         if buffer:
-            return lambda: self._scratch.write(buffer, point, result)
+            return lambda: self._scratch.write(buffer, point, result, self._addresses)
         return lambda: self._frame.scalars.update({output.value: result})
 
     # Loops
@@ -66,11 +68,12 @@ class NestEmitter:
             return
         level = levels[0]
         self._hoist(roots, frozenset(inner.axis for inner in levels), set())
-        bound, computed = self._bound, self._computed
+        bound, computed, addresses = self._bound, self._computed, self._addresses
         for positions in steps(self._fn, level, self._frame.scalar(level.axis.length), after_block):
             self._bound, self._computed = {**bound, level.axis: positions}, dict(computed)
+            self._addresses = Addresses(self._fn, addresses)
             self._run(levels[1:], roots, body, after_block)
-        self._bound, self._computed = bound, computed
+        self._bound, self._computed, self._addresses = bound, computed, addresses
 
     def _hoist(
         self, values: Sequence[Value], varying: frozenset[Axis], seen: set[Hashable]
@@ -82,7 +85,13 @@ class NestEmitter:
             if varying.isdisjoint(value.axes):
                 for point in self._points(value.axes):
                     self._value(value, point)
-            elif value.op != "load" and not self._schedule.is_leaf(value, self._nest):
+            elif self._schedule.is_leaf(value, self._nest):
+                address = self._scratch.address(self._schedule.homes[value])
+                self._addresses.hoist(address, varying, self._points)
+            elif value.op == "load":
+                address = self._arrays.address(value.attribute, value.operands)
+                self._addresses.hoist(address, varying, self._points)
+            else:
                 self._hoist(value.operands, varying | set(value.over), seen)
 
     # Values
@@ -94,7 +103,7 @@ class NestEmitter:
             if not self._schedule.is_leaf(value, self._nest):
                 result = self._compute(value, point)
             elif value.axes:
-                result = self._scratch.read(self._schedule.homes[value], point)
+                result = self._scratch.read(self._schedule.homes[value], point, self._addresses)
             else:
                 result = self._frame.scalar(value)
             self._computed[key] = result
@@ -109,7 +118,7 @@ class NestEmitter:
             at = point[value.axes[0]]
             return self._counted(at, at.offset.type)
         if value.op == "load":
-            return self._arrays.load(value, point)
+            return self._arrays.load(value, point, self._addresses)
         operands = [self._value(operand, point) for operand in value.operands]
         if value.op == "broadcast":
             return operands[0]

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
+from tunewright.backends.cpu.emit.addresses import Address, Addresses, Term
 from tunewright.backends.cpu.emit.frame import WORD, Frame, from_memory, memory_type, to_memory
-from tunewright.backends.cpu.emit.lanes import gather, load_lanes, store_lanes
+from tunewright.backends.cpu.emit.lanes import load_lanes, store_lanes
 from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import I64, Reg, constant, constant_vector
+from tunewright.backends.cpu.llvm.types import I64, Reg, constant
 from tunewright.backends.cpu.schedule.records import Buffer
 from tunewright.backends.cpu.schedule.reuse import TAG_SLOTS
+from tunewright.ir.nodes import Axis
 
 LINE = 64
 _REGISTER_BYTES = 512
@@ -95,44 +98,55 @@ class Scratch:
     def _size(self, size: Size) -> Reg:
         return constant(size, I64) if isinstance(size, int) else self._body.capture(size)
 
-    def _offset(self, buffer: Buffer, offsets: list[Reg]) -> Reg:
-        fn, layout = self._body.fn, self._places[buffer][1]
-        strides = list(layout.strides)
-        if buffer.panel:
-            *offsets, last = offsets
-            panel = fn.binary("lshr", last, int(math.log2(buffer.panel)))
-            offsets = [panel, *offsets, fn.binary("and", last, buffer.panel - 1)]
-            strides.insert(0, layout.panel_stride)
-        total = constant(0, I64)
-        for offset, stride in zip(offsets, strides, strict=True):
-            total = fn.binary("add nsw", total, fn.binary("mul nsw", offset, self._size(stride)))
-        return total
+    def address(self, buffer: Buffer) -> Address:
+        fn, (base, layout) = self._body.fn, self._places[buffer]
 
-    def _access(self, buffer: Buffer, point: Point) -> tuple[Reg, Reg, int | None, Position]:
+        def bytes_at(axis: Axis, stride: Size, point: Point) -> Reg:
+            offset = point[axis].offset
+            if not buffer.panel or axis is not buffer.axes[-1]:
+                return fn.mul(offset, self._size(stride))
+            panel = fn.binary("lshr", offset, int(math.log2(buffer.panel)))
+            within = fn.mul(fn.binary("and", offset, buffer.panel - 1), stride)
+            return fn.add(fn.mul(panel, self._size(layout.panel_stride)), within)
+
+        pairs = zip(buffer.axes, layout.strides, strict=True)
+        return Address(buffer, base, [Term((a,), partial(bytes_at, a, s)) for a, s in pairs])
+
+    def _access(
+        self, buffer: Buffer, point: Point, addresses: Addresses
+    ) -> tuple[Reg, Reg, int | None, Position]:
         """The first lane's address, the lanes' stride in bytes and in elements, and the lanes."""
-        pointer, layout = self._places[buffer]
-        offset = self._offset(buffer, [point[axis].offset for axis in buffer.axes])
-        pointer = self._body.fn.offset(pointer, offset)
+        pointer, layout = addresses.at(self.address(buffer), point), self._places[buffer][1]
         vector = vector_axis(buffer.axes, point) or buffer.axes[-1]
         stride = self._size(layout.strides[buffer.axes.index(vector)])
         if vector is buffer.axes[-1]:
             return pointer, stride, 1, point[vector]._replace(valid=None)  # Rows are padded.
         return pointer, stride, None, point[vector]
 
-    def read(self, buffer: Buffer, point: Point) -> Reg:
-        fn, element = self._body.fn, memory_type(buffer.dtype)
-        last = point[buffer.axes[-1]]
-        if buffer.panel and last.lanes > buffer.panel:
-            lanes = fn.add(last.offset, constant_vector(range(last.lanes), I64))
-            offsets = self._offset(buffer, [*(point[a].offset for a in buffer.axes[:-1]), lanes])
-            loaded = gather(fn, element, self._places[buffer][0], offsets, last)
-        else:
-            pointer, stride, step, at = self._access(buffer, point)
-            loaded = load_lanes(fn, self._body.job.target, element, pointer, stride, step, at)
+    def read(self, buffer: Buffer, point: Point, addresses: Addresses) -> Reg:
+        fn, axis = self._body.fn, buffer.axes[-1]
+        at = point[axis]
+        if buffer.panel and at.lanes > buffer.panel:
+            half = at.lanes // 2
+            # The upper half of a tail may lie past the last panel; the lower stands in for it.
+            upper = (
+                fn.select(fn.compare("sgt", at.valid, half), constant(half, I64), 0)
+                if at.valid
+                else half
+            )
+            valid = at.valid and fn.sub(at.valid, upper)
+            halves = (
+                Position(at.offset, half, at.valid),
+                Position(fn.add(at.offset, upper), half, valid),
+            )
+            low, high = (self.read(buffer, {**point, axis: part}, addresses) for part in halves)
+            return fn.shuffle(low, high, range(at.lanes))
+        target, element = self._body.job.target, memory_type(buffer.dtype)
+        loaded = load_lanes(fn, target, element, *self._access(buffer, point, addresses))
         return from_memory(fn, loaded, buffer.dtype)
 
-    def write(self, buffer: Buffer, point: Point, value: Reg) -> None:
+    def write(self, buffer: Buffer, point: Point, value: Reg, addresses: Addresses) -> None:
         fn = self._body.fn
-        pointer, stride, step, at = self._access(buffer, point)
+        pointer, stride, step, at = self._access(buffer, point, addresses)
         vector = fn.splat(to_memory(fn, value), at.lanes)
         store_lanes(fn, self._body.job.target, vector, pointer, stride, step, at)

@@ -262,9 +262,8 @@ class Function:
     @contextmanager
     def when(self, condition: Reg, *, rare: bool = False) -> Iterator[None]:
         then, done = self.label("then"), self.label("done")
-        if rare:
-            condition = self.call("llvm.expect.i1", I1, condition, constant(0, I1))
-        self.branch(condition, then, done)
+        weights = ', !prof !{!"branch_weights", i32 1, i32 2000}' if rare else ""
+        self.do(f"br {condition}, label %{then}, label %{done}{weights}")
         self.begin(then)
         yield
         self.jump(done)

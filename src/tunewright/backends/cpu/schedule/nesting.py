@@ -62,6 +62,7 @@ class _NestPlanner:
         self._target = target
         self._knobs = knobs
         self._packed = packed
+        self._product: Value | None = None
         self._costs = VectorCosts(schedule, nest, target)
 
     def plan(self) -> None:
@@ -69,6 +70,7 @@ class _NestPlanner:
         vector = self._costs.best_for_nest()
         axes = self._in_memory_order(nest.outputs[0].axes, vector)
         product, row = self._shared_product(axes, vector)
+        self._product = product
         rows, unroll = self._register_tile(product, row, vector)
         if row:
             axes.remove(row)
@@ -130,7 +132,7 @@ class _NestPlanner:
             rows, vectors = 8, 1
         elif row.hint <= 2:
             vectors *= 2
-        elif row.hint <= 16:
+        elif row.hint <= 16 and row.hint % rows:
             rows = 4  # It divides the usual small batches, so no step is wasted.
         return min(self._knobs.rows or rows, row.hint), self._knobs.unroll or vectors
 
@@ -182,7 +184,8 @@ class _NestPlanner:
             copies = math.prod(level.copies for level in kept)
             levels = self._levels(axes, own, 0, copies, reduction.operands, {})
             if reduction_name(reduction) == "add" and reduction.dtype.kind == "f":
-                tiled = reduction.op == "dot" and not own and copies > 4
+                # A register tile has no room for totals. Its long sums are blocked for the cache.
+                tiled = reduction is self._product and not own
                 levels = levels if tiled else _with_sum_block(levels)
             self._schedule.reductions[reduction] = levels
             inner = vector if vector in reduction.axes else own

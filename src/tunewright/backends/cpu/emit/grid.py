@@ -1,0 +1,60 @@
+"""Cuts a parallel loop's ranges into tiles, at run time.
+
+A size that the tuner chose serves a whole class of extents, so it is only a ceiling: large tiles
+are made equal, and a few are made as many as the threads can share evenly.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from tunewright.backends.cpu.emit.frame import THREADS_WORD, Frame
+from tunewright.backends.cpu.llvm.builder import Function, Operand
+from tunewright.backends.cpu.llvm.types import I64, Reg, constant
+from tunewright.ir.nodes import Span
+
+_FEW_PER_THREAD = 8
+
+
+class Cut(NamedTuple):
+    count: Reg
+    size: Reg
+
+
+def _divide_up(fn: Function, total: Reg, part: Operand) -> Reg:
+    return fn.binary("udiv", fn.sub(fn.add(total, part), 1), part)
+
+
+def _granule(span: Span) -> int:
+    """Tiles shrink by whole multiples of this, so that vectors and register tiles stay full."""
+    assert span.size is not None
+    if not span.tuned or span.axis.static is not None:
+        return span.size
+    granule = math.gcd(span.size, 64 if span.size % 3 else 24)
+    return granule if span.size >= 4 * granule else span.size
+
+
+def cut_into_tiles(frame: Frame, spans: Sequence[Span]) -> list[Cut]:
+    fn, lengths, cuts = frame.fn, [], []
+    for span in spans:
+        lengths.append(
+            fn.intrinsic("smax", fn.sub(frame.scalar(span.end), frame.scalar(span.begin)), 0)
+        )
+        size = constant(span.size or 1, I64)
+        cuts.append(Cut(_divide_up(fn, lengths[-1], size), size))
+    flexible = [n for n, span in enumerate(spans) if _granule(span) != span.size]
+    for n in flexible:
+        count, granule = fn.intrinsic("smax", cuts[n].count, 1), _granule(spans[n])
+        if n == flexible[0]:
+            threads = frame.word(THREADS_WORD)
+            groups = reduce(fn.mul, [cut.count for cut in cuts])
+            few = fn.compare("slt", groups, fn.mul(threads, _FEW_PER_THREAD))
+            alone = fn.binary("and", few, fn.compare("eq", groups, count))
+            count = fn.select(alone, fn.mul(_divide_up(fn, count, threads), threads), count)
+        granules = _divide_up(fn, lengths[n], fn.mul(count, granule))
+        size = fn.mul(fn.intrinsic("smax", granules, 1), granule)
+        cuts[n] = Cut(_divide_up(fn, lengths[n], size), size)
+    return cuts
