@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
-from tunewright.ir.nodes import Array, Axis, Block, Store, Value, walk
+from tunewright.ir.nodes import Array, Axis, Block, Loop, Store, Value, walk
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 
 
@@ -70,3 +71,12 @@ def longest_reduction(block: Block) -> int:
     """The most terms that are expected to meet in one sum."""
     values = (statement for statement in walk(block) if isinstance(statement, Value))
     return max((volume(value.over) for value in values), default=1)
+
+
+def use_counts(block: Block) -> Counter[Value]:
+    counts: Counter[Value] = Counter()
+    for statement in walk(block):
+        counts.update(statement.operands)
+        if isinstance(statement, Loop):
+            counts.update(carry.following for carry in statement.carries)
+    return counts

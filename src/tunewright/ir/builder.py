@@ -136,11 +136,20 @@ class Builder:
         self._scopes[-1].block.append(Store(array, tuple(indices), value, location))
         self._memory_epoch += 1
 
-    def span(self, name: str, begin: Value, end: Value, hint: int, size: int | None = None) -> Span:
-        """A dimension for the loop that is opened next."""
+    def span(
+        self,
+        name: str,
+        begin: Value,
+        end: Value,
+        hint: int,
+        size: int | None = None,
+        *,
+        exact: bool = False,
+    ) -> Span:
+        """A dimension for the loop that is opened next. `exact` promises that no tile is ragged."""
         start, length = self._bound(INT64, (), 1), self._bound(INT64, (), 1)
         whole = self.pointwise("subtract", end, begin).known
-        if size == 1 or (size and whole and whole % size == 0):
+        if exact or size == 1 or (size and whole and whole % size == 0):
             length = self.constant(size)
         elif size and whole and 0 < whole < size:
             length = self.constant(whole)

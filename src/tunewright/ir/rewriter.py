@@ -58,7 +58,10 @@ class Rewriter:
         spans = []
         for old in loop.spans:
             begin, end = self.new(old.begin), self.new(old.end)
-            span = self.builder.span(old.axis.name, begin, end, old.hint, self.tile_size(old))
+            exact = old.size is not None and old.axis.static == old.size
+            span = self.builder.span(
+                old.axis.name, begin, end, old.hint, self.tile_size(old), exact=exact
+            )
             span.tuned = old.tuned
             self.axes[old.axis] = span.axis
             self.values[old.start], self.values[old.axis.length] = span.start, span.axis.length

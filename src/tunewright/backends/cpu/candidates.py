@@ -19,7 +19,7 @@ from tunewright.support.system import cache_sizes
 
 _UNMODELLED = 1.02
 """A choice that the model cannot judge is expected to be a little worse than the rule's."""
-_STRUCTURES_KEPT = 3
+_STRUCTURES_KEPT = 4
 
 
 def rank_candidates(
@@ -47,14 +47,16 @@ def _structures(definition: Definition, plain: CostModel) -> Iterator[Knobs]:
     longest = max((blocked_axis(r).hint for r in blockable_reductions(definition)), default=0)
     if plain.has_register_tile:
         yield Knobs(in_place=1)
-        yield from (Knobs(reduction_block=size) for size in (256, 1024) if longest > size)
+        yield from (Knobs(reduction_block=size) for size in (256, 512, 1024) if longest > size)
     if plain.reduces_across_rows and longest > 64:
         # A few rows at a time, so that memory is read in long runs.
         yield from (Knobs(reduction_block=size, in_place=1) for size in (8, 16))
 
 
 def _variations(definition: Definition, target: Target, best: _Structure) -> Iterator[Knobs]:
-    knobs = best.knobs
+    knobs = Knobs(**dict(best.best.options.knobs))
+    if knobs.prefetch:
+        yield knobs._replace(prefetch=0)
     if best.model.has_register_tile:
         yield knobs._replace(vector_outer=1)
         yield from (knobs._replace(rows=rows) for rows in (4, target.product_tile[0]))
@@ -88,8 +90,8 @@ class _Structure:
                 return tile
             cycles, tile = better, moved
 
-    def _moves(self, tile: Sequence[int], trade: bool) -> Iterator[list[int]]:
-        """One or two rungs along one ladder, or with `trade` up one ladder and down another."""
+    def _moves(self, tile: Sequence[int], far: bool) -> Iterator[list[int]]:
+        """One or two rungs along one ladder, or with `far` also four, or up one and down another."""
 
         def moved(sizes: Sequence[int], position: int, rungs: int) -> list[int]:
             ladder = self._ladders[position]
@@ -97,8 +99,10 @@ class _Structure:
             return [*sizes[:position], ladder[rung], *sizes[position + 1 :]]
 
         for position in range(len(tile)):
-            yield from (moved(tile, position, rungs) for rungs in (-1, 1, -2, 2))
-            others = [other for other in range(len(tile)) if trade and other != position]
+            yield from (
+                moved(tile, position, rungs) for rungs in (-1, 1, -2, 2, -4, 4)[: 6 if far else 4]
+            )
+            others = [other for other in range(len(tile)) if far and other != position]
             yield from (moved(moved(tile, position, 1), other, -1) for other in others[-2:])
 
     def neighbours(self) -> Iterator[LaunchCandidate]:
@@ -111,13 +115,18 @@ class _Structure:
 
     def _candidate(self, tile: Sequence[int], threads: int) -> LaunchCandidate:
         estimate = self.model.estimate(tile, threads)
+        knobs = self.knobs
+        if self.model.pipelines_far_rows and tile:
+            knobs = knobs._replace(
+                prefetch=tile[-1]
+            )  # The next tile arrives while this one computes.
         boundedness: Boundedness = "balanced"
         if estimate.compute > 2 * estimate.memory:
             boundedness = "compute-bound"
         elif estimate.memory > 2 * estimate.compute:
             boundedness = "memory-bound"
         return LaunchCandidate(
-            Options(Geometry(tuple(tile), threads), self.knobs.changed()),
+            Options(Geometry(tuple(tile), threads), knobs.changed()),
             round(estimate.cycles / CYCLES_PER_NS, 1),
             round(estimate.bytes / estimate.groups),
             round(estimate.ops / estimate.groups),

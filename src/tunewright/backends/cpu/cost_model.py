@@ -22,11 +22,14 @@ from tunewright.support.system import cache_sizes
 CYCLES_PER_NS = 3.0
 _PROBE_TILE = 96
 _VECTOR_OPS_PER_CYCLE = 2
-_NEAR_BYTES_PER_CYCLE, _FAR_BYTES_PER_CYCLE = 32, 6
-_STREAM_START = 60
+_NEAR_BYTES_PER_CYCLE, _FAR_BYTES_PER_CYCLE = 32, 9
+_STREAM_START = 150
 """The wait at the start of each run of far memory, before the prefetcher catches on."""
-_STREAMS = 16
+_ENDLESS_RUN = 1 << 20
+_STREAMS = 8
 """The runs that a prefetcher follows at once."""
+_OVERLAP = 0.6
+"""How much of the lesser of a nest's arithmetic and its waiting for memory hides behind the other."""
 _LAST_GROUP_WAIT = 0.15
 """The share of a group for which the other threads idle at the end."""
 _LOOP_ENTRY, _GROUP_ENTRY, _THREAD_START = 12, 60, 12_000
@@ -77,10 +80,16 @@ class CostModel:
         self.granules = [1] * len(spans)
         """For each open span, the multiple in which its tiles waste no lane or row."""
         self.has_register_tile = self.reduces_across_rows = False
+        self.pipelines_far_rows = False
+        """Whether a tile makes several passes over whole rows that come from far memory."""
         for step in self._schedule.steps:
             if isinstance(step, LoopStep):
                 outer = () if step.loop.parallel else step.spans
-                self._loops.append((step, self._costs_in(step.body, outer)))
+                nests = self._costs_in(step.body, outer)
+                self._loops.append((step, nests))
+                rows = (a for nest in nests for a in nest.accesses if a.array_bytes > self._l2)
+                whole = any(a.contiguous and a.contiguous.limit is None for a in rows)
+                self.pipelines_far_rows |= whole and len(nests) > 1 and not self.has_register_tile
 
     def _costs_in(self, steps: Sequence[Step], outer: tuple[Span, ...]) -> list[_NestCosts]:
         found = []
@@ -115,6 +124,7 @@ class CostModel:
                     self.granules[position] = math.lcm(self.granules[position], step)
         for value in ancestors(roots, lambda value: computed(value) and not value.over):
             if not computed(value) or is_affine(value):
+                ops += 0.5 * (value in self._schedule.homes and len(value.axes) == len(levels))
                 continue
             if value.over:
                 inner = (*levels, *self._schedule.reductions[value])
@@ -126,7 +136,8 @@ class CostModel:
                 costs.accesses.append(_access(value.attribute, value.operands, levels))
                 if vector and vector.axis in value.axes and len(value.axes) == len(levels):
                     apart = costs.accesses[-1].contiguous is not vector.axis
-                    ops += vector.tail_lanes if apart else 0.5
+                    turned = any(level.turned for level in levels)
+                    ops += 0.5 if not apart else 3 if turned else vector.tail_lanes
             elif vector is None or vector.axis in value.axes:
                 ops += element_cost(value)
         costs.work.append(_Work(levels, ops, vector.tail_lanes if vector else 1))
@@ -155,17 +166,22 @@ class CostModel:
             math.prod(map(length, buffer.axes)) * buffer.dtype.itemsize
             for buffer in buffers_in(step.body)
         )
-        compute = memory = moved = ops = 0.0
+        compute = memory = moved = ops = overlapped = 0.0
         seen: set[_Access] = set()
         for nest in nests:
-            runs = tiles(parallel) * tiles(nest.outer)
+            runs, before = tiles(parallel) * tiles(nest.outer), (compute, memory)
             if nest.keyed_by is not None:
                 # Threads that share a key each pack for themselves, and so does one that steals.
-                runs = min(runs, tiles(nest.keyed_by) + 2 * (threads - 1))
+                last = max(map(parallel.index, nest.keyed_by), default=-1)
+                runs = min(runs, tiles(parallel[: last + 1]) + 2 * (threads - 1))
             for levels, each, lanes in nest.work:
                 steps = [-(-length(v.axis) // (v.tail_lanes * v.copies)) for v in levels]
                 count = math.prod(steps) * math.prod(level.copies for level in levels)
-                trips = math.prod(-(-length(v.axis) // (v.lanes * v.copies)) for v in levels[:-1])
+                counts = [-(-length(v.axis) // (v.lanes * v.copies)) for v in levels]
+                loops = [
+                    n for v, n in zip(levels, counts, strict=True) if n > 1 or not v.axis.static
+                ]
+                trips = math.prod(loops[:-1])
                 compute += runs * (count * each / _VECTOR_OPS_PER_CYCLE + trips * _LOOP_ENTRY)
                 ops += runs * count * each * lanes
             for access in nest.accesses:
@@ -181,9 +197,10 @@ class CostModel:
                     cycles = size / _NEAR_BYTES_PER_CYCLE
                 memory += runs * cycles
                 moved += runs * size
-        spill = 1 + 0.02 * (held > 0.75 * self._l1)
+            overlapped += _OVERLAP * min(compute - before[0], memory - before[1])
+        spill = 1 + (0.02 if self.has_register_tile else 0.2) * (held > 0.5 * self._l1)
         spill += 0.2 * max(0.0, math.log2(max(held, 1) / (0.6 * self._l2)))
-        total = (max(compute, memory) + 0.5 * min(compute, memory)) * spill + groups * _GROUP_ENTRY
+        total = (compute + memory - overlapped) * spill + groups * _GROUP_ENTRY
         if threads > 1:
             total = total / groups * (-(-groups // threads) + _LAST_GROUP_WAIT) + _THREAD_START
         return Estimate(total, compute, memory, groups, moved, ops)
@@ -196,11 +213,11 @@ class CostModel:
         rereads = math.prod(-(-lengths[v.axis] // (v.lanes * v.copies)) for v in around)
         along = next((v for v in access.levels if v.axis is access.contiguous), None)
         run = lengths[along.axis] * access.item if along else size
-        if along and along.axis.static and along.axis.static <= 16:
-            run = size  # Short rows lie end to end.
-        inside = loops[loops.index(along) + 1 :] if along in loops else []
+        if along and (along.axis.limit is None or along.axis.static):
+            run = _ENDLESS_RUN  # Whole rows lie end to end, also from one group to the next.
+        inside = access.levels[access.levels.index(along) + 1 :] if along else ()
         streams = math.prod(lengths[level.axis] for level in inside if level.axis in access.axes)
-        scattered = along is not None and streams > _STREAMS
+        scattered = along in loops and streams > _STREAMS
         # Only what lies inside the outermost rereading loop has to be held.
         outside = loops[: loops.index(around[0])] if around else []
         part = size // math.prod(
@@ -213,7 +230,8 @@ class CostModel:
         if scattered and along and along.lanes > 1:
             run = min(run, along.lanes * access.item)
             size *= rereads
-        return size / _FAR_BYTES_PER_CYCLE + size / run * _STREAM_START, kept
+        again = (rereads - 1) * size / _NEAR_BYTES_PER_CYCLE if kept > self._l1 / 2 else 0
+        return size / _FAR_BYTES_PER_CYCLE + size / run * _STREAM_START + again, kept
 
 
 def _access(array: Array, indices: Sequence[Value], levels: Sequence[Level]) -> _Access:

@@ -11,6 +11,8 @@ from tunewright.ir.nodes import Array, Axis, Definition, Value, walk
 from tunewright.ir.ops import REDUCTIONS
 from tunewright.ir.rewriter import Rewriter
 
+_SHORT_BLOCK = 16
+
 
 def block_reductions(definition: Definition, size: int) -> Definition:
     return _Blocker(definition, size).run()
@@ -48,21 +50,32 @@ class _Blocker(Rewriter):
     def value(self, value: Value) -> Value:
         if value not in self._chosen:
             return super().value(value)
-        build, axis = self.builder, blocked_axis(value)
-        reduction = REDUCTIONS[reduction_name(value)]
+        build, reduction = self.builder, REDUCTIONS[reduction_name(value)]
         identity = build.constant(reduction.identity(value.dtype), value.dtype)
-        total = build.carry(build.broadcast(identity, self.new_axes(value.axes)))
-        span = build.span(
-            axis.name, build.constant(0), self.new(axis.length), axis.hint, self._size
+        total = build.broadcast(identity, self.new_axes(value.axes))
+        zero, length = build.constant(0), self.new(blocked_axis(value).length)
+        if self._size > _SHORT_BLOCK:
+            return self._accumulate(value, total, zero, length, self._size)
+        # Short blocks get a fixed length, so that they can be unrolled; the rest go one by one.
+        whole = build.pointwise(
+            "subtract", length, build.pointwise("remainder", length, self._size)
         )
+        total = self._accumulate(value, total, zero, whole, self._size, exact=True)
+        return self._accumulate(value, total, whole, length, 1)
+
+    def _accumulate(
+        self, value: Value, initial: Value, begin: Value, end: Value, size: int, exact: bool = False
+    ) -> Value:
+        build, axis = self.builder, blocked_axis(value)
+        total = build.carry(initial)
+        span = build.span(axis.name, begin, end, axis.hint if size > 1 else 1, size, exact=exact)
         values, axes = dict(self.values), dict(self.axes)
         self.axes[axis] = span.axis
         with build.loop([span], [total]):
             for term in _terms(value):
                 counts = term.op == "iota"
                 self.values[term] = build.coordinates(span) if counts else super().value(term)
-            total.following = build.pointwise(
-                reduction.combine, total.current, super().value(value)
-            )
+            combine = REDUCTIONS[reduction_name(value)].combine
+            total.following = build.pointwise(combine, total.current, super().value(value))
         self.values, self.axes = values, axes
         return total.final

@@ -84,6 +84,20 @@ class ArrayAccess:
             loaded = lanes.gather(fn, element, self._frame.data(array), offsets, point[vector])
         return from_memory(fn, loaded, value.dtype)
 
+    def load_turned(
+        self, load: Value, corner: Point, across: Axis, addresses: Addresses
+    ) -> list[Reg] | None:
+        """A square block as one vector for each step across, if it is contiguous that way."""
+        fn, array, indices = self._fn, load.attribute, load.operands
+        vector = vector_axis(load.axes, corner)
+        stride = vector and self._lane_stride(array, indices, vector)
+        if not vector or not stride or element_stride(array, indices, across) != 1:
+            return None
+        first, count = addresses.at(self.address(array, indices), corner), corner[vector].lanes
+        type = memory_type(load.dtype).times(count)
+        rows = [fn.load(type, fn.offset(first, fn.mul(stride, row))) for row in range(count)]
+        return [from_memory(fn, column, load.dtype) for column in lanes.transposed(fn, rows)]
+
     def prepare_store(
         self, store: Store, point: Point, result: Reg, addresses: Addresses
     ) -> Callable[[], None]:

@@ -65,6 +65,20 @@ def _load_near(fn: Function, type: Type, pointer: Reg, step: int) -> Reg:
     return vector
 
 
+def transposed(fn: Function, rows: list[Reg]) -> list[Reg]:
+    """Swaps the off-diagonal quarters of a square, then those of each quarter, and so on."""
+    count, rows = len(rows), list(rows)
+    half = count // 2
+    while half:
+        upper = [count + lane - half if lane & half else lane for lane in range(count)]
+        lower = [count + lane if lane & half else lane + half for lane in range(count)]
+        for top in (row for row in range(count) if not row & half):
+            pair = rows[top], rows[top + half]
+            rows[top], rows[top + half] = fn.shuffle(*pair, upper), fn.shuffle(*pair, lower)
+        half //= 2
+    return rows
+
+
 def store_lanes(
     fn: Function,
     target: Target,

@@ -47,6 +47,12 @@ def steps(
     static = level.axis.static
     if level.lanes > 1:
         yield from _vector_steps(fn, level, length, after_block)
+    elif level.turned:
+        whole = fn.binary("and", length, -level.copies)
+        with fn.loop(0, whole, level.copies) as first:
+            yield [Position(fn.binary("add nsw", first, copy)) for copy in range(level.copies)]
+        with fn.loop(whole, length) as offset:
+            yield [Position(offset)]
     elif static is not None and 0 < static <= level.copies:
         yield [Position(constant(offset, I64)) for offset in range(static)]
     else:

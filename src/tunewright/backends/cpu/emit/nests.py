@@ -118,13 +118,23 @@ class NestEmitter:
             at = point[value.axes[0]]
             return self._counted(at, at.offset.type)
         if value.op == "load":
-            return self._arrays.load(value, point, self._addresses)
+            return self._load(value, point)
         operands = [self._value(operand, point) for operand in value.operands]
         if value.op == "broadcast":
             return operands[0]
         if value.op == "cast":
             return convert(fn, target, operands[0], value.operands[0].dtype, value.dtype)
         return lower_pointwise(fn, target, value.op, value.operands[-1].dtype, operands)
+
+    def _load(self, load: Value, point: Point) -> Reg:
+        vector = vector_axis(load.axes, point)
+        across = next((level.axis for level in self._nest.levels if level.turned), None)
+        if across and vector and len(self._bound[across]) > 1 and not point[vector].valid:
+            points = [{**point, across: at} for at in self._bound[across]]
+            if block := self._arrays.load_turned(load, points[0], across, self._addresses):
+                self._computed.update(zip((_key(load, p) for p in points), block, strict=True))
+                return self._computed[_key(load, point)]
+        return self._arrays.load(load, point, self._addresses)
 
     def _counted(self, at: Position, type: Type) -> Reg:
         first = self._fn.cast("trunc", at.offset, type)

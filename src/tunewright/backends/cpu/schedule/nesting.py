@@ -21,7 +21,7 @@ from tunewright.backends.cpu.schedule.records import (
 )
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.backends.cpu.targets import Target
-from tunewright.ir.analysis import element_cost, reduction_name, volume
+from tunewright.ir.analysis import element_cost, is_affine, reduction_name, volume
 from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
 
@@ -77,6 +77,8 @@ class _NestPlanner:
             inside = vector is None or bool(self._knobs.vector_outer)
             axes.insert(len(axes) - (0 if inside else 1), row)
         nest.levels = self._levels(axes, vector, unroll, 1, nest.roots, {row: rows} if row else {})
+        if vector and (across := self._transposed_axis(vector)):
+            self._transpose(across, vector)
         for output in nest.outputs:
             if isinstance(output, Fill) and output.buffer:
                 _lay_out(output.buffer, nest.levels, vector)
@@ -101,6 +103,33 @@ class _NestPlanner:
             )
 
         return sorted(axes, key=depth)
+
+    # Transposes
+
+    def _transposed_axis(self, vector: Axis) -> Axis | None:
+        """An axis along which a load is contiguous, though its lanes lie far apart."""
+        region = self._costs.region(self._nest.roots)
+        lanes = self._costs.lanes
+        cheap = sum(element_cost(value) for value in region if vector in value.axes) <= 12
+        plain = all(level.copies == 1 for level in self._nest.levels)
+        if not (cheap and plain and lanes <= 16) or self._costs.reductions(self._nest.roots):
+            return None
+        for load in region:
+            apart = load.op == "load" and self._costs.stride(load, vector) is None
+            if apart and all(map(is_affine, load.operands)) and not self._costs.is_leaf(load):
+                for axis in load.axes:
+                    if self._costs.stride(load, axis) == 1 and min(axis.hint, vector.hint) >= lanes:
+                        return axis
+        return None
+
+    def _transpose(self, across: Axis, vector: Axis) -> None:
+        """Square blocks are loaded along one axis, and turned in registers to lie along the other."""
+        lanes = self._costs.lanes
+        others = [level for level in self._nest.levels if level.axis not in (across, vector)]
+        block = [Level(across, copies=lanes, turned=True), Level(vector, lanes, lanes)]
+        # A buffer is in cache whichever way it is walked, so the array's rows are read through.
+        fills = isinstance(self._nest.outputs[0], Fill)
+        self._nest.levels = [*others, *(block[::-1] if fills else block)]
 
     # Register tiles
 
@@ -187,6 +216,13 @@ class _NestPlanner:
                 # A register tile has no room for totals. Its long sums are blocked for the cache.
                 tiled = reduction is self._product and not own
                 levels = levels if tiled else _with_sum_block(levels)
+            last = levels[-1]
+            if (
+                reduction is self._product
+                and not own
+                and last.axis.static in range(_MOST_COPIES + 1)
+            ):
+                levels[-1] = last._replace(copies=max(last.axis.hint, 1))
             self._schedule.reductions[reduction] = levels
             inner = vector if vector in reduction.axes else own
             self._plan_region(reduction.operands, [*outer, *levels], inner)

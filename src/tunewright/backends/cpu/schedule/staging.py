@@ -17,7 +17,7 @@ from tunewright.backends.cpu.schedule.records import (
     Step,
     is_short,
 )
-from tunewright.ir.analysis import ancestors, element_cost, is_affine, volume
+from tunewright.ir.analysis import ancestors, element_cost, is_affine, use_counts, volume
 from tunewright.ir.nodes import Array, Block, Carry, Definition, Loop, Store, Value, walk
 
 _CHEAP = 6
@@ -66,6 +66,8 @@ class _Stager:
         self._loop_ends: dict[Loop, int] = {}
         self._writes: dict[Array, list[tuple[Nest, Store]]] = defaultdict(list)
         self._forced: set[Value] = set()
+        self._use_counts = use_counts(schedule.definition.body)
+        self._handed_on: dict[Value, Buffer] = {}
 
     def block(self, block: Block, closing: list[Nest], loops: tuple[Loop, ...]) -> list[Step]:
         steps: list[Step] = [self._place(nest, loops) for nest in reversed(closing)]
@@ -138,6 +140,8 @@ class _Stager:
         copies, closing = [], []
         for position, carry in enumerate(tiles):
             buffer = Buffer(carry.current.dtype, carry.current.axes)
+            if carry.final in self._handed_on:
+                buffer = self._handed_on[carry.final]
             homes[carry.current] = homes[carry.final] = buffer
             following = carry.following
             if _reads_replaced(carry, tiles[:position], loop):
@@ -146,8 +150,21 @@ class _Stager:
                 copies.append(following)
             closing.append(Nest([Fill(buffer, following)]))
         body = self.block([*loop.body, *copies], closing, (*loops, loop))
-        opening = [self._place(Nest([Fill(homes[c.current], c.initial)]), loops) for c in tiles]
+        opening = []
+        for carry in tiles:
+            if self._is_spent(carry.initial, loops):
+                self._handed_on[carry.initial] = homes[carry.current]
+            else:
+                opening.append(
+                    self._place(Nest([Fill(homes[carry.current], carry.initial)]), loops)
+                )
         return [LoopStep(loop, body, loop.spans), *opening]
+
+    def _is_spent(self, initial: Value, loops: tuple[Loop, ...]) -> bool:
+        """Whether it is the result of a loop in the same block, which nothing else reads."""
+        block = loops[-1].body if loops else self._schedule.definition.body
+        finals = (c.final for s in block if isinstance(s, Loop) for c in s.carries)
+        return initial in finals and self._use_counts[initial] == 1
 
 
 def _reads_replaced(carry: Carry, earlier: list[Carry], loop: Loop) -> bool:
