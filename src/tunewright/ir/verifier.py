@@ -95,6 +95,7 @@ class _Verifier:
                 self._access(value.attribute, value.operands)
                 expected = value.attribute.dtype
             case "reduce":
+                _require(value.attribute in REDUCTIONS, f"{value.attribute} is no reduction")
                 expected = REDUCTIONS[value.attribute].result_dtype(dtypes[0])
             case "dot":
                 expected = POINTWISE["multiply"].result_dtype(dtypes)
