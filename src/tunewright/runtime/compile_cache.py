@@ -8,12 +8,21 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from tunewright.backends.protocol import Backend, LoadedKernel
-from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate, Options
-from tunewright.runtime.kernel import Kernel
+from tunewright.backends.records import (
+    CompiledKernel,
+    CompileRequest,
+    Geometry,
+    LaunchCandidate,
+    Options,
+)
+from tunewright.runtime.kernel import Kernel, compiler_id
 from tunewright.support.counters import count
+from tunewright.support.digest import digest
+from tunewright.support.errors import CompileError
 from tunewright.support.log import log_compilation
 from tunewright.support.memo import Memo
 from tunewright.support.store import open_store
@@ -26,16 +35,49 @@ _candidates: Memo[tuple[Backend, str], Sequence[LaunchCandidate]] = Memo(512)
 
 
 def candidates_for(kernel: Kernel, backend: Backend) -> Sequence[LaunchCandidate]:
-    return _candidates.get((backend, kernel.id), lambda: backend.candidates(kernel.definition))
+    return _candidates.get((backend, kernel.id), lambda: _ranked(kernel, backend))
+
+
+def _ranked(kernel: Kernel, backend: Backend) -> Sequence[LaunchCandidate]:
+    """Ranking takes about as long as compiling, so it is stored too."""
+    store = open_store(_SECTION)
+    key = digest("candidates", kernel.id, repr(backend), backend.description(), compiler_id())
+    if (stored := store.get(key)) is not None:
+        return [
+            LaunchCandidate(
+                Options(Geometry(tuple(tile), threads), tuple(map(tuple, knobs))), *rest
+            )
+            for ((tile, threads), knobs), *rest in json.loads(stored)
+        ]
+    candidates = backend.candidates(kernel.definition)
+    store.put(key, json.dumps([list(vars(each).values()) for each in candidates]).encode())
+    return candidates
 
 
 def load_kernel(kernel: Kernel, backend: Backend, options: Options) -> LoadedKernel:
     request = kernel.request(backend, options)
-    return _loaded.get(request.id, lambda: backend.load(_compiled(request, backend)))
+
+    def load() -> LoadedKernel:
+        compiled = _compiled(request, backend)
+        with _failing_clearly("loading", request):
+            return backend.load(compiled)
+
+    return _loaded.get(request.id, load)
 
 
 def compile_kernel(kernel: Kernel, backend: Backend, options: Options) -> CompiledKernel:
     return _compiled(kernel.request(backend, options), backend)
+
+
+@contextmanager
+def _failing_clearly(doing: str, request: CompileRequest) -> Iterator[None]:
+    try:
+        yield
+    except Exception as problem:
+        cause = f"{type(problem).__name__}: {problem}".splitlines()[0]
+        raise CompileError(
+            f"{doing} the kernel {request.definition.name} failed with {cause}"
+        ) from problem
 
 
 def _compiled(request: CompileRequest, backend: Backend) -> CompiledKernel:
@@ -45,7 +87,8 @@ def _compiled(request: CompileRequest, backend: Backend) -> CompiledKernel:
         header, _, payload = stored.partition(b"\n")
         return request.result(**json.loads(header), payload=payload)
     started = time.perf_counter()
-    compiled = backend.compile(request)
+    with _failing_clearly("compiling", request):
+        compiled = backend.compile(request)
     seconds = time.perf_counter() - started
     count("compiles")
     log_compilation(

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from tunewright.backends.cpu.blas import bare_product
 from tunewright.backends.cpu.cost_model import CYCLES_PER_NS, CostModel
@@ -19,7 +20,9 @@ from tunewright.support.system import cache_sizes
 
 _UNMODELLED = 1.02
 """A choice that the model cannot judge is expected to be a little worse than the rule's."""
-_STRUCTURES_KEPT = 4
+_FEW_ROWS = 64
+"""Up to here, packing a product's operand may cost more than it saves."""
+_WORTH_THREADS_NS = 100_000
 
 
 def rank_candidates(
@@ -34,8 +37,7 @@ def rank_candidates(
     for knobs in _variations(definition, target, best):
         options = Options(best.best.geometry, knobs.changed())
         found.append(replace(best.best, options=options, score=best.best.score * _UNMODELLED))
-    for structure in rest[:_STRUCTURES_KEPT]:
-        found.append(structure.best)
+    found += [structure.best for structure in rest]
     if blas and bare_product(definition):
         options = Options(Geometry((), threads), Knobs(blas=1).changed())
         found.append(replace(best.best, options=options, score=best.best.score * _UNMODELLED**8))
@@ -46,9 +48,11 @@ def rank_candidates(
 def _structures(definition: Definition, plain: CostModel) -> Iterator[Knobs]:
     longest = max((blocked_axis(r).hint for r in blockable_reductions(definition)), default=0)
     if plain.has_register_tile:
-        yield Knobs(in_place=1)
-        yield from (Knobs(reduction_block=size) for size in (256, 512, 1024) if longest > size)
-    if plain.reduces_across_rows and longest > 64:
+        if plain.product_rows <= _FEW_ROWS or longest <= 256:
+            yield Knobs(in_place=1)
+        sizes = (256, 512) if longest > 1024 else (256,)
+        yield from (Knobs(reduction_block=size) for size in sizes if longest > size)
+    if plain.reduces_across_rows and longest > 64 and plain.product_rows <= _FEW_ROWS:
         # A few rows at a time, so that memory is read in long runs.
         yield from (Knobs(reduction_block=size, in_place=1) for size in (8, 16))
 
@@ -77,14 +81,17 @@ class _Structure:
             _ladder(span.hint, granule)
             for span, granule in zip(spans, self.model.granules, strict=True)
         ]
-        options = [self._candidate(self._descend(count), count) for count in {1, threads}]
-        self.best = min(options, key=lambda candidate: candidate.score)
+        self.best = self._candidate(self._descend(threads), threads)
+        if threads > 1 and self.best.score < _WORTH_THREADS_NS:
+            alone = self._candidate(self._descend(1), 1)
+            self.best = min(alone, self.best, key=lambda candidate: candidate.score)
 
     def _descend(self, threads: int) -> list[int]:
         tile = [min(ladder, key=lambda size: abs(size - 64)) for ladder in self._ladders]
-        cycles = self.model.estimate(tile, threads).cycles
+        cost = cache(lambda *sizes: self.model.estimate(sizes, threads).cycles)
+        cycles = cost(*tile)
         while True:
-            moves = [(self.model.estimate(t, threads).cycles, t) for t in self._moves(tile, True)]
+            moves = [(cost(*moved), moved) for moved in self._moves(tile, True)]
             better, moved = min(moves, default=(cycles, tile))
             if better >= cycles:
                 return tile

@@ -79,7 +79,10 @@ class CostModel:
         self._loops: list[tuple[LoopStep, list[_NestCosts]]] = []
         self.granules = [1] * len(spans)
         """For each open span, the multiple in which its tiles waste no lane or row."""
-        self.has_register_tile = self.reduces_across_rows = False
+        self.reduces_across_rows = False
+        self.product_rows = 0
+        """How many rows in all share the operand that a register tile loads as vectors."""
+        self._whole = {span.axis: span.hint for span in spans_of(definition)}
         self.pipelines_far_rows = False
         """Whether a tile makes several passes over whole rows that come from far memory."""
         for step in self._schedule.steps:
@@ -90,6 +93,10 @@ class CostModel:
                 rows = (a for nest in nests for a in nest.accesses if a.array_bytes > self._l2)
                 whole = any(a.contiguous and a.contiguous.limit is None for a in rows)
                 self.pipelines_far_rows |= whole and len(nests) > 1 and not self.has_register_tile
+
+    @property
+    def has_register_tile(self) -> bool:
+        return self.product_rows > 0
 
     def _costs_in(self, steps: Sequence[Step], outer: tuple[Span, ...]) -> list[_NestCosts]:
         found = []
@@ -129,7 +136,9 @@ class CostModel:
             if value.over:
                 inner = (*levels, *self._schedule.reductions[value])
                 across = bool(vector and vector.axis in value.axes)
-                self.has_register_tile |= across and any(level.copies > 1 for level in levels)
+                rows = [self._whole.get(v.axis, v.axis.hint) for v in levels if v.copies > 1]
+                if across and rows and value.op == "dot":
+                    self.product_rows = max(self.product_rows, *rows)
                 self.reduces_across_rows |= across
                 self._add_region(costs, nest, list(value.operands), inner, element_cost(value))
             elif value.op == "load":
@@ -181,7 +190,8 @@ class CostModel:
                 loops = [
                     n for v, n in zip(levels, counts, strict=True) if n > 1 or not v.axis.static
                 ]
-                trips = math.prod(loops[:-1])
+                # A predictor does not learn where a long loop ends.
+                trips = math.prod(loops[:-1]) * (4 if loops and loops[-1] > 32 else 1)
                 compute += runs * (count * each / _VECTOR_OPS_PER_CYCLE + trips * _LOOP_ENTRY)
                 ops += runs * count * each * lanes
             for access in nest.accesses:
