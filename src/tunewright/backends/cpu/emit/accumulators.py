@@ -93,6 +93,8 @@ class Locator(Accumulator):
     def __init__(self, frame: Frame, value: Value, widths: Sequence[int], lanes: int) -> None:
         super().__init__(frame, value, widths, lanes)
         self.position_type = frame.job.offset_type if self._dtype.itemsize <= 4 else I64
+        # An unrolled outer axis runs inside the inner ones' loops, so terms can come out of order.
+        self._in_order = len(value.over) == 1
         self._positions = {
             width: self._fn.variable(constant(0, self.position_type.times(width)))
             for width in widths
@@ -108,18 +110,23 @@ class Locator(Accumulator):
 
     def offer(self, term: Reg, position: Reg, lanes: int, mask: Reg | None) -> None:
         fn, best, place = self._fn, self._partials[lanes], self._positions[lanes]
-        wins = self._beats(term, best.get())
+        if self._in_order:
+            wins = self._beats(term, best.get())
+        else:
+            wins = self._replaces((best.get(), place.get()), (term, position))
         wins = fn.binary("and", wins, mask) if mask else wins
         best.set(fn.select(wins, term, best.get()))
         place.set(fn.select(wins, position, place.get()))
 
-    def _better(self, first: tuple[Reg, Reg], second: tuple[Reg, Reg]) -> tuple[Reg, Reg]:
+    def _replaces(self, first: tuple[Reg, Reg], second: tuple[Reg, Reg]) -> Reg:
         fn = self._fn
         earlier = fn.compare("slt", second[1], first[1])
         no_worse = fn.invert(self._beats(first[0], second[0]))
-        wins = fn.binary(
-            "or", self._beats(second[0], first[0]), fn.binary("and", no_worse, earlier)
-        )
+        ahead = self._beats(second[0], first[0])
+        return fn.binary("or", ahead, fn.binary("and", no_worse, earlier))
+
+    def _better(self, first: tuple[Reg, Reg], second: tuple[Reg, Reg]) -> tuple[Reg, Reg]:
+        fn, wins = self._fn, self._replaces(first, second)
         return fn.select(wins, second[0], first[0]), fn.select(wins, second[1], first[1])
 
     def _narrowed_pair(self, pair: tuple[Reg, Reg], lanes: int) -> tuple[Reg, Reg]:
