@@ -96,3 +96,53 @@ def test_a_large_output_is_compared_whole_in_little_memory():
     tracemalloc.stop()
     assert verdict.reason.startswith("y[1999, 1998]") and "(1 of 4000000" in verdict.reason
     assert peak < expected.nbytes / 4
+
+
+def backwards(x):
+    return np.ascontiguousarray(x[:, ::-1]).sum(axis=1)
+
+
+def rows_that_sum_to_nearly_one():
+    x = np.abs(normal(400, 100))
+    return x / x.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda s: s >= 1,
+        lambda s: s.astype(np.int32),
+        lambda s: np.floor(s),
+        lambda s: s.reshape(-1, 2).argmin(axis=1),
+        lambda s: int((s > 1).sum()),
+        lambda s: np.sqrt(s - 1),
+    ],
+)
+def test_a_step_may_fall_either_way_where_rounding_decides_it(step):
+    x = rows_that_sum_to_nearly_one()
+    verdict = check(lambda x: step(backwards(x)), lambda x: step(x.sum(axis=1)), (x,), None, 100)
+    assert verdict.ok and verdict.largest_error > 0
+
+
+def test_one_sensitive_element_excuses_no_other_and_no_larger_step():
+    x = rows_that_sum_to_nearly_one()
+    x[7] *= 1.5
+
+    def off_by(row, amount):
+        def run(x):
+            whole = backwards(x).astype(np.int32)
+            whole[row] += amount
+            return whole
+
+        return check(run, lambda x: x.sum(axis=1).astype(np.int32), (x,), None, 100).ok
+
+    assert off_by(7, 0)
+    assert not off_by(7, -1)
+    assert not off_by(8, 2)
+
+
+def test_a_stand_in_that_disagrees_with_the_reference_excuses_nothing():
+    def stand_in(jitter, x):
+        return jitter(x + 5.0).astype(int)
+
+    assert not check(lambda x: x + 5, lambda x: x + 0, (np.arange(4),), None, 1, stand_in).ok

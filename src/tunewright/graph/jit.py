@@ -6,12 +6,12 @@ import functools
 import sys
 import time
 from collections.abc import Callable, Hashable
-from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
 from tunewright.graph.fallback import Refusal
+from tunewright.graph.method import JitMethod
 from tunewright.graph.plan import STRATEGY, Fallback, Plan
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.tracing import Unsupported, flatten, trace
@@ -44,7 +44,7 @@ class _LeafDispatcher(Dispatcher):
 class JitFunction(Dispatcher, Generic[P, R]):
     if TYPE_CHECKING:
 
-        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...  # type: ignore[override]
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
     def __init__(
         self, function: Callable[P, R], device: str | None, strategy: str | None, strict: bool
@@ -61,7 +61,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self._usage = Usage()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else JitMethod(self, instance)
 
     def __repr__(self) -> str:
         return f"<jit function {self._name}>"
@@ -87,10 +87,10 @@ class JitFunction(Dispatcher, Generic[P, R]):
         seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
         planned = self._inspect(call, self._device)
         if isinstance(planned, Refusal):
-            raise TuneError(
-                f"{self._name} runs in plain NumPy, so it has no kernels to tune: {planned.fallback}"
-            )
+            problem = f"{self._name} runs in plain NumPy, so it has no kernels to tune"
+            raise TuneError(f"{problem}: {planned.fallback}")
         record = self._tune(planned, call, seconds)
+        self._forget()  # The record may be another process's, and newer than what is installed.
         self._report(planned, call)
         return record
 
@@ -102,8 +102,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
             call = Call(self._traced_function, leaves, structure)
             known = self._known.get(call.outline(), ())
             found = next((v for v in known if bind(v.program, leaves) is not None), None)
-            variant = self._tuned_if_due(found or self._specialise(call, self._device), call)
-            if isinstance(variant, Refusal) and variant.suspects_call:
+            variant = self._tuned_if_due(found or self._compile(call), call)
+            if isinstance(variant, Refusal) and variant.suspects_call and not self._strict:
                 # If the call is wrong, NumPy says why, in its own words and at the user's line.
                 result = self._run_plainly(*args, **kwargs)
                 variant = variant._replace(suspects_call=False)
@@ -163,6 +163,15 @@ class JitFunction(Dispatcher, Generic[P, R]):
             reason = f"compiling it failed with {type(problem).__name__}: {problem}"
             return fallback.refusal_of_layouts(call, reason)._replace(suspects_call=True)
 
+    def _compile(self, call: Call) -> Specialisation | Refusal:
+        # A strict call that is refused must not have changed its arguments.
+        planned = (self._inspect if self._strict else self._specialise)(call, self._device)
+        try:
+            _ = planned.program
+        except CompileError as problem:
+            return fallback.refusal_of_layouts(call, str(problem))
+        return planned
+
     def _inspect(self, call: Call, target: str | None) -> Specialisation | Refusal:
         """As `_specialise`, for callers that will not run the call themselves."""
         planned = self._specialise(call, target)
@@ -181,7 +190,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         if now.tune == "explore" or (now.tune == "auto" and self._usage.is_due(variant.program)):
             try:
                 self._tune(variant, call, now.budget)
-            except TuneError as problem:
+            except (TuneError, CompileError) as problem:
                 return fallback.refusal_of_layouts(call, str(problem))
         return variant
 
@@ -191,10 +200,12 @@ class JitFunction(Dispatcher, Generic[P, R]):
         records = tune_plan(spec, call, budget)
         spec.adopt(records)
         if any(record.source == "measured" for record in records):
-            # Other shapes may share these kernels.
-            self._known, self._by_structure = {}, {}
-            self.uninstall_all()
+            self._forget()  # Other shapes may share these kernels.
         return whole_record(spec, call, records)
+
+    def _forget(self) -> None:
+        self._known, self._by_structure = {}, {}
+        self.uninstall_all()
 
     def _report(self, variant: Specialisation | Refusal, call: Call) -> None:
         if not reports.wanted():

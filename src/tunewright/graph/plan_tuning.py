@@ -16,6 +16,7 @@ import numpy as np
 from tunewright.backends.records import LaunchCandidate
 from tunewright.graph.call import Call
 from tunewright.graph.nodes import VIEWS, topological_order
+from tunewright.graph.probing import run_with_jitter
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.tracing import Unsupported, trace
 from tunewright.ir.analysis import longest_reduction
@@ -29,7 +30,7 @@ from tunewright.support.errors import TuneError
 from tunewright.tuning import TuningRecord, Verdict, check, median_ns
 
 _MODEST_BYTES = 256 << 20
-"""The largest temporary that plain NumPy is asked to make, unless the job's own arrays are larger."""
+"""The largest temporary that plain NumPy may make, unless the job's own arrays are larger."""
 _REDUCED_EXTENT = 200
 _LEAST_BUDGET = 1e-3
 
@@ -117,9 +118,13 @@ def _check(
     spec: Specialisation, program: Program, reference: Callable[..., Any], call: Call
 ) -> Verdict:
     length = max((longest_reduction(step.kernel.definition.body) for step in spec.steps), default=1)
-    return check(
-        lambda *leaves: run_program(program, leaves), reference, tuple(call.leaves), None, length
-    )
+    run = call.over_arrays(lambda *leaves: run_program(program, leaves))
+
+    def jittered(jitter: Callable[[Any], Any], *arrays: Any) -> Any:
+        return call.over_arrays(partial(run_with_jitter, spec.trace, jitter))(*arrays)
+
+    probes = jittered if _numpy_is_affordable(spec) else None
+    return check(run, call.over_arrays(reference), call.arrays, None, length, probes)
 
 
 def _check_default(spec: Specialisation, default: Program, call: Call) -> Verdict:
@@ -166,9 +171,10 @@ def report(spec: Specialisation, call: Call) -> reports.FunctionReport:
     kernels = tuple(reports.KernelReport(step.summary, record) for step, record in pairs if record)
     trial = Trial(spec.program)
     trial.install(spec.program)
-    leaves = tuple(call.leaves)
-    timed = reports.FunctionReport(spec.name, call.describe(), kernels, median_ns(trial, leaves))
+    tuned_ns = median_ns(call.over_arrays(trial), call.arrays)
+    timed = reports.FunctionReport(spec.name, call.describe(), kernels, tuned_ns)
     if not _numpy_is_affordable(spec):
         return timed
     error = _check(spec, spec.program, call.plain, call).largest_error
-    return timed._replace(numpy_ns=median_ns(call.plain, leaves), largest_error=error)
+    numpy_ns = median_ns(call.over_arrays(call.plain), call.arrays)
+    return timed._replace(numpy_ns=numpy_ns, largest_error=error)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,15 @@ import numpy as np
 from tunewright.support.errors import TuneError
 from tunewright.tuning.compare import Verdict, compare, epsilon, typical_magnitude
 from tunewright.tuning.copies import Changes, Copies
+from tunewright.tuning.spread import Jitter, Spread, is_ordered
 from tunewright.tuning.values import blocks, leaves
 
 _PROBES = 3
 _SENSITIVITY_FACTOR = 16
+_MOST_JITTERED_RUNS = 32
+
+Jittered = Callable[..., object]
+"""Does the reference's job, passing what may be rounded otherwise through its first argument."""
 
 
 def check(
@@ -24,10 +29,11 @@ def check(
     args: tuple[Any, ...],
     kwargs: Mapping[str, Any] | None = None,
     reduction_length: int = 1,
+    jittered: Jittered | None = None,
 ) -> Verdict:
     """Whether `run` does what `reference` does. Both get private copies of the arguments."""
     with np.errstate(all="ignore"):
-        expectation = Expectation(reference, Copies(args, kwargs), reduction_length)
+        expectation = Expectation(reference, Copies(args, kwargs), reduction_length, jittered)
         copies = Copies(args, kwargs)
         try:
             result = run(*copies.call.args, **copies.call.kwargs)
@@ -44,9 +50,16 @@ class Expectation:
     """What the reference does. It runs once on `copies`, which nothing else may use afterwards."""
 
     def __init__(
-        self, reference: Callable[..., object], copies: Copies, reduction_length: int
+        self,
+        reference: Callable[..., object],
+        copies: Copies,
+        reduction_length: int,
+        jittered: Jittered | None = None,
     ) -> None:
         self._reference = reference
+        self._jittered = jittered
+        self._spreads: dict[str, Spread] = {}
+        self._runs = 0
         self._original = copies.original
         self._length = max(1, reduction_length)
         try:
@@ -67,13 +80,55 @@ class Expectation:
             if path not in got:
                 return Verdict(False, f"{path} is missing", math.inf)
             verdict = compare(got[path], leaf, path, self._length)
+            slack = 0.0
             if not verdict.ok and verdict.largest_error <= self._most_slack:
                 slack = min(self._sensitivity.get(path, 0.0), self._most_slack)
                 verdict = compare(got[path], leaf, path, self._length, slack)
             largest = max(largest, verdict.largest_error)
-            if not verdict.ok:
+            if not verdict.ok and not self._within_spread(got[path], leaf, path, slack):
                 return verdict._replace(largest_error=largest)
         return Verdict(True, "", largest)
+
+    def _within_spread(self, got: Any, expected: Any, path: str, slack: float) -> bool:
+        """Whether each element that differs is one that rounding moves as far in the reference."""
+        if not (is_ordered(got) and is_ordered(expected) and self._can_jitter):
+            return False
+        if path not in self._spreads:
+            self._runs = 0
+            # A stand-in must earn its credit: it counts only where it also spans the reference.
+            first = self._probe(None).get(path) if self._jittered else expected
+            self._spreads[path] = Spread(first if is_ordered(first) else expected)
+        spread = self._spreads[path]
+        if not (spread.fits(got) and spread.fits(expected)):
+            return False
+        while not compare(got, spread.nearest(got, expected), path, self._length, slack).ok:
+            if self._runs >= _MOST_JITTERED_RUNS:
+                return False
+            for _ in range(2):
+                found = self._probe(Jitter(self._runs, self._length))
+                for known, each in self._spreads.items():
+                    each.include(found.get(known))
+                self._runs += 1
+        return True
+
+    @cached_property
+    def _can_jitter(self) -> bool:
+        arrays = (leaf for leaf in self._original.leaves().values() if isinstance(leaf, np.ndarray))
+        return bool(self._jittered) or any(epsilon(array.dtype) for array in arrays)
+
+    def _probe(self, jitter: Jitter | None) -> dict[str, Any]:
+        """The outputs of a run with other rounding errors: within it, or else in its arguments."""
+        copies, run = Copies(*self._original), self._reference
+        if self._jittered:
+            run = partial(self._jittered, jitter or np.asarray)
+        elif jitter:
+            for array, _ in copies.pairs:
+                array[...] = jitter(array)
+        try:
+            result = run(*copies.call.args, **copies.call.kwargs)
+        except Exception:  # It accepts exact inputs only, so nothing more is allowed.
+            return {}
+        return dict(leaves(result, "result")) | copies.call.leaves()
 
     @cached_property
     def _most_slack(self) -> float:

@@ -42,7 +42,7 @@ class Member(NamedTuple):
     node: Node
     position: Index
     over: tuple[Dim | None, ...] = ()
-    """A reduction's variables, for each dimension that it drops. None stands for a length of one."""
+    """A reduction's variables, for each dimension that it drops. None is a length of one."""
 
 
 class Group:

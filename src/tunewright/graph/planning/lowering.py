@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tunewright.backends.records import AddressType
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.domain import Domain
 from tunewright.graph.planning.fusion import operand_index
@@ -26,7 +27,7 @@ from tunewright.graph.planning.layout import Strides
 from tunewright.ir.builder import Builder
 from tunewright.ir.dtypes import INT64, DType
 from tunewright.ir.nodes import Array, Axis, Span, Value
-from tunewright.ir.ops import POINTWISE
+from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.runtime.kernel import INT32_LIMIT, Kernel
 from tunewright.runtime.program import Number, View
 
@@ -55,7 +56,7 @@ class _Place(NamedTuple):
 def lower(group: Group, memory: Memory, name: str) -> tuple[Kernel, tuple[Any, ...]]:
     lowering = _Lowering(group, memory, name)
     lowering.write()
-    address_type = "int32" if lowering.reach < INT32_LIMIT else "int64"
+    address_type: AddressType = "int32" if lowering.reach < INT32_LIMIT else "int64"
     return Kernel(lowering.builder.finish(), address_type), tuple(lowering.arguments)
 
 
@@ -192,15 +193,21 @@ class _Lowering:
         dims = self._domain.remaining(leaves_of(filter(None, member.over)))
         over = [self._axes[dim] for dim in dims]
         self.reach = max(self.reach, math.prod(self._domain.extents[dim] for dim in dims))
-        if len(operands) == 2:
-            return build.dot(*operands, over) if over else build.pointwise("multiply", *operands)
+        name = node.attribute[0]
+        if over and len(operands) == 2:
+            return build.dot(operands[0], operands[1], over)
         if over:
-            return build.reduce(node.attribute[0], operands[0], over)
-        return build.constant(0, INT64) if node.attribute[0].startswith("arg") else operands[0]
+            return build.reduce(name, operands[0], over)
+        if REDUCTIONS[name].locates:
+            return build.constant(0, INT64)
+        term = build.pointwise("multiply", *operands) if len(operands) == 2 else operands[0]
+        # A sum starts from zero, so that even a lone -0.0 gives 0.0.
+        return build.pointwise("add", term, 0) if name == "add" else term
 
     def _number(self, node: Node) -> Value:
-        argument = node.attribute if node.op == "constant" else Number(node.attribute, node.dtype)
+        argument: Any = node.attribute
         if node.op == "number":
+            argument = Number(node.attribute, node.dtype)
             key, name = argument, self._memory.names.get(node.attribute, "derived")
         elif node.dtype.kind != "f" or abs(argument) in (0, 1) or not np.isfinite(argument):
             return self.builder.constant(argument, node.dtype)

@@ -46,7 +46,7 @@ def _long_dimensions(node: Node) -> list[int]:
 
 
 def _partial_reduction(node: Node, layouts: Layouts) -> Node | None:
-    """Cuts a reduction into chunks if its few results leave threads idle or read memory in shreds."""
+    """Cuts a reduction in chunks if its few results leave threads idle or memory in shreds."""
     name, dropped = node.attribute
     operand = node.operands[0]
     if REDUCTIONS[name].locates or operand.size < _WORTH_SHARING:

@@ -1,0 +1,92 @@
+"""Runs a trace in NumPy, node by node, with errors wherever compiled code may round otherwise.
+
+Nudging the arguments cannot show this for floats that a function makes from integers or globals.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tunewright.graph.nodes import Node, topological_order
+from tunewright.graph.tracing import Trace
+from tunewright.ir.ops import POINTWISE, REDUCTIONS
+from tunewright.runtime.execute import convert
+
+_EXACT_ALTHOUGH_DEAR = ("floor_divide", "remainder", "fmod")
+_ELEMENTARY_COST = POINTWISE["exp"].cost
+
+
+def run_with_jitter(trace: Trace, jitter: Callable[[Any], Any], *leaves: Any) -> Any:
+    slots = [*leaves, *trace.captured, *((trace.derive and trace.derive(*leaves)) or ())]
+    nodes = topological_order(trace.outputs)
+    uses = Counter([*trace.outputs, *(operand for node in nodes for operand in node.operands)])
+    values: dict[Node, Any] = {}
+    for node in nodes:
+        operands = [
+            jitter(values[operand]) if _is_loose_term(node, operand) else values[operand]
+            for operand in node.operands
+        ]
+        value = np.asarray(_evaluate(node, operands, slots))
+        values[node] = jitter(value) if _is_elementary(node) else value
+        for operand in node.operands:
+            uses[operand] -= 1
+            if not uses[operand]:
+                del values[operand]
+    results = tuple(np.array(values[node]) for node in trace.outputs)
+    if trace.finish is not None:
+        return trace.finish(*leaves, *results)
+    return results[0] if len(results) == 1 else results or None
+
+
+def _is_loose_term(node: Node, operand: Node) -> bool:
+    """Whether the node may regroup the operand's elements, or fuse the product that it is."""
+    if node.op in ("add", "subtract"):
+        return operand.op == "multiply"
+    return node.op == "matmul" or (node.op == "reduce" and node.attribute[0] in ("add", "multiply"))
+
+
+def _is_elementary(node: Node) -> bool:
+    dear = node.op in POINTWISE and POINTWISE[node.op].cost >= _ELEMENTARY_COST
+    return dear and node.op not in _EXACT_ALTHOUGH_DEAR
+
+
+def _evaluate(node: Node, operands: Sequence[Any], slots: Sequence[Any]) -> Any:
+    match node.op:
+        case "input":
+            return slots[node.attribute]
+        case "number":
+            return convert(slots[node.attribute], node.dtype)
+        case "constant":
+            return node.attribute
+        case "cast" | "copy":
+            return operands[0].astype(node.dtype)
+        case "reduce":
+            return _reduce(node, operands[0])
+        case "matmul":
+            return np.matmul(*operands)
+        case "broadcast":
+            return np.broadcast_to(operands[0], node.shape)
+        case "transpose":
+            return operands[0].transpose(node.attribute)
+        case "reshape":
+            return operands[0].reshape(node.shape)
+        case "slice":
+            onwards = operands[0][
+                *(slice(start, None, step) for start, step in node.attribute), ...
+            ]
+            return onwards[*map(slice, node.shape), ...]
+    return POINTWISE[node.op].meaning(*operands)
+
+
+def _reduce(node: Node, terms: Any) -> Any:
+    name, dropped = node.attribute
+    if not REDUCTIONS[name].locates:
+        return getattr(np, name).reduce(terms, dropped, node.dtype)
+    last = np.moveaxis(terms, dropped, range(-len(dropped), 0))
+    rows = last.reshape(*node.shape, math.prod(terms.shape[d] for d in dropped))
+    return getattr(np, name)(rows, axis=-1)
