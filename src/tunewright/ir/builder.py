@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tunewright.ir.analysis import ancestors
 from tunewright.ir.dtypes import INT64, DType
 from tunewright.ir.folding import fold
 from tunewright.ir.nodes import (
@@ -16,19 +18,22 @@ from tunewright.ir.nodes import (
     Block,
     Carry,
     Definition,
+    Fail,
     Loop,
+    LoopKind,
+    Print,
     Span,
     Store,
     Value,
     joined_axes,
 )
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
-from tunewright.support.location import Location
 
 
 class _Scope:
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: Block, repeats: bool = False) -> None:
         self.block = block
+        self.repeats = repeats
         self.shared: dict[Hashable, Value] = {}
 
 
@@ -41,6 +46,7 @@ class Builder:
         self._constants: dict[Hashable, Value] = {}
         # Two loads are the same value only if nothing can have been stored between them.
         self._memory_epoch = 0
+        self._load_epochs: dict[Value, int] = {}
 
     def finish(self) -> Definition:
         return Definition(self.name, tuple(self.parameters), self._scopes[0].block)
@@ -94,9 +100,39 @@ class Builder:
         joined = tuple(dict.fromkeys((*value.axes, *axes)))
         return self.add(Value("broadcast", (value,), value.dtype, joined))
 
-    def load(self, array: Array, indices: Sequence[Value]) -> Value:
-        operands = tuple(indices)
-        return self.add(Value("load", operands, array.dtype, joined_axes(operands), array))
+    def load(
+        self, array: Array, indices: Sequence[Value], site: str = "", mask: Value | None = None
+    ) -> Value:
+        operands = (*indices, mask) if mask else tuple(indices)
+        return self.add(
+            Value("load", operands, array.dtype, joined_axes(operands), array, site=site)
+        )
+
+    def rename(self, value: Value, names: Mapping[Axis, Axis]) -> Value:
+        """The same elements along other axes, whose lengths the caller knows to be equal."""
+        done: dict[Value, Value] = {}
+        for part in ancestors([value], lambda part: self._can_rebuild(part, names)):
+            axes = tuple(names.get(axis, axis) for axis in part.axes)
+            if axes == part.axes:
+                done[part] = part
+            elif self._can_rebuild(part, names):
+                done[part] = self.add(
+                    replace(part, operands=tuple(map(done.__getitem__, part.operands)), axes=axes)
+                )
+            else:
+                done[part] = self.add(Value("rename", (part,), part.dtype, axes))
+        return done[value]
+
+    def _can_rebuild(self, value: Value, names: Mapping[Axis, Axis]) -> bool:
+        """Computing it afresh along the new axes spares a trip through scratch memory."""
+        renamed = any(axis in names for axis in value.axes)
+        clashes = any(axis in names or axis in names.values() for axis in value.over)
+        stale = value.op == "load" and self._load_epochs[value] != self._memory_epoch
+        return renamed and not (clashes or stale or value.op in ("bound", "scan", "rename"))
+
+    def scan(self, name: str, value: Value, along: Axis) -> Value:
+        value = self.broadcast(value, [along])
+        return self.add(Value("scan", (value,), value.dtype, value.axes, (name, along)))
 
     def reduce(self, name: str, value: Value, over: Sequence[Axis]) -> Value:
         value = self.broadcast(value, over)
@@ -122,19 +158,43 @@ class Builder:
                 return scope.shared[key, epoch]
         depth = len(self._scopes) - 1
         if not value.axes and (value.op in POINTWISE or value.op == "cast"):
-            depth = max(self._depths.get(operand, 0) for operand in value.operands)
+            ready = max(self._depths.get(operand, 0) for operand in value.operands)
+            # Leaving a branch alone would only add work to the path that skips it.
+            depth = next((n for n in range(ready, depth) if self._scopes[n + 1].repeats), depth)
         self._scopes[depth].block.append(value)
         self._scopes[depth].shared[key, epoch] = value
         self._depths[value] = depth
+        if epoch is not None:
+            self._load_epochs[value] = epoch
         return value
 
     # Statements
 
     def store(
-        self, array: Array, indices: Sequence[Value], value: Value, location: Location | None = None
+        self,
+        array: Array,
+        indices: Sequence[Value],
+        value: Value,
+        site: str = "",
+        mask: Value | None = None,
     ) -> None:
-        self._scopes[-1].block.append(Store(array, tuple(indices), value, location))
-        self._memory_epoch += 1
+        self.effect(Store(array, tuple(indices), value, site, mask))
+
+    def atomic(self, store: Store) -> Value:
+        """Adds a store that has `atomic` set, and gives what the elements held before."""
+        store.previous = self._bound(store.array.dtype, store.axes, 0)
+        self.effect(store)
+        return store.previous
+
+    def effect(self, statement: Store | Fail | Print) -> None:
+        self._scopes[-1].block.append(statement)
+        self._memory_epoch += isinstance(statement, Store)
+
+    def require(self, condition: Value, otherwise: Fail) -> None:
+        """The failure's operands must exist already."""
+        if not condition.known:
+            with self.loop(kind="if", condition=self.pointwise("invert", condition)):
+                self.effect(otherwise)
 
     def span(
         self,
@@ -168,22 +228,22 @@ class Builder:
 
     @contextmanager
     def loop(
-        self, spans: Sequence[Span], carries: Sequence[Carry] = (), *, parallel: bool = False
-    ) -> Iterator[None]:
-        loop = Loop(tuple(spans), parallel, tuple(carries))
-        with self._nested(loop.body):
-            yield
-        self._scopes[-1].block.append(loop)
-
-    @contextmanager
-    def _nested(self, block: Block) -> Iterator[None]:
-        self._memory_epoch += 1
-        self._scopes.append(_Scope(block))
+        self,
+        spans: Sequence[Span] = (),
+        carries: Sequence[Carry] = (),
+        *,
+        kind: LoopKind = "tiles",
+        condition: Value | None = None,
+    ) -> Iterator[Loop]:
+        """If the body raises, the loop is left out."""
+        loop = Loop(tuple(spans), kind, tuple(carries), condition=condition)
+        self._memory_epoch += kind != "if"
+        self._scopes.append(_Scope(loop.body, repeats=kind != "if"))
         try:
-            yield
+            yield loop
         finally:
             self._scopes.pop()
-            self._memory_epoch += 1
+        self._scopes[-1].block.append(loop)
 
     def _bound(self, dtype: DType, axes: tuple[Axis, ...], deeper: int) -> Value:
         value = Value("bound", (), dtype, axes)

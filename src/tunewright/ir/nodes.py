@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from tunewright.ir.dtypes import INT64, DType
-from tunewright.support.location import Location
 
 AMBIENT = frozenset({"constant", "scalar", "extent"})
 """Ops whose values are in scope everywhere, and stand in no block."""
@@ -30,9 +29,13 @@ class Value:
     | `iota` | | none: it counts from zero along its one axis |
     | a name in `POINTWISE`, `cast` | its operands | |
     | `broadcast` | one, with fewer axes | |
-    | `load` | an index for each dimension | the array |
+    | `rename` | one, whose axes in order become this value's | |
+    | `load` | an index for each dimension, and perhaps a mask | the array |
+    | `scan` | one | a name in `REDUCTIONS`, and the axis to accumulate along |
     | `reduce` | one | a name in `REDUCTIONS` |
     | `dot` | two, whose products are summed | |
+
+    Where a mask is false, memory is not touched and a load's result is unspecified.
     """
 
     op: str
@@ -42,6 +45,8 @@ class Value:
     attribute: Any = None
     over: tuple[Axis, ...] = ()
     """The axes that a `reduce` or `dot` takes away."""
+    site: str = ""
+    """For a load whose indices need checking: how an error names it."""
     slopes: dict[Axis, int] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -55,6 +60,16 @@ class Value:
     def slope(self, axis: Axis) -> int | None:
         """By how much an index grows with each step along an axis, if by a constant."""
         return self.slopes.get(axis) if axis in self.axes else 0
+
+    @property
+    def indices(self) -> tuple[Value, ...]:
+        """A load's."""
+        return self.operands[: len(self.attribute.shape)]
+
+    @property
+    def mask(self) -> Value | None:
+        """A load's."""
+        return self.operands[-1] if len(self.operands) > len(self.attribute.shape) else None
 
     @property
     def known(self) -> Any:
@@ -82,6 +97,8 @@ class Axis:
     """The length that schedules plan for. Code is right at any length."""
     limit: int | None = None
     """A bound on the length, if one is known."""
+    in_lanes: bool = False
+    """Its elements are points that run side by side, and are few enough for registers."""
 
     @property
     def static(self) -> int | None:
@@ -101,20 +118,50 @@ class Array:
     """Arrays that share an extent's value require those extents to be equal."""
 
 
+ATOMICS = ("add", "minimum", "maximum", "exchange", "cas")
+
+
 @dataclass(eq=False)
 class Store:
+    """If several steps of a plain store name one element, one of their values stays."""
+
     array: Array
     indices: tuple[Value, ...]
     value: Value
-    location: Location | None = None
+    site: str = ""
+    mask: Value | None = None
+    atomic: str | None = None
+    expected: Value | None = None
+    """What `cas` compares the element with."""
+    previous: Value | None = None
+    """A `bound` value, for what an atomic found in the element."""
 
     @property
     def operands(self) -> tuple[Value, ...]:
-        return (*self.indices, self.value)
+        return (*self.indices, self.value, *filter(None, (self.mask, self.expected)))
 
     @property
     def axes(self) -> tuple[Axis, ...]:
         return joined_axes(self.operands)
+
+
+@dataclass(eq=False)
+class Fail:
+    """Stops the kernel. The message is the texts with a scalar integer between each two."""
+
+    error: Literal["bounds", "assertion", "shape", "race"]
+    texts: tuple[str, ...]
+    operands: tuple[Value, ...] = ()
+
+
+@dataclass(eq=False)
+class Print:
+    """Writes the texts to standard output, with a scalar or a tile between each two."""
+
+    texts: tuple[str, ...]
+    operands: tuple[Value, ...] = ()
+    names: tuple[str, ...] | None = None
+    """If set it is a breakpoint, at which the interpreter shows the operands under these names."""
 
 
 @dataclass(eq=False)
@@ -142,20 +189,40 @@ class Carry:
     final: Value
 
 
+LoopKind = Literal["tiles", "parallel", "points", "while", "if"]
+
+
 @dataclass(eq=False)
 class Loop:
+    """All structured control flow. Values leave a body only through its carries.
+
+    | kind | runs its body |
+    | --- | --- |
+    | `tiles` | for each tile of the spans, in order |
+    | `parallel` | for each tile, in any order or at once |
+    | `points` | likewise for each point, which the spans' `start` values name |
+    | `while` | for as long as the condition, a carry's `current` value, holds |
+    | `if` | once if the condition holds; an `else` is a second such loop |
+    """
+
     spans: tuple[Span, ...]
-    parallel: bool
+    kind: LoopKind
     carries: tuple[Carry, ...] = ()
     body: Block = field(default_factory=list)
+    condition: Value | None = None
+
+    @property
+    def parallel(self) -> bool:
+        return self.kind in ("parallel", "points")
 
     @property
     def operands(self) -> tuple[Value, ...]:
         bounds = (value for span in self.spans for value in (span.begin, span.end))
-        return (*bounds, *(carry.initial for carry in self.carries))
+        test = [self.condition] if self.kind == "if" and self.condition else []
+        return (*bounds, *test, *(carry.initial for carry in self.carries))
 
 
-Statement: TypeAlias = Value | Store | Loop
+Statement: TypeAlias = Value | Store | Loop | Fail | Print
 Block: TypeAlias = list[Statement]
 
 

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tunewright.ir.nodes import Array, Axis, Block, Definition, Loop, Store, Value, walk
+from tunewright.ir.nodes import (
+    Array,
+    Axis,
+    Block,
+    Definition,
+    Fail,
+    Loop,
+    Print,
+    Store,
+    Value,
+    walk,
+)
 
 
 def print_definition(definition: Definition, *, names: bool = True) -> str:
@@ -73,10 +84,25 @@ class _Printer:
 
     def _expression(self, value: Value) -> str:
         if value.op == "load":
-            return self._element(value.attribute, value.operands)
+            return self._element(value.attribute, value.indices) + self._guard(value)
+        if value.op == "scan":
+            name, along = value.attribute
+            return f"scan.{name}({self._values(value.operands)}) along {self._axes([along])}"
         op = value.op if value.attribute is None else f"{value.op}.{value.attribute}"
         over = f" over {self._axes(value.over)}" if value.over else ""
         return f"{op}({self._values(value.operands)}){over}"
+
+    def _guard(self, access: Value | Store) -> str:
+        mask = f" where {self._value(access.mask)}" if access.mask else ""
+        return mask + (f"  # {access.site!r}" if access.site else "")
+
+    def _store(self, store: Store) -> str:
+        element, value = self._element(store.array, store.indices), self._value(store.value)
+        if not store.atomic:
+            return f"{element} = {value}{self._guard(store)}"
+        result = f"{self._typed(store.previous)} = " if store.previous else ""
+        expected = f", expected {self._value(store.expected)}" if store.expected else ""
+        return f"{result}atomic.{store.atomic}({element}, {value}{expected}){self._guard(store)}"
 
     def _line(self, depth: int, text: str) -> None:
         self._lines.append("    " * depth + text)
@@ -93,8 +119,13 @@ class _Printer:
                 case Value():
                     self._declare_axes(statement, depth)
                     self._line(depth, f"{self._typed(statement)} = {self._expression(statement)}")
-                case Store(array, indices, value):
-                    self._line(depth, f"{self._element(array, indices)} = {self._value(value)}")
+                case Store():
+                    self._line(depth, self._store(statement))
+                case Fail(error, texts, operands):
+                    self._line(depth, f"fail.{error}({texts!r}, {self._values(operands)})")
+                case Print(texts, operands, names):
+                    verb = "print" if names is None else f"breakpoint{names!r}"
+                    self._line(depth, f"{verb}({texts!r}, {self._values(operands)})")
                 case Loop():
                     self._loop(statement, depth)
 
@@ -106,7 +137,8 @@ class _Printer:
             f"tiles({self._values([span.begin, span.end])}, size {span.size}, hint {span.hint})"
             for span in loop.spans
         )
-        self._line(depth, f"{'parallel' if loop.parallel else 'for'} {spans or 'once'}:")
+        subject = self._value(loop.condition) if loop.condition else spans or "once"
+        self._line(depth, f"{'for' if loop.kind == 'tiles' else loop.kind} {subject}:")
         self._block(loop.body, depth + 1)
         for carry in loop.carries:
             self._line(

@@ -5,7 +5,19 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tunewright.ir.builder import Builder
-from tunewright.ir.nodes import Axis, Block, Definition, Loop, Span, Store, Value
+from tunewright.ir.nodes import (
+    Axis,
+    Block,
+    Carry,
+    Definition,
+    Fail,
+    Loop,
+    Print,
+    Span,
+    Store,
+    Value,
+    joined_axes,
+)
 
 
 class Rewriter:
@@ -41,35 +53,64 @@ class Rewriter:
                     self.store(statement)
                 case Loop():
                     self.loop(statement)
+                case Fail() | Print():
+                    self.message(statement)
 
     def value(self, value: Value) -> Value:
         operands = tuple(map(self.new, value.operands))
         axes, over = self.new_axes(value.axes), self.new_axes(value.over)
-        return self.builder.add(replace(value, operands=operands, axes=axes, over=over))
+        attribute = value.attribute
+        if value.op == "scan":
+            attribute = attribute[0], self.axes[attribute[1]]
+        elif value.op == "rename":
+            names = dict(zip(self.new_axes(value.operands[0].axes), axes, strict=True))
+            return self.builder.rename(operands[0], names)
+        # An operand may have gained an axis, and with it everything that is made from it.
+        axes = tuple(a for a in dict.fromkeys((*axes, *joined_axes(operands))) if a not in over)
+        fresh = replace(value, operands=operands, axes=axes, attribute=attribute, over=over)
+        return self.builder.add(fresh)
+
+    def renewed(self, store: Store) -> Store:
+        return replace(
+            store,
+            indices=tuple(map(self.new, store.indices)),
+            value=self.new(store.value),
+            mask=store.mask and self.new(store.mask),
+            expected=store.expected and self.new(store.expected),
+        )
 
     def store(self, store: Store) -> None:
-        indices = [self.new(index) for index in store.indices]
-        self.builder.store(store.array, indices, self.new(store.value), store.location)
+        fresh = self.renewed(store)
+        if store.previous:
+            self.values[store.previous] = self.builder.atomic(fresh)
+        else:
+            self.builder.effect(fresh)
+
+    def message(self, message: Fail | Print) -> None:
+        self.builder.effect(replace(message, operands=tuple(map(self.new, message.operands))))
 
     def tile_size(self, span: Span) -> int | None:
         return span.size
 
+    def span(self, old: Span) -> Span:
+        begin, end, size = self.new(old.begin), self.new(old.end), self.tile_size(old)
+        exact = old.size is not None and old.axis.static == old.size
+        span = self.builder.span(old.axis.name, begin, end, old.hint, size, exact=exact)
+        span.tuned, span.axis.in_lanes = old.tuned, old.axis.in_lanes
+        self.axes[old.axis] = span.axis
+        self.values[old.start], self.values[old.axis.length] = span.start, span.axis.length
+        return span
+
+    def carry(self, old: Carry, initial: Value) -> Carry:
+        carry = self.builder.carry(initial)
+        self.values[old.current], self.values[old.final] = carry.current, carry.final
+        return carry
+
     def loop(self, loop: Loop) -> None:
-        spans = []
-        for old in loop.spans:
-            begin, end = self.new(old.begin), self.new(old.end)
-            exact = old.size is not None and old.axis.static == old.size
-            span = self.builder.span(
-                old.axis.name, begin, end, old.hint, self.tile_size(old), exact=exact
-            )
-            span.tuned = old.tuned
-            self.axes[old.axis] = span.axis
-            self.values[old.start], self.values[old.axis.length] = span.start, span.axis.length
-            spans.append(span)
-        carries = [self.builder.carry(self.new(old.initial)) for old in loop.carries]
-        for before, carry in zip(loop.carries, carries, strict=True):
-            self.values[before.current], self.values[before.final] = carry.current, carry.final
-        with self.builder.loop(spans, carries, parallel=loop.parallel):
+        spans = [self.span(old) for old in loop.spans]
+        carries = [self.carry(old, self.new(old.initial)) for old in loop.carries]
+        condition = loop.condition and self.new(loop.condition)
+        with self.builder.loop(spans, carries, kind=loop.kind, condition=condition):
             self.block(loop.body)
-            for before, carry in zip(loop.carries, carries, strict=True):
-                carry.following = self.new(before.following)
+            for old, carry in zip(loop.carries, carries, strict=True):
+                carry.following = self.new(old.following)

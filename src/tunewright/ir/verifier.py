@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from tunewright.ir.dtypes import DTYPES, INT64
+from tunewright.ir.dtypes import BOOL, DTYPES, INT64
 from tunewright.ir.nodes import (
     AMBIENT,
+    ATOMICS,
     Array,
     Axis,
     Block,
     Definition,
+    Fail,
     Loop,
+    Print,
     Store,
     Value,
     joined_axes,
@@ -54,20 +57,30 @@ class _Verifier:
                     self._value(statement, scope)
                     _require(statement not in scope, f"{statement.op} is defined twice")
                     scope.add(statement)
-                case Store(array, indices, value):
-                    self._access(array, indices)
-                    _require(value.dtype == array.dtype, f"{value.dtype} stored in {array.name}")
-                    spread = set(value.axes) <= set(joined_axes(indices))
-                    _require(spread, f"several values are stored in one element of {array.name}")
+                case Store():
+                    self._store(statement, scope)
+                case Fail(_, texts, operands) | Print(texts, operands):
+                    _require(len(texts) == len(operands) + 1, "texts and values do not alternate")
                 case Loop():
                     self._loop(statement, scope, parallel)
+
+    def _store(self, store: Store, scope: set[Value | Axis]) -> None:
+        array = store.array
+        self._access(array, store.indices, store.mask)
+        for value in filter(None, (store.value, store.expected)):
+            _require(value.dtype == array.dtype, f"{value.dtype} stored in {array.name}")
+        spread = bool(store.atomic) or set(store.axes) <= set(joined_axes(store.indices))
+        _require(spread, f"several values are stored in one element of {array.name}")
+        _require(store.atomic in (None, *ATOMICS), f"{store.atomic} is no atomic")
+        scope.update(filter(None, [store.previous]))
 
     def _use(self, value: Value, scope: set[Value | Axis]) -> None:
         if value.op == "scalar":
             _require(value in self._parameters, f"{value.attribute} is no parameter")
         _require(value.op in AMBIENT or value in scope, f"{value.op} is used out of its scope")
 
-    def _access(self, array: Array, indices: tuple[Value, ...]) -> None:
+    def _access(self, array: Array, indices: tuple[Value, ...], mask: Value | None) -> None:
+        _require(mask is None or mask.dtype == BOOL, "a mask is not bool")
         _require(array in self._parameters, f"{array.name} is no parameter")
         _require(len(indices) == len(array.shape), f"{array.name} needs {len(array.shape)} indices")
         _require(all(index.dtype == INT64 for index in indices), "an index is not int64")
@@ -80,23 +93,28 @@ class _Verifier:
         given, kept = set(joined_axes(value.operands)), set(value.axes)
         if op in ("iota", "broadcast"):
             _require(given < kept, f"{op} adds no axis")
+        elif op == "rename":
+            _require(len(given) == len(kept), "rename merges axes")
         else:
             fits = kept == given - set(value.over) and given >= set(value.over)
             _require(fits, f"{op} has the wrong axes")
         match op:
             case "iota":
                 expected = INT64
-            case "broadcast":
+            case "broadcast" | "rename":
                 expected = dtypes[0]
             case "cast":
                 _require(value.dtype in DTYPES, f"{value.dtype} is no dtype of the IR")
                 expected = value.dtype
             case "load":
-                self._access(value.attribute, value.operands)
+                self._access(value.attribute, value.indices, value.mask)
                 expected = value.attribute.dtype
             case "reduce":
                 _require(value.attribute in REDUCTIONS, f"{value.attribute} is no reduction")
                 expected = REDUCTIONS[value.attribute].result_dtype(dtypes[0])
+            case "scan":
+                _require(value.attribute[1] in kept, "scan runs along an axis that it lacks")
+                expected = REDUCTIONS[value.attribute[0]].result_dtype(dtypes[0])
             case "dot":
                 expected = POINTWISE["multiply"].result_dtype(dtypes)
             case _:
@@ -108,6 +126,16 @@ class _Verifier:
         _require(not (loop.parallel and parallel), "a parallel loop is inside another")
         _require(not (loop.parallel and bool(loop.carries)), "a parallel loop carries a value")
         inner = scope | {carry.current for carry in loop.carries}
+        _require(
+            (loop.condition is not None) == (loop.kind in ("if", "while")), "a stray condition"
+        )
+        if loop.condition:
+            _require(
+                loop.condition.dtype == BOOL and not loop.condition.axes,
+                "a condition is no scalar bool",
+            )
+            carried = any(loop.condition is carry.current for carry in loop.carries)
+            _require(carried == (loop.kind == "while"), "only a while loop carries its condition")
         for span in loop.spans:
             ends = (span.begin, span.end)
             _require(all(v.dtype == INT64 and not v.axes for v in ends), "a bound is no scalar")

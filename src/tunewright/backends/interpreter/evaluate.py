@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.ir.nodes import Array, Axis, Block, Definition, Loop, Store, Value
+from tunewright.ir import messages
+from tunewright.ir.nodes import Array, Axis, Block, Definition, Fail, Loop, Print, Store, Value
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 
 Tile = NDArray[Any]
@@ -33,9 +33,15 @@ class _Interpreter:
             match statement:
                 case Value():
                     self._given[statement] = np.asarray(self._compute(statement), statement.dtype)
-                case Store(array, indices, value):
-                    where = tuple(self._along(index, statement.axes) for index in indices)
-                    self._given[array][where] = self._along(value, statement.axes)
+                case Store():
+                    self._store(statement)
+                case Fail(error, texts, operands):
+                    raise messages.failure(error, texts, [int(self._get(v)) for v in operands])
+                case Print(texts, operands, None):
+                    messages.show(texts, [self._get(value)[()] for value in operands])
+                case Print(texts, operands, tuple(names)):
+                    tiles = (self._get(value)[()] for value in operands)
+                    _pause("".join(texts), dict(zip(names, tiles, strict=True)))
                 case Loop():
                     self._loop(statement)
 
@@ -60,10 +66,16 @@ class _Interpreter:
             return np.arange(*self._shape(value.axes))
         if value.op == "dot":
             return self._dot(value)
+        if value.op == "rename":
+            return self._get(value.operands[0])
+        if value.op == "load":
+            return self._load(value)
         operands = [self._along(operand, (*value.axes, *value.over)) for operand in value.operands]
         match value.op:
-            case "load":
-                return np.array(self._given[value.attribute][tuple(operands)])
+            case "scan":
+                name, along = value.attribute
+                ufunc = getattr(np, REDUCTIONS[name].combine)
+                return ufunc.accumulate(operands[0], value.axes.index(along), value.dtype)
             case "cast":
                 return operands[0].astype(value.dtype)
             case "broadcast":
@@ -73,6 +85,37 @@ class _Interpreter:
                 return _reduce(value, operands[0].reshape(*self._shape(value.axes), terms))
         return POINTWISE[value.op].meaning(*operands)
 
+    def _active(self, values: Sequence[Value], access: Value | Store) -> tuple[Any, list[Tile]]:
+        """Which steps of an access are not masked off, and the values at those steps."""
+        shape = self._shape(access.axes)
+        mask = np.broadcast_to(self._along(access.mask, access.axes), shape) if access.mask else ...
+        return mask, [np.broadcast_to(self._along(v, access.axes), shape)[mask] for v in values]
+
+    def _load(self, load: Value) -> Tile:
+        mask, indices = self._active(load.indices, load)
+        tile = np.zeros(self._shape(load.axes), load.dtype)
+        tile[mask] = self._given[load.attribute][tuple(indices)]
+        return tile
+
+    def _store(self, store: Store) -> None:
+        array, given = self._given[store.array], (store.value, store.expected or store.value)
+        mask, (values, expected, *indices) = self._active([*given, *store.indices], store)
+        if not store.atomic:
+            if values.size:
+                array[tuple(indices)] = values
+            return
+        found = np.zeros(values.shape, array.dtype)
+        for step in np.ndindex(values.shape):
+            element = tuple(index[step] for index in indices)
+            found[step] = array[element]
+            if store.atomic in POINTWISE:
+                array[element] = POINTWISE[store.atomic].meaning(found[step], values[step])
+            elif store.atomic == "exchange" or found[step].tobytes() == expected[step].tobytes():
+                array[element] = values[step]
+        if store.previous:
+            self._given[store.previous] = np.zeros(self._shape(store.axes), array.dtype)
+            self._given[store.previous][mask] = found
+
     def _dot(self, value: Value) -> Any:
         numbers = {axis: n for n, axis in enumerate((*value.axes, *value.over))}
         arguments: list[Any] = []
@@ -81,21 +124,51 @@ class _Interpreter:
         return np.einsum(*arguments, [numbers[axis] for axis in value.axes], optimize=True)
 
     def _loop(self, loop: Loop) -> None:
-        carried = [self._along(carry.initial, carry.current.axes) for carry in loop.carries]
+        def carry(values: Sequence[Value]) -> None:
+            pairs = list(zip(loop.carries, values, strict=True))
+            self._given.update({c.current: self._along(v, c.current.axes) for c, v in pairs})
+
+        carry([each.initial for each in loop.carries])
+        for _ in self._iterations(loop):
+            self.block(loop.body)
+            carry([each.following for each in loop.carries])
+        self._given.update({each.final: self._given[each.current] for each in loop.carries})
+
+    def _iterations(self, loop: Loop) -> Iterator[None]:
+        if loop.condition:
+            while self._get(loop.condition):
+                yield
+                if loop.kind == "if":
+                    break
+            return
         ranges = [
             range(int(self._get(span.begin)), int(self._get(span.end)), span.size or 1)
             for span in loop.spans
         ]
-        for starts in itertools.product(*ranges):
+        if loop.kind == "points":
+            ranges = [range(whole.start, whole.stop) for whole in ranges]
+        for starts in _product(ranges):
             for span, whole, start in zip(loop.spans, ranges, starts, strict=True):
                 self._given[span.start] = np.asarray(start, np.int64)
                 if span.axis.static is None:
                     length = min(whole.step, whole.stop - start)
                     self._given[span.axis.length] = np.asarray(length, np.int64)
-            self._given.update(zip((c.current for c in loop.carries), carried, strict=True))
-            self.block(loop.body)
-            carried = [self._along(carry.following, carry.current.axes) for carry in loop.carries]
-        self._given.update(zip((carry.final for carry in loop.carries), carried, strict=True))
+            yield
+
+
+def _product(ranges: Sequence[range]) -> Iterator[tuple[int, ...]]:
+    """Unlike `itertools.product`, it does not list the ranges first."""
+    if not ranges:
+        yield ()
+        return
+    for first in ranges[0]:
+        yield from ((first, *rest) for rest in _product(ranges[1:]))
+
+
+def _pause(place: str, variables: dict[str, Any]) -> None:
+    """Enters the debugger in a frame whose variables are the kernel's."""
+    print(place)
+    exec(compile("breakpoint()\npass", "<kernel>", "exec"), {"np": np}, variables)
 
 
 def _reduce(value: Value, rows: Tile) -> Any:

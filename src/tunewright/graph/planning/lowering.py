@@ -106,7 +106,7 @@ class _Lowering:
         build, dims = self.builder, self._domain.remaining(self._group.dims)
         for dim in dict.fromkeys([*dims, *self._domain.extents]):
             self._declare(dim)
-        with build.loop(list(self._spans.values()), parallel=True):
+        with build.loop(list(self._spans.values()), kind="parallel"):
             for key, place in self._reads.items():
                 self._values[key] = build.load(self._array(place), self._indices(place))
             for key, member in self._members.items():
@@ -118,7 +118,7 @@ class _Lowering:
                     self._array(place, written=True),
                     self._indices(place, written=True),
                 )
-                build.store(array, indices, value, output.node.location)
+                build.store(array, indices, value)
 
     def _declare(self, dim: Dim) -> None:
         build, domain, count = self.builder, self._domain, len(self._axes)

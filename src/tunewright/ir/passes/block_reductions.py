@@ -36,7 +36,9 @@ def _terms(reduction: Value) -> list[Value]:
 
 def _can_block(reduction: Value, written: set[Array]) -> bool:
     return not REDUCTIONS[reduction_name(reduction)].locates and not any(
-        term.over or term.op == "bound" or (term.op == "load" and term.attribute in written)
+        term.over
+        or term.op in ("bound", "scan", "rename")
+        or (term.op == "load" and term.attribute in written)
         for term in _terms(reduction)
     )
 
