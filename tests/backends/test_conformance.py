@@ -68,7 +68,7 @@ def run_elementwise(backend, inputs, compute):
     length = build.scalar("length", np.dtype("i8"))
     arrays = [build.array("x", x.dtype, [1], 4096, [length]) for x in inputs]
     span = build.span("i", build.constant(0), length, 1024)
-    with build.loop([span], parallel=True):
+    with build.loop([span], kind="parallel"):
         at = [build.coordinates(span)]
         values = compute(build, *(build.load(array, at) for array in arrays))
         for name, value in values.items():
@@ -173,7 +173,7 @@ def test_reductions(backend, dtype, order):
     build = Builder("reductions")
     x = build.array("x", dtype, [None, 1] if order == "C" else [1, None], 1 << 16)
     span, along = build.span("i", build.constant(0), x.shape[0], 64), Axis("j", x.shape[1], 256)
-    with build.loop([span], parallel=True):
+    with build.loop([span], kind="parallel"):
         at = build.coordinates(span)
         terms = build.load(x, [at, build.iota(along)])
         values = [build.reduce(name, terms, [along]) for name in names]

@@ -14,7 +14,7 @@ def row_reduction():
         x = build.array("x", FLOAT64, [None, 1], 8000)
         out = build.array("out", FLOAT64, [1], 80, x.shape[:1])
         span, along = build.span("i", build.constant(0), x.shape[0], 10), Axis("j", x.shape[1], 100)
-        with build.loop([span], parallel=True):
+        with build.loop([span], kind="parallel"):
             row, column = build.coordinates(span), build.iota(along)
             loaded = build.load(x, [row, column])
             build.pointwise("sqrt", build.pointwise("exp", loaded))

@@ -37,7 +37,7 @@ FAULTS = [
     ("not int64", lambda p: setattr(p.store, "indices", (p.reduce,))),
     ("several values", lambda p: setattr(p.store, "value", p.load)),
     ("int64 stored in out", lambda p: setattr(p.store, "value", p.store.indices[0])),
-    ("inside another", lambda p: p.loop.body.append(Loop((), True))),
+    ("inside another", lambda p: p.loop.body.append(Loop((), "parallel"))),
     ("carries a value", lambda p: setattr(p.loop, "carries", (Carry(*[p.span.end] * 4),))),
     ("changes its type", carry_that_changes_type),
 ]

@@ -20,7 +20,7 @@ def kernel(name="shift", op="add", by=0.0, dtype="f4", stride=1, hint=256, **fie
     x = build.array(f"{name}_in", dtype, [stride], 1024)
     out = build.array(f"{name}_out", dtype, [1], 1024, x.shape)
     span = build.span("i", build.constant(0), x.shape[0], hint)
-    with build.loop([span], parallel=True):
+    with build.loop([span], kind="parallel"):
         at = [build.coordinates(span)]
         build.store(out, at, build.pointwise(op, build.load(x, at), build.constant(by, dtype)))
     return Kernel(build.finish(), **{"address_type": "int32", **fields})
