@@ -8,6 +8,7 @@ import sys
 import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -198,3 +199,24 @@ def test_later_processes_reuse_code_and_records_until_a_helper_is_edited(tmp_pat
     result, compiles, hits, tunings, trials = run(1, "explore")
     assert (result, compiles, tunings, trials) == (100, 0, 0, 0) and hits
     assert run(2, "off")[:2] == (150, 1)
+
+
+def script_runner(folder, cache):
+    (folder / "helper.py").write_text("def shift(x):\n    return x + 1\n")
+    environment = os.environ | {"TUNEWRIGHT_CACHE_DIR": str(cache)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return partial(
+        subprocess.run, [sys.executable, "-c", SCRIPT], cwd=folder, env=environment, **pipes
+    )
+
+
+def test_eight_processes_fill_one_empty_cache(tmp_path):
+    run = script_runner(tmp_path, tmp_path / "cache")
+    with ThreadPoolExecutor(8) as pool:
+        assert [done.stdout[:4] for done in pool.map(lambda _: run(), range(8))] == ["100 "] * 8
+    assert run().stdout.startswith("100 0 ")
+
+
+def test_a_cache_folder_that_cannot_be_made_costs_one_warning(tmp_path):
+    done = script_runner(tmp_path, tmp_path / "helper.py" / "cache")()
+    assert done.stdout.startswith("100 ") and done.stderr.count("Warning:") == 1

@@ -157,6 +157,7 @@ LEVELS = np.arange(3000)
         (lambda n: (SHARES * n).sum(axis=1).astype(np.int8), 3.0),
         (lambda x: x.sum(axis=1).astype(np.float64), SHARES),
         (lambda x: x.astype(np.float32).sum(axis=1) + x[:, 0], SHARES.astype("f8")),
+        (lambda x: x.sum(axis=0), np.full((400_000, 3), 0.1, "f4")),
         (lambda x: (x * 0.1 - x / 10).astype(np.float32), LEVELS),
     ],
 )
@@ -174,4 +175,4 @@ def test_a_probe_without_jitter_is_the_function_itself():
         return y.argmax(), y.argmin(1), (y[0].T @ y[1]).reshape(-1).copy(), y.sum((0, 2)), x[:0]
 
     traced = trace(function, *flatten((X, 2), {}))
-    np.testing.assert_equal(run_with_jitter(traced, np.asarray, X, 2), function(X, 2))
+    np.testing.assert_equal(run_with_jitter(traced, None, X, 2), function(X, 2))

@@ -13,7 +13,7 @@ import pytest
 
 import tunewright as tw
 
-SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:100").split(":")))
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:200").split(":")))
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "i4", "i8", "i1", "u1", "i2", "?"]
 TINY = [1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17]
 LONG = [3, 4, 24, 31, 33, 64, 65, 100, 130, 257, 600, 1025, 5000, 70_001]

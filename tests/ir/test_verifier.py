@@ -17,7 +17,7 @@ class Parts:
 
 
 def carry_that_changes_type(p):
-    p.loop.parallel = False
+    p.loop.kind = "tiles"
     p.loop.carries = (Carry(p.span.end, Value("bound", (), INT64), p.reduce, p.span.end),)
 
 

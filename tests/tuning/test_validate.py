@@ -143,6 +143,6 @@ def test_one_sensitive_element_excuses_no_other_and_no_larger_step():
 
 def test_a_stand_in_that_disagrees_with_the_reference_excuses_nothing():
     def stand_in(jitter, x):
-        return jitter(x + 5.0).astype(int)
+        return (jitter or np.asarray)(x + 5.0).astype(int)
 
     assert not check(lambda x: x + 5, lambda x: x + 0, (np.arange(4),), None, 1, stand_in).ok

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +40,7 @@ class Call(NamedTuple):
 
     def outline(self) -> Hashable:
         """Equal for all calls that one program could serve."""
-        layouts = (
+        layouts: Iterable[Any] = (
             (leaf.dtype, leaf.shape, leaf.strides) if type(leaf) is np.ndarray else type(leaf)
             for leaf in self.leaves
         )

@@ -28,6 +28,7 @@ from tunewright.runtime.signature import guard_for
 from tunewright.runtime.trial import Trial
 from tunewright.support.errors import TuneError
 from tunewright.tuning import TuningRecord, Verdict, check, median_ns
+from tunewright.tuning.spread import Jitter
 
 _MODEST_BYTES = 256 << 20
 """The largest temporary that plain NumPy may make, unless the job's own arrays are larger."""
@@ -120,7 +121,7 @@ def _check(
     length = max((longest_reduction(step.kernel.definition.body) for step in spec.steps), default=1)
     run = call.over_arrays(lambda *leaves: run_program(program, leaves))
 
-    def jittered(jitter: Callable[[Any], Any], *arrays: Any) -> Any:
+    def jittered(jitter: Jitter | None, *arrays: Any) -> Any:
         return call.over_arrays(partial(run_with_jitter, spec.trace, jitter))(*arrays)
 
     probes = jittered if _numpy_is_affordable(spec) else None

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,23 +16,25 @@ from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.tracing import Trace
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.runtime.execute import convert
+from tunewright.tuning.spread import Jitter
 
 _EXACT_ALTHOUGH_DEAR = ("floor_divide", "remainder", "fmod")
 _ELEMENTARY_COST = POINTWISE["exp"].cost
 
 
-def run_with_jitter(trace: Trace, jitter: Callable[[Any], Any], *leaves: Any) -> Any:
+def run_with_jitter(trace: Trace, jitter: Jitter | None, *leaves: Any) -> Any:
     slots = [*leaves, *trace.captured, *((trace.derive and trace.derive(*leaves)) or ())]
     nodes = topological_order(trace.outputs)
     uses = Counter([*trace.outputs, *(operand for node in nodes for operand in node.operands)])
     values: dict[Node, Any] = {}
     for node in nodes:
         operands = [
-            jitter(values[operand]) if _is_loose_term(node, operand) else values[operand]
+            jitter(values[operand]) if jitter and _is_loose_term(node, operand) else values[operand]
             for operand in node.operands
         ]
-        value = np.asarray(_evaluate(node, operands, slots))
-        values[node] = jitter(value) if _is_elementary(node) else value
+        precise = jitter is not None and jitter.sums_precisely
+        value = np.asarray(_evaluate(node, operands, slots, precise))
+        values[node] = jitter(value) if jitter and _is_elementary(node) else value
         for operand in node.operands:
             uses[operand] -= 1
             if not uses[operand]:
@@ -55,7 +57,7 @@ def _is_elementary(node: Node) -> bool:
     return dear and node.op not in _EXACT_ALTHOUGH_DEAR
 
 
-def _evaluate(node: Node, operands: Sequence[Any], slots: Sequence[Any]) -> Any:
+def _evaluate(node: Node, operands: Sequence[Any], slots: Sequence[Any], precise: bool) -> Any:
     match node.op:
         case "input":
             return slots[node.attribute]
@@ -66,7 +68,7 @@ def _evaluate(node: Node, operands: Sequence[Any], slots: Sequence[Any]) -> Any:
         case "cast" | "copy":
             return operands[0].astype(node.dtype)
         case "reduce":
-            return _reduce(node, operands[0])
+            return _reduce(node, operands[0], precise)
         case "matmul":
             return np.matmul(*operands)
         case "broadcast":
@@ -83,10 +85,11 @@ def _evaluate(node: Node, operands: Sequence[Any], slots: Sequence[Any]) -> Any:
     return POINTWISE[node.op].meaning(*operands)
 
 
-def _reduce(node: Node, terms: Any) -> Any:
+def _reduce(node: Node, terms: Any, precise: bool) -> Any:
     name, dropped = node.attribute
     if not REDUCTIONS[name].locates:
-        return getattr(np, name).reduce(terms, dropped, node.dtype)
+        wide = np.longdouble if precise and node.dtype.kind == "f" else node.dtype
+        return getattr(np, name).reduce(terms, dropped, wide).astype(node.dtype)
     last = np.moveaxis(terms, dropped, range(-len(dropped), 0))
     rows = last.reshape(*node.shape, math.prod(terms.shape[d] for d in dropped))
     return getattr(np, name)(rows, axis=-1)

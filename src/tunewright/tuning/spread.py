@@ -24,6 +24,8 @@ class Jitter:
     def __init__(self, probe: int, reduction_length: int) -> None:
         pair, opposite = divmod(probe, 2)
         self._random = np.random.default_rng(pair) if pair else None
+        self.sums_precisely = pair % 2 == 1
+        """A reference may add its terms one by one, with more error than any regrouping has."""
         self._sign = -1 if opposite else 1
         self._length = reduction_length
 

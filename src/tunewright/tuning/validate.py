@@ -20,7 +20,7 @@ _SENSITIVITY_FACTOR = 16
 _MOST_JITTERED_RUNS = 32
 
 Jittered = Callable[..., object]
-"""Does the reference's job, passing what may be rounded otherwise through its first argument."""
+"""Does the reference's job, with a `Jitter` or None before its arguments."""
 
 
 def check(
@@ -120,7 +120,7 @@ class Expectation:
         """The outputs of a run with other rounding errors: within it, or else in its arguments."""
         copies, run = Copies(*self._original), self._reference
         if self._jittered:
-            run = partial(self._jittered, jitter or np.asarray)
+            run = partial(self._jittered, jitter)
         elif jitter:
             for array, _ in copies.pairs:
                 array[...] = jitter(array)

@@ -57,7 +57,7 @@ class Group:
             self.chunked = dim, rows
         self.root = root
         self.index: Index = tuple(map(variable, dims))
-        self._dims = [dim for d in layouts.order(root) if (dim := dims[d])]
+        self._dims = [each for d in layouts.order(root) if (each := dims[d])]
         self._reduced: list[Dim] = []
         self.products: list[Product] = []
         self.outputs: list[Member] = []

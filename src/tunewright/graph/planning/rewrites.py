@@ -67,7 +67,8 @@ def _identity(node: Node) -> Hashable:
 
 
 def _like(node: Node, op: str, *operands: Node, **changes: Any) -> Node:
-    return replace(node, op=op, operands=operands, **{"attribute": None, **changes})
+    changes.setdefault("attribute", None)
+    return replace(node, op=op, operands=operands, **changes)
 
 
 def _filled(node: Node, number: float) -> Node:
