@@ -128,7 +128,8 @@ class NestEmitter:
 
     def _load(self, load: Value, point: Point) -> Reg:
         vector = vector_axis(load.axes, point)
-        across = next((level.axis for level in self._nest.levels if level.turned), None)
+        turned = (level.axis for level in self._nest.levels if level.turned)
+        across = next((axis for axis in turned if axis in load.axes), None)
         if across and vector and len(self._bound[across]) > 1 and not point[vector].valid:
             points = [{**point, across: at} for at in self._bound[across]]
             if block := self._arrays.load_turned(load, points[0], across, self._addresses):
