@@ -22,6 +22,7 @@ CASES = {
     "thin product": (np.matmul, [(3001, 7), (7, 5)], "f4"),
     "split product": (lambda a, b: a.T @ b, [(9001, 13), (9001, 19)], "f4"),
     "transposed operands": (lambda a, b: a.T @ b.T, [(130, 61), (77, 130)], "f8"),
+    "transposed prologue": (lambda a, b, c: (a - b).T @ c.T, [(31, 600), (31, 1), (600, 31)], "i4"),
     "reversed operands": (lambda a, b: a[::-1, ::2] @ b[:, ::-1], [(50, 80), (40, 35)], "f4"),
     "batched product": (np.matmul, [(5, 1, 23, 40), (3, 40, 29)], "f4"),
     "matrix by vector": (np.matmul, [(301, 515), (515,)], "f4"),
