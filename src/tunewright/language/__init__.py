@@ -1,0 +1,1 @@
+"""The kernel language: `@kernel` turns Python source into kernel IR."""
