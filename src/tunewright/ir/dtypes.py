@@ -15,3 +15,11 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 INTEGERS: tuple[DType, ...] = tuple(np.dtype(f"{k}{size}") for k in "iu" for size in (1, 2, 4, 8))
 FLOATS: tuple[DType, ...] = (FLOAT32, FLOAT64)
 DTYPES: tuple[DType, ...] = (BOOL, *INTEGERS, *FLOATS)
+
+
+def is_half(dtype: DType) -> bool:
+    """Whether it is float16 or bfloat16, which are only loaded, stored and cast.
+
+    Going by the name spares those who have no bfloat16 array the import of ml_dtypes.
+    """
+    return dtype.itemsize == 2 and dtype.isnative and dtype.name in ("float16", "bfloat16")

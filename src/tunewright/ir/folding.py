@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.ir.dtypes import DType
+from tunewright.ir.dtypes import DType, is_half
 from tunewright.ir.nodes import Value
 from tunewright.ir.ops import POINTWISE, Law
 
@@ -22,7 +22,7 @@ def fold(value: Value, constant: Callable[[Any, DType], Value]) -> Value | None:
         (operand,) = operands
         if operand.dtype == value.dtype and len(operand.axes) == len(value.axes):
             return operand
-        if op == "cast" and operand.op == "constant":
+        if op == "cast" and operand.op == "constant" and not is_half(value.dtype):
             return constant(operand.attribute, value.dtype)
     if op not in POINTWISE:
         return None

@@ -63,6 +63,12 @@ def _ldexp(x: Any, exponent: Any) -> Any:
     return np.ldexp(x, np.clip(exponent, -(2**16), 2**16).astype(np.int32))
 
 
+def _multiply_high(a: Any, b: Any) -> Any:
+    wide = object if a.itemsize == 8 else np.uint64
+    product = np.asarray(a).astype(wide) * np.asarray(b).astype(wide)
+    return np.asarray(product >> 8 * a.itemsize, wide).astype(a.dtype)
+
+
 _MONOID = Law.COMMUTATIVE | Law.ASSOCIATIVE
 _LATTICE = _MONOID | Law.IDEMPOTENT
 
@@ -71,6 +77,8 @@ POINTWISE: dict[str, PointwiseOp] = {
     for op in (
         *_ufuncs("add multiply", "iuf", laws=_MONOID),
         *_ufuncs("subtract negative absolute sign", "iuf"),
+        # The upper half of the product of twice the width.
+        PointwiseOp("multiply_high", 2, "u", _multiply_high, 4, laws=Law.COMMUTATIVE),
         PointwiseOp("fma", 3, "f", lambda a, b, c: a * b + c),
         *_ufuncs("divide sqrt", "f", cost=6),
         *_ufuncs("floor_divide remainder fmod", "iuf", cost=25),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tunewright.ir.dtypes import BOOL, DTYPES, INT64
+from tunewright.ir.dtypes import BOOL, DTYPES, INT64, is_half
 from tunewright.ir.nodes import (
     AMBIENT,
     ATOMICS,
@@ -72,6 +72,7 @@ class _Verifier:
         spread = bool(store.atomic) or set(store.axes) <= set(joined_axes(store.indices))
         _require(spread, f"several values are stored in one element of {array.name}")
         _require(store.atomic in (None, *ATOMICS), f"{store.atomic} is no atomic")
+        _require(not (store.atomic and is_half(array.dtype)), "an atomic works on a half type")
         scope.update(filter(None, [store.previous]))
 
     def _use(self, value: Value, scope: set[Value | Axis]) -> None:
@@ -98,13 +99,16 @@ class _Verifier:
         else:
             fits = kept == given - set(value.over) and given >= set(value.over)
             _require(fits, f"{op} has the wrong axes")
+        moves = op in ("cast", "broadcast", "rename")
+        _require(moves or not any(map(is_half, dtypes)), f"{op} computes in a half type")
         match op:
             case "iota":
                 expected = INT64
             case "broadcast" | "rename":
                 expected = dtypes[0]
             case "cast":
-                _require(value.dtype in DTYPES, f"{value.dtype} is no dtype of the IR")
+                known = value.dtype in DTYPES or is_half(value.dtype)
+                _require(known, f"{value.dtype} is no dtype of the IR")
                 expected = value.dtype
             case "load":
                 self._access(value.attribute, value.indices, value.mask)

@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import I1, I32, I64, Reg, Type
+from tunewright.backends.cpu.llvm.types import I1, I16, I32, I64, Reg, Type
+from tunewright.backends.cpu.math import halves
 from tunewright.backends.cpu.math.lanes import FORMATS, Lanes, where
 from tunewright.backends.cpu.targets import Target
-from tunewright.ir.dtypes import DType
+from tunewright.ir.dtypes import FLOAT32, FLOAT64, DType, is_half
 
 
 def register_type(dtype: DType) -> Type:
-    """The type of one lane. A bool is an i1 in registers, though a byte in memory."""
+    """The type of one lane. A bool is an i1 in registers, though a byte in memory.
+
+    A half is its bits: for LLVM's own half types, some targets call a run-time library.
+    """
+    if is_half(dtype):
+        return I16
     if dtype.kind == "b":
         return I1
     bits = 8 * dtype.itemsize
@@ -21,6 +27,12 @@ def convert(fn: Function, target: Target, value: Reg, source: DType, result: DTy
     if source == result:
         return value
     x = Lanes(fn, target, value, signed=source.kind == "i")
+    if is_half(source):
+        return convert(fn, target, halves.widen(x, source).reg, FLOAT32, result)
+    if is_half(result):
+        if source != FLOAT64:
+            x = x.holding(convert(fn, target, value, source, FLOAT32))
+        return halves.narrow(x, result).reg
     element = register_type(result)
     if result.kind == "b":
         return x.differs(0).reg

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tunewright.backends.cpu.llvm.types import F32, F64
+from tunewright.backends.cpu.llvm.types import F32, F64, Type
 from tunewright.backends.cpu.math.lanes import Lanes, Lowering, iterate, where
 
 
@@ -72,6 +72,11 @@ def _power(base: Lanes, exponent: Lanes) -> Lanes:
     return iterate([base.like(1), base, exponent], lambda _, __, rest: rest.differs(0), step)[0]
 
 
+def _multiply_high(a: Lanes, b: Lanes) -> Lanes:
+    wide = Type(f"i{2 * a.width}")
+    return (a.cast("zext", wide) * b.cast("zext", wide) >> a.width).cast("trunc", a.type)
+
+
 def _left_shift(x: Lanes, count: Lanes) -> Lanes:
     return where(count.as_unsigned() < x.width, x << count, 0)
 
@@ -88,6 +93,7 @@ LOWERINGS: dict[str, Lowering] = {
     "fmod": lambda a, b: _remainder(a, b, floor=False),
     "gcd": _gcd,
     "power": _power,
+    "multiply_high": _multiply_high,
     "left_shift": _left_shift,
     "right_shift": _right_shift,
     "bitwise_count": lambda x: abs(x).intrinsic("ctpop"),
