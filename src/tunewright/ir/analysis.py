@@ -80,3 +80,9 @@ def use_counts(block: Block) -> Counter[Value]:
         if isinstance(statement, Loop):
             counts.update(carry.following for carry in statement.carries)
     return counts
+
+
+def is_fixed(value: Value) -> bool:
+    """Whether a scalar follows from the launch's scalars and extents alone."""
+    sources = ancestors([value], lambda _: True)
+    return not any(source.axes or source.op in ("bound", "load") for source in sources)

@@ -135,6 +135,8 @@ class Builder:
         return self.add(Value("scan", (value,), value.dtype, value.axes, (name, along)))
 
     def reduce(self, name: str, value: Value, over: Sequence[Axis]) -> Value:
+        if not over and not REDUCTIONS[name].locates:
+            return value
         value = self.broadcast(value, over)
         kept = tuple(axis for axis in value.axes if axis not in over)
         dtype = REDUCTIONS[name].result_dtype(value.dtype)

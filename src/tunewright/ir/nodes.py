@@ -51,7 +51,7 @@ class Value:
 
     def __post_init__(self) -> None:
         self.slopes = dict.fromkeys(self.axes, 1) if self.op == "iota" else {}
-        weights = _linear_weights(self)
+        weights = linear_weights(self)
         for axis in self.axes if weights else ():
             steps = [operand.slope(axis) for operand in self.operands]
             if None not in steps:
@@ -77,7 +77,7 @@ class Value:
         return self.attribute.item() if self.op == "constant" else None
 
 
-def _linear_weights(value: Value) -> tuple[int, ...]:
+def linear_weights(value: Value) -> tuple[int, ...]:
     """If the value is an index that is a weighted sum of its operands, the weights."""
     if value.dtype != INT64:
         return ()
@@ -250,3 +250,15 @@ def walk(block: Block) -> Iterator[Statement]:
 def spans_of(definition: Definition) -> list[Span]:
     loops = (statement for statement in walk(definition.body) if isinstance(statement, Loop))
     return [span for loop in loops for span in loop.spans]
+
+
+def defined_in(loop: Loop) -> set[Value]:
+    """The values that may differ from one iteration to the next."""
+    found: set[Value | None] = set()
+    for statement in walk([loop]):
+        if isinstance(statement, Loop):
+            found.update(v for span in statement.spans for v in (span.start, span.axis.length))
+            found.update(v for carry in statement.carries for v in (carry.current, carry.final))
+        elif isinstance(statement, Value | Store):
+            found.add(statement if isinstance(statement, Value) else statement.previous)
+    return {value for value in found if value and value.op not in AMBIENT}

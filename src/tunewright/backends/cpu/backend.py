@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tunewright.backends.cpu import host
 from tunewright.backends.cpu.blas import BlasKernel, bare_product
 from tunewright.backends.cpu.candidates import rank_candidates
 from tunewright.backends.cpu.knobs import Knobs
@@ -19,7 +20,6 @@ from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCa
 from tunewright.ir.nodes import Definition
 from tunewright.ir.pipeline import run_passes
 from tunewright.ir.printer import print_definition
-from tunewright.support.errors import InternalError
 from tunewright.support.system import processor_name
 
 
@@ -54,7 +54,8 @@ class CpuBackend:
             ir = print_definition(request.definition)
             return request.result("numpy.matmul", "blas", recipe, ir, recipe.encode())
         definition = run_passes(
-            request.definition, cpu_passes(request.options.geometry.tile, knobs)
+            request.definition,
+            cpu_passes(request.definition, request.options.geometry.tile, knobs, request.mode),
         )
         schedule = make_schedule(definition, self.instructions, knobs)
         entry = f"tunewright_{request.id[:16]}"
@@ -66,8 +67,6 @@ class CpuBackend:
         assert isinstance(compiled.payload, bytes)
         if compiled.language == "blas":
             return BlasKernel(compiled.payload)
-        return NativeKernel(compiled.payload, compiled.entrypoint, _unexpected_fault)
-
-
-def _unexpected_fault(record: Sequence[int]) -> Exception:
-    return InternalError(f"a kernel without checks reported the fault {list(record)}")
+        if host.PRINT_SYMBOL in compiled.source:
+            host.provide_print()
+        return NativeKernel(compiled.payload, compiled.entrypoint, host.describe_fault)

@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.ir.nodes import Array, Axis, Definition, Loop, Span, Store, Value
+from tunewright.ir.nodes import Array, Axis, Block, Definition, Loop, Span, Statement, Store, Value
 
 Recipe = list[tuple[int, list[int | None]]]
 """For the left, right and result: its parameter, and its dimension for each of `matmul`'s."""
 
 
 def bare_product(definition: Definition) -> Recipe | None:
-    loop, *others = [s for s in definition.body if not isinstance(s, Value)] or [None]
-    if others or not isinstance(loop, Loop):
-        return None
-    store, *others = [s for s in loop.body if not isinstance(s, Value)] or [None]
-    if others or not isinstance(store, Store):
+    loop = _only_effect(definition.body)
+    store = _only_effect(loop.body) if isinstance(loop, Loop) else None
+    if not isinstance(loop, Loop) or not isinstance(store, Store) or store.atomic:
         return None
     dot = store.value
     if dot.op != "dot" or dot.dtype.kind != "f" or len(dot.over) != 1:
@@ -33,13 +31,19 @@ def bare_product(definition: Definition) -> Recipe | None:
     columns = [axis for axis in result if axis in right and axis not in left]
     if not all(found) or set(result) != set(dot.axes) or not (rows or columns):
         return None
-    row, column, (inner,) = (rows or [None])[-1], (columns or [None])[-1], dot.over
+    row, column = (axes[-1] if axes else None for axes in (rows, columns))
+    (inner,) = dot.over
     batch = [axis for axis in result if axis not in (row, column)]
     orders = ([*batch, row, inner], [*batch, inner, column], [*batch, row, column])
     return [
         (definition.parameters.index(array), [axes.index(a) if a in axes else None for a in order])
         for (array, _), axes, order in zip(accesses, (left, right, result), orders, strict=True)
     ]
+
+
+def _only_effect(block: Block) -> Statement | None:
+    effects = [statement for statement in block if not isinstance(statement, Value)]
+    return effects[0] if len(effects) == 1 else None
 
 
 def _whole_axes(array: Array, indices: Sequence[Value], spans: Sequence[Span]) -> list[Axis] | None:

@@ -10,6 +10,7 @@ from functools import cache
 from tunewright.backends.cpu.blas import bare_product
 from tunewright.backends.cpu.cost_model import CYCLES_PER_NS, CostModel
 from tunewright.backends.cpu.knobs import Knobs
+from tunewright.backends.cpu.lane_counts import lane_counts
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import Boundedness, Geometry, LaunchCandidate, Options
 from tunewright.ir.analysis import written_arrays
@@ -28,15 +29,24 @@ _WORTH_THREADS_NS = 100_000
 def rank_candidates(
     definition: Definition, target: Target, threads: int, blas: bool
 ) -> list[LaunchCandidate]:
-    plain = _Structure(definition, target, Knobs(), threads)
+    lanes = lane_counts(definition, target)
+    fixed = [sizes[0] if sizes else None for sizes in lanes]
+    plain = _Structure(definition, target, Knobs(), threads, fixed)
     others = [
-        _Structure(definition, target, k, threads) for k in _structures(definition, plain.model)
+        _Structure(definition, target, knobs, threads, fixed)
+        for knobs in _structures(definition, plain.model)
     ]
     best, *rest = sorted([plain, *others], key=lambda structure: structure.best.score)
     found = [best.best, *best.neighbours()]
     for knobs in _variations(definition, target, best):
         options = Options(best.best.geometry, knobs.changed())
         found.append(replace(best.best, options=options, score=best.best.score * _UNMODELLED))
+    tile, best_threads = best.best.geometry
+    for position, sizes in enumerate(lanes):
+        for size in sizes[1:]:
+            geometry = Geometry((*tile[:position], size, *tile[position + 1 :]), best_threads)
+            options = best.best.options._replace(geometry=geometry)
+            found.append(replace(best.best, options=options, score=best.best.score * _UNMODELLED))
     found += [structure.best for structure in rest]
     if blas and bare_product(definition):
         options = Options(Geometry((), threads), Knobs(blas=1).changed())
@@ -61,6 +71,8 @@ def _variations(definition: Definition, target: Target, best: _Structure) -> Ite
     knobs = Knobs(**dict(best.best.options.knobs))
     if knobs.prefetch:
         yield knobs._replace(prefetch=0)
+    if best.fixed:
+        return
     if best.model.has_register_tile:
         yield knobs._replace(vector_outer=1)
         yield from (knobs._replace(rows=rows) for rows in (4, target.product_tile[0]))
@@ -72,14 +84,22 @@ def _variations(definition: Definition, target: Target, best: _Structure) -> Ite
 
 
 class _Structure:
-    def __init__(self, definition: Definition, target: Target, knobs: Knobs, threads: int) -> None:
+    def __init__(
+        self,
+        definition: Definition,
+        target: Target,
+        knobs: Knobs,
+        threads: int,
+        fixed: Sequence[int | None],
+    ) -> None:
         self.knobs = knobs
-        self.model = CostModel(definition, target, knobs)
+        self.fixed = bool(fixed) and all(fixed)
+        self.model = CostModel(definition, target, knobs, fixed)
         self._threads = threads
         spans = open_spans(definition)
         self._ladders = [
-            _ladder(span.hint, granule)
-            for span, granule in zip(spans, self.model.granules, strict=True)
+            [size] if size else _ladder(span.hint, granule)
+            for span, granule, size in zip(spans, self.model.granules, fixed, strict=True)
         ]
         self.best = self._candidate(self._descend(threads), threads)
         if threads > 1 and self.best.score < _WORTH_THREADS_NS:
@@ -98,7 +118,7 @@ class _Structure:
             cycles, tile = better, moved
 
     def _moves(self, tile: Sequence[int], far: bool) -> Iterator[list[int]]:
-        """One or two rungs along one ladder, or with `far` also four, or up one and down another."""
+        """One or two rungs along a ladder; with `far` also four, or up one and down another."""
 
         def moved(sizes: Sequence[int], position: int, rungs: int) -> list[int]:
             ladder = self._ladders[position]

@@ -12,15 +12,23 @@ from typing import NamedTuple
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.lowering import cpu_passes
 from tunewright.backends.cpu.schedule import make_schedule
-from tunewright.backends.cpu.schedule.records import Level, LoopStep, Nest, Step, buffers_in
+from tunewright.backends.cpu.schedule.records import (
+    Level,
+    LoopStep,
+    Nest,
+    Step,
+    buffers_in,
+    parallel_steps,
+)
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import ancestors, element_cost, element_stride, is_affine
-from tunewright.ir.nodes import Array, Axis, Definition, Span, Store, Value, spans_of
+from tunewright.ir.nodes import Array, Axis, Definition, Loop, Span, Store, Value, spans_of
 from tunewright.ir.passes.tile_sizes import open_spans
 from tunewright.support.system import cache_sizes
 
 CYCLES_PER_NS = 3.0
 _PROBE_TILE = 96
+_WHILE_TRIPS = 32
 _VECTOR_OPS_PER_CYCLE = 2
 _NEAR_BYTES_PER_CYCLE, _FAR_BYTES_PER_CYCLE = 32, 9
 _STREAM_START = 150
@@ -29,7 +37,7 @@ _ENDLESS_RUN = 1 << 20
 _STREAMS = 8
 """The runs that a prefetcher follows at once."""
 _OVERLAP = 0.6
-"""How much of the lesser of a nest's arithmetic and its waiting for memory hides behind the other."""
+"""How much of the lesser of a nest's arithmetic and its memory time hides behind the other."""
 _LAST_GROUP_WAIT = 0.15
 """The share of a group for which the other threads idle at the end."""
 _LOOP_ENTRY, _GROUP_ENTRY, _THREAD_START = 12, 60, 12_000
@@ -62,16 +70,22 @@ class _Access(NamedTuple):
 
 class _NestCosts(NamedTuple):
     outer: tuple[Span, ...]
+    repeats: int
     keyed_by: tuple[Span, ...] | None
     work: list[_Work]
     accesses: list[_Access]
 
 
 class CostModel:
-    def __init__(self, definition: Definition, target: Target, knobs: Knobs) -> None:
+    def __init__(
+        self, definition: Definition, target: Target, knobs: Knobs, fixed: Sequence[int | None]
+    ) -> None:
+        """`fixed` gives the sizes of those open spans that no estimate will vary."""
         spans = open_spans(definition)
-        probe = [min(span.hint, _PROBE_TILE) for span in spans]
-        for run in cpu_passes(probe, knobs).values():
+        probe = [
+            size or min(span.hint, _PROBE_TILE) for span, size in zip(spans, fixed, strict=True)
+        ]
+        for run in cpu_passes(definition, probe, knobs).values():
             definition = run(definition)
         self._open = [span for span in spans_of(definition) if span.tuned]
         self._schedule = make_schedule(definition, target, knobs)
@@ -85,26 +99,41 @@ class CostModel:
         self._whole = {span.axis: span.hint for span in spans_of(definition)}
         self.pipelines_far_rows = False
         """Whether a tile makes several passes over whole rows that come from far memory."""
-        for step in self._schedule.steps:
-            if isinstance(step, LoopStep):
-                outer = () if step.loop.parallel else step.spans
-                nests = self._costs_in(step.body, outer)
+        self._add_loops(self._schedule.steps)
+
+    def _add_loops(self, steps: list[Step]) -> None:
+        """Each parallel loop is costed once, however often it runs; so is what lies between."""
+        between: list[Step] = []
+        for step in steps:
+            if not isinstance(step, LoopStep) or not parallel_steps([step]):
+                between.append(step)
+            elif not step.loop.parallel:
+                self._add_loops(step.body)
+            else:
+                nests = self._costs_in(step.body, (), 1)
                 self._loops.append((step, nests))
                 rows = (a for nest in nests for a in nest.accesses if a.array_bytes > self._l2)
                 whole = any(a.contiguous and a.contiguous.limit is None for a in rows)
-                self.pipelines_far_rows |= whole and len(nests) > 1 and not self.has_register_tile
+                self.pipelines_far_rows |= whole and len(nests) > 2 and not self.has_register_tile
+        if not all(isinstance(step, Value) for step in between):
+            alone = LoopStep(Loop((), "parallel"), between, ())
+            self._loops.append((alone, self._costs_in(between, (), 1)))
 
     @property
     def has_register_tile(self) -> bool:
         return self.product_rows > 0
 
-    def _costs_in(self, steps: Sequence[Step], outer: tuple[Span, ...]) -> list[_NestCosts]:
-        found = []
+    def _costs_in(
+        self, steps: Sequence[Step], outer: tuple[Span, ...], repeats: int
+    ) -> list[_NestCosts]:
+        scalars = sum(max(element_cost(s), 1) for s in steps if isinstance(s, Value) and not s.axes)
+        found = [_NestCosts(outer, repeats, None, [_Work((), scalars, 1)], [])]
         for step in steps:
             if isinstance(step, LoopStep):
-                found += self._costs_in(step.body, (*outer, *step.spans))
+                guess = _WHILE_TRIPS if step.loop.kind == "while" else 1
+                found += self._costs_in(step.body, (*outer, *step.spans), repeats * guess)
             elif isinstance(step, Nest):
-                costs = _NestCosts(outer, step.keyed_by, [], [])
+                costs = _NestCosts(outer, repeats, step.keyed_by, [], [])
                 for store in step.outputs:
                     if isinstance(store, Store):
                         costs.accesses.append(_access(store.array, store.indices, step.levels))
@@ -129,7 +158,9 @@ class CostModel:
                 if level.axis is span.axis:
                     step = level.lanes * level.copies
                     self.granules[position] = math.lcm(self.granules[position], step)
-        for value in ancestors(roots, lambda value: computed(value) and not value.over):
+        for value in ancestors(
+            roots, lambda value: self._schedule.looks_into(value, nest) and not value.over
+        ):
             if not computed(value) or is_affine(value):
                 ops += 0.5 * (value in self._schedule.homes and len(value.axes) == len(levels))
                 continue
@@ -142,7 +173,7 @@ class CostModel:
                 self.reduces_across_rows |= across
                 self._add_region(costs, nest, list(value.operands), inner, element_cost(value))
             elif value.op == "load":
-                costs.accesses.append(_access(value.attribute, value.operands, levels))
+                costs.accesses.append(_access(value.attribute, value.indices, levels))
                 if vector and vector.axis in value.axes and len(value.axes) == len(levels):
                     apart = costs.accesses[-1].contiguous is not vector.axis
                     turned = any(level.turned for level in levels)
@@ -173,12 +204,12 @@ class CostModel:
         fastest = next((s.axis for s in reversed(parallel) if s.hint > length(s.axis)), None)
         held = sum(
             math.prod(map(length, buffer.axes)) * buffer.dtype.itemsize
-            for buffer in buffers_in(step.body)
+            for buffer in buffers_in(step.body, self._schedule)
         )
         compute = memory = moved = ops = overlapped = 0.0
         seen: set[_Access] = set()
         for nest in nests:
-            runs, before = tiles(parallel) * tiles(nest.outer), (compute, memory)
+            runs, before = tiles(parallel) * tiles(nest.outer) * nest.repeats, (compute, memory)
             if nest.keyed_by is not None:
                 # Threads that share a key each pack for themselves, and so does one that steals.
                 last = max(map(parallel.index, nest.keyed_by), default=-1)

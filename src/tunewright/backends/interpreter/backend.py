@@ -20,8 +20,9 @@ from tunewright.backends.records import (
 )
 from tunewright.ir.analysis import element_cost, volume
 from tunewright.ir.nodes import Definition, Value, walk
+from tunewright.ir.passes.bounds_checks import insert_bounds_checks
 from tunewright.ir.passes.tile_sizes import open_spans, set_tile_sizes
-from tunewright.ir.pipeline import run_passes
+from tunewright.ir.pipeline import Pass, run_passes
 from tunewright.ir.printer import print_definition
 
 _TILE_ELEMENTS = 1 << 18
@@ -61,7 +62,10 @@ class InterpreterBackend:
 
     def compile(self, request: CompileRequest) -> CompiledKernel:
         sizing = partial(set_tile_sizes, sizes=request.options.geometry.tile)
-        definition = run_passes(request.definition, {"tile sizes": sizing})
+        passes: dict[str, Pass] = {"tile sizes": sizing}
+        if request.mode != "unchecked":
+            passes = {"bounds checks": insert_bounds_checks, **passes}
+        definition = run_passes(request.definition, passes)
         text = print_definition(definition)
         return request.result(definition.name, "tunewright-ir", text, text, definition)
 

@@ -1,4 +1,4 @@
-"""Addresses as a base plus one term for each dimension, so that outer loops can add theirs early."""
+"""Addresses as a base plus one term for each dimension, so that outer loops add theirs early."""
 
 from __future__ import annotations
 

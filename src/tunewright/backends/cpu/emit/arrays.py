@@ -8,8 +8,8 @@ from functools import partial
 from tunewright.backends.cpu.emit import lanes
 from tunewright.backends.cpu.emit.addresses import Address, Addresses, Term
 from tunewright.backends.cpu.emit.frame import Frame, from_memory, memory_type, to_memory
-from tunewright.backends.cpu.emit.loops import Point, vector_axis
-from tunewright.backends.cpu.llvm.types import I64, Reg, Type, constant
+from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
+from tunewright.backends.cpu.llvm.types import I64, Reg, constant, constant_vector
 from tunewright.backends.cpu.schedule.records import Nest
 from tunewright.ir.analysis import element_stride
 from tunewright.ir.nodes import Array, Axis, Store, Value
@@ -21,14 +21,6 @@ class ArrayAccess:
         self._fn = frame.fn
         self._evaluate = evaluate
         self._prefetched = {load for load, last in frame.job.prefetchers.items() if last is nest}
-
-    def _offset(self, array: Array, indices: Sequence[Value], point: Point, type: Type) -> Reg:
-        fn, total = self._fn, constant(0, type)
-        for dimension, index in enumerate(indices):
-            position = fn.cast("trunc", self._evaluate(index, point), type)
-            stride = fn.cast("trunc", self._frame.byte_stride(array, dimension), type)
-            total = fn.add(total, fn.mul(position, stride))
-        return total
 
     def address(self, array: Array, indices: tuple[Value, ...]) -> Address:
         def bytes_at(dimension: int, point: Point) -> Reg:
@@ -50,48 +42,83 @@ class ArrayAccess:
                 total = self._fn.add(total, self._fn.mul(stride, step))
         return total
 
-    def _lane_offsets(
+    def _lane_pointers(
         self, array: Array, indices: Sequence[Value], point: Point, count: int
     ) -> Reg:
-        offsets = self._offset(array, indices, point, self._frame.job.offset_type)
-        return self._fn.splat(offsets, count)
+        fn, type = self._fn, self._frame.job.offset_type
+        total = constant(0, type.times(count))
+        for dimension, index in enumerate(indices):
+            position = fn.cast("trunc", self._evaluate(index, point), type)
+            stride = fn.cast("trunc", self._frame.byte_stride(array, dimension), type)
+            total = fn.add(total, fn.mul(position, stride))
+        return fn.offset(self._frame.data(array), total)
+
+    def _mask(self, access: Value | Store, point: Point, at: Position) -> Reg | None:
+        """The lanes that lie inside the axis, and that the access's own mask leaves on."""
+        fn, tail = self._fn, at.mask(self._fn) if at.valid else None
+        if not access.mask:
+            return tail
+        own = fn.splat(self._evaluate(access.mask, point), at.lanes)
+        return fn.binary("and", own, tail) if tail else own
 
     def _prefetch(self, load: Value, pointer: Reg, at: Position, vector: Axis) -> None:
         """Asks for the same columns of a later row. A prefetch past the array's end is harmless."""
-        rows = [axis for index in load.operands for axis in index.axes if axis is not vector]
-        stride = rows and self._lane_stride(load.attribute, load.operands, rows[-1])
+        rows = [axis for index in load.indices for axis in index.axes if axis is not vector]
+        stride = rows and self._lane_stride(load.attribute, load.indices, rows[-1])
         if stride and not at.valid:
             ahead = self._fn.offset(pointer, self._fn.mul(stride, self._frame.job.knobs.prefetch))
             for line in range(0, at.lanes * load.dtype.itemsize, 64):
                 lanes.prefetch(self._fn, self._fn.offset(ahead, line))
 
-    def load(self, value: Value, point: Point, addresses: Addresses) -> Reg:
-        fn, array, indices = self._fn, value.attribute, value.operands
-        element, vector = memory_type(value.dtype), vector_axis(value.axes, point)
+    def load(self, load: Value, point: Point, addresses: Addresses) -> Reg:
+        return from_memory(self._fn, self._load(load, point, addresses), load.dtype)
+
+    def _load(self, load: Value, point: Point, addresses: Addresses) -> Reg:
+        fn, target, array, indices = self._fn, self._frame.job.target, load.attribute, load.indices
+        element, vector = memory_type(load.dtype), vector_axis(load.axes, point)
         if vector is None:
-            loaded = fn.load(element, addresses.at(self.address(array, indices), point))
-        elif stride := self._lane_stride(array, indices, vector):
-            pointer, step = (
-                addresses.at(self.address(array, indices), point),
-                element_stride(array, indices, vector),
+            pointer = addresses.at(self.address(array, indices), point)
+            mask = self._evaluate(load.mask, point) if load.mask else None
+            return fn.load(element, lanes.redirected(fn, pointer, mask))
+        at, stride = point[vector], self._lane_stride(array, indices, vector)
+        mask = self._mask(load, point, at) if load.mask or not stride else None
+        if not stride:
+            return lanes.gather(
+                fn, element, self._lane_pointers(array, indices, point, at.lanes), mask
             )
-            target = self._frame.job.target
-            if step == 1 and value in self._prefetched:
-                self._prefetch(value, pointer, point[vector], vector)
-            loaded = lanes.load_lanes(fn, target, element, pointer, stride, step, point[vector])
-        else:
-            offsets = self._lane_offsets(array, indices, point, point[vector].lanes)
-            loaded = lanes.gather(fn, element, self._frame.data(array), offsets, point[vector])
-        return from_memory(fn, loaded, value.dtype)
+        pointer, step = (
+            addresses.at(self.address(array, indices), point),
+            element_stride(array, indices, vector),
+        )
+        if not mask:
+            if step == 1 and load in self._prefetched:
+                self._prefetch(load, pointer, at, vector)
+            return lanes.load_lanes(fn, target, element, pointer, stride, step, at)
+        if step == 1 and lanes.can_mask(target, element):
+            return lanes.masked_load(fn, element.times(at.lanes), pointer, mask)
+        loaded, some_off = (
+            fn.variable(constant(0, element.times(at.lanes))),
+            fn.any(fn.invert(mask)),
+        )
+        pointers = fn.offset(pointer, fn.mul(stride, constant_vector(range(at.lanes), I64)))
+        with fn.when(some_off):
+            loaded.set(lanes.gather(fn, element, pointers, mask))
+        with fn.when(fn.invert(some_off)):
+            loaded.set(
+                lanes.load_lanes(
+                    fn, target, element, pointer, stride, step, at._replace(valid=None)
+                )
+            )
+        return loaded.get()
 
     def load_turned(
         self, load: Value, corner: Point, across: Axis, addresses: Addresses
     ) -> list[Reg] | None:
         """A square block as one vector for each step across, if it is contiguous that way."""
-        fn, array, indices = self._fn, load.attribute, load.operands
+        fn, array, indices = self._fn, load.attribute, load.indices
         vector = vector_axis(load.axes, corner)
         stride = vector and self._lane_stride(array, indices, vector)
-        if not vector or not stride or element_stride(array, indices, across) != 1:
+        if load.mask or not vector or not stride or element_stride(array, indices, across) != 1:
             return None
         first, count = addresses.at(self.address(array, indices), corner), corner[vector].lanes
         type = memory_type(load.dtype).times(count)
@@ -105,18 +132,23 @@ class ArrayAccess:
         fn, job, array, indices = self._fn, self._frame.job, store.array, store.indices
         stored, vector = to_memory(fn, result), vector_axis(store.axes, point)
         if vector is None:
-            address = addresses.at(self.address(array, indices), point)
-            return lambda: fn.store(stored, address)
-        at = point[vector]
+            pointer = addresses.at(self.address(array, indices), point)
+            mask = self._evaluate(store.mask, point) if store.mask else None
+            return partial(fn.store, stored, lanes.redirected(fn, pointer, mask))
+        at, stride = point[vector], self._lane_stride(array, indices, vector)
         stored = fn.splat(stored, at.lanes)
-        stride = self._lane_stride(array, indices, vector)
-        if stride is None:
-            offsets = self._lane_offsets(array, indices, point, at.lanes)
-            return lambda: lanes.scatter(fn, stored, self._frame.data(array), offsets, at)
+        mask = self._mask(store, point, at) if store.mask or not stride else None
+        if not stride:
+            pointers = self._lane_pointers(array, indices, point, at.lanes)
+            return partial(lanes.scatter, fn, stored, pointers, mask)
         pointer, step = (
             addresses.at(self.address(array, indices), point),
             element_stride(array, indices, vector),
         )
+        if mask:
+            return partial(
+                lanes.store_some_lanes, fn, job.target, stored, pointer, stride, step, mask
+            )
         if job.knobs.stream and step == 1 and not at.valid:
-            return lambda: lanes.stream_lanes(fn, job.target, stored, pointer)
-        return lambda: lanes.store_lanes(fn, job.target, stored, pointer, stride, step, at)
+            return partial(lanes.stream_lanes, fn, job.target, stored, pointer)
+        return partial(lanes.store_lanes, fn, job.target, stored, pointer, stride, step, at)

@@ -11,13 +11,14 @@ from functools import cached_property
 
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, Reg, Type, constant
+from tunewright.backends.cpu.llvm.types import I1, I8, I32, I64, PTR, VOID, Reg, Type, constant
 from tunewright.backends.cpu.math import register_type
 from tunewright.backends.cpu.schedule.records import Nest, Schedule, nests_in
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import AddressType
 from tunewright.ir.dtypes import DType
 from tunewright.ir.nodes import Array, Value
+from tunewright.support.errors import CompileError
 
 WORD = 8
 LAUNCHER_WORD, THREADS_WORD, FAULT_WORD, FIRST_PARAMETER_WORD = range(4)
@@ -77,13 +78,22 @@ class Frame:
         self.fn = fn
         self.parent = parent
         self.scalars: dict[Value, Reg] = {}
+        self.heap: Reg | None = None
+        """Memory to free on the way out."""
         self._captured: dict[Reg, Reg] = {}
         self._loaded: dict[tuple[int, Type], Reg] = {}
         self._words: Reg = self.capture(parent._words) if parent else fn.parameters[0]
 
+    def leave(self, status: Reg) -> None:
+        """Returns. What is written next is out of reach."""
+        if self.heap:
+            self.fn.call("free", VOID, self.heap)
+        self.fn.ret(status)
+        self.fn.begin(self.fn.label("after_return"))
+
     def capture(self, outer: Reg) -> Reg:
         """This function's copy of a register of the parent's."""
-        if not outer.text.startswith("%"):
+        if self.parent is None or not outer.text.startswith("%"):
             return outer
         if outer not in self._captured:
             with self.fn.in_prologue():
@@ -115,7 +125,12 @@ class Frame:
         if value.op == "scalar":
             loaded = self.word(self.job.first_words[value], memory_type(value.dtype))
             return from_memory(self.fn, loaded, value.dtype)
-        assert self.parent is not None
+        if self.parent is None:
+            # Only a buffer's size is ever asked for ahead of the statement that computes it.
+            raise CompileError(
+                "a slice whose length is known only inside the kernel is too complex to be "
+                "computed in one pass; loop over it with tw.tiles(begin, end)"
+            )
         return self.capture(self.parent.scalar(value))
 
     def data(self, array: Array) -> Reg:

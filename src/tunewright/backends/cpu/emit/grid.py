@@ -20,7 +20,7 @@ _FEW_PER_THREAD = 8
 
 
 class Cut(NamedTuple):
-    count: Reg
+    tiles: Reg
     size: Reg
 
 
@@ -47,10 +47,10 @@ def cut_into_tiles(frame: Frame, spans: Sequence[Span]) -> list[Cut]:
         cuts.append(Cut(_divide_up(fn, lengths[-1], size), size))
     flexible = [n for n, span in enumerate(spans) if _granule(span) != span.size]
     for n in flexible:
-        count, granule = fn.intrinsic("smax", cuts[n].count, 1), _granule(spans[n])
+        count, granule = fn.intrinsic("smax", cuts[n].tiles, 1), _granule(spans[n])
         if n == flexible[0]:
             threads = frame.word(THREADS_WORD)
-            groups = reduce(fn.mul, [cut.count for cut in cuts])
+            groups = reduce(fn.mul, [cut.tiles for cut in cuts])
             few = fn.compare("slt", groups, fn.mul(threads, _FEW_PER_THREAD))
             alone = fn.binary("and", few, fn.compare("eq", groups, count))
             count = fn.select(alone, fn.mul(_divide_up(fn, count, threads), threads), count)

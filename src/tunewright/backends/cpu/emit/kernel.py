@@ -11,14 +11,24 @@ from functools import reduce
 
 from tunewright.backends.cpu.emit.frame import LAUNCHER_WORD, THREADS_WORD, WORD, Frame, Job
 from tunewright.backends.cpu.emit.grid import Cut, cut_into_tiles
+from tunewright.backends.cpu.emit.messages import emit_fail, emit_print
 from tunewright.backends.cpu.emit.nests import NestEmitter
 from tunewright.backends.cpu.emit.scratch import Scratch
 from tunewright.backends.cpu.llvm.builder import Module, Operand
-from tunewright.backends.cpu.llvm.types import I64, PTR, VOID, Reg, constant
-from tunewright.backends.cpu.schedule.records import Fill, LoopStep, Nest, Step, buffers_in
-from tunewright.ir.nodes import Span, Value
+from tunewright.backends.cpu.llvm.types import I64, NULL, PTR, VOID, Reg, constant
+from tunewright.backends.cpu.schedule.records import (
+    Buffer,
+    Fill,
+    LoopStep,
+    Nest,
+    Step,
+    buffers_in,
+    steps_in,
+)
+from tunewright.ir.analysis import is_fixed
+from tunewright.ir.nodes import Fail, Print, Span, Value
 
-_NULL = Reg("null", PTR)
+_OUT_OF_MEMORY = -1
 
 
 def emit_kernel(job: Job, entry: str) -> str:
@@ -26,9 +36,27 @@ def emit_kernel(job: Job, entry: str) -> str:
     frame = Frame(
         job, module.function(entry, I64, [PTR], exported=True, attributes=_attributes(job))
     )
-    _Statements(frame, Scratch(frame, frame, [], _NULL)).emit(job.schedule.steps)
-    frame.fn.ret(0)
+    statements = _Statements(frame, Scratch(frame, frame, [], None))
+    if buffers := buffers_in(job.schedule.steps, job.schedule):
+        own = steps_in(job.schedule.steps, into_parallel=False)
+        # The sizes of the buffers are needed first.
+        statements.emit([step for step in own if isinstance(step, Value) and is_fixed(step)])
+        statements = _Statements(frame, _entry_scratch(frame, buffers))
+    statements.emit(job.schedule.steps)
+    frame.leave(constant(0, I64))
+    frame.fn.do("unreachable")
     return module.text()
+
+
+def _entry_scratch(frame: Frame, buffers: list[Buffer]) -> Scratch:
+    fn, scratch = frame.fn, Scratch(frame, frame, buffers, None)
+    if scratch.size:
+        heap = fn.call("malloc", PTR, scratch.size)
+        with fn.when(fn.compare("eq", heap, NULL), rare=True):
+            frame.leave(constant(_OUT_OF_MEMORY, I64))
+        frame.heap = heap
+        scratch.place(heap)
+    return scratch
 
 
 def _attributes(job: Job) -> str:
@@ -49,7 +77,7 @@ class _Statements:
     def emit(self, steps: Sequence[Step]) -> None:
         for step in steps:
             match step:
-                case Value() if not step.axes:
+                case Value() if not step.axes and step not in self._frame.scalars:
                     self._nest(Nest([Fill(None, step)], defines=step))
                 case Nest() if step.keyed_by is not None:
                     self._kept_nest(step, step.keyed_by)
@@ -59,6 +87,10 @@ class _Statements:
                     self._parallel(step)
                 case LoopStep():
                     self._sequential(step)
+                case Fail():
+                    emit_fail(self._frame, step)
+                case Print(names=None):
+                    emit_print(self._frame, self._scratch, step)
 
     def _nest(self, nest: Nest) -> None:
         NestEmitter(self._frame, self._scratch, nest).emit()
@@ -90,7 +122,14 @@ class _Statements:
             for span in step.spans:
                 loop = fn.loop(frame.scalar(span.begin), frame.scalar(span.end), _size(span))
                 self.enter_tile(span, loops.enter_context(loop), _size(span))
+            condition = step.loop.condition
+            done = loops.enter_context(fn.repeat()) if step.loop.kind == "while" else None
             frame.scalars.update({carry.current: slot.get() for carry, slot in slots.items()})
+            if condition and done:
+                fn.leave_unless(frame.scalar(condition), done)
+            elif condition:
+                fails = any(isinstance(inner, Fail) for inner in step.body)
+                loops.enter_context(fn.when(frame.scalar(condition), rare=fails))
             self.emit(step.body)
             for carry, slot in slots.items():
                 slot.set(frame.scalar(carry.following))
@@ -99,18 +138,25 @@ class _Statements:
     def _parallel(self, step: LoopStep) -> None:
         frame, fn = self._frame, self._fn
         cuts = cut_into_tiles(frame, step.spans)
-        groups = reduce(fn.mul, [cut.count for cut in cuts], constant(1, I64))
+        groups = reduce(fn.mul, [cut.tiles for cut in cuts], constant(1, I64))
         name = f"{fn.name}_groups{len(fn.module.functions)}"
         attributes = f"noinline {_attributes(frame.job)}"
         function = fn.module.function(name, I64, [PTR, I64, I64, PTR], attributes=attributes)
         body = Frame(frame.job, function, frame)
-        scratch = Scratch(frame, body, buffers_in(step.body), function.parameters[3])
+        buffers = buffers_in([*step.before, *step.body], frame.job.schedule)
+        scratch = Scratch(frame, body, buffers, self._scratch)
+        scratch.place(function.parameters[3])
         _emit_groups(body, scratch, step, cuts)
-        self._launch(Reg(f"@{name}", PTR), body.write_environment(fn), groups, scratch.size)
+        prints = any(isinstance(inner, Print) for inner in steps_in(step.body))
+        threads = constant(1, I64) if prints else frame.word(THREADS_WORD)  # Lines stay in order.
+        self._launch(
+            Reg(f"@{name}", PTR), body.write_environment(fn), groups, threads, scratch.size
+        )
 
-    def _launch(self, body: Reg, environment: Reg, groups: Reg, scratch: Reg | None) -> None:
+    def _launch(
+        self, body: Reg, environment: Reg, groups: Reg, threads: Reg, scratch: Reg | None
+    ) -> None:
         frame, fn = self._frame, self._fn
-        threads = frame.word(THREADS_WORD)
         status = fn.variable(constant(0, I64))
 
         def through_launcher() -> None:
@@ -124,13 +170,9 @@ class _Statements:
             with fn.when(shared):
                 through_launcher()
             with fn.when(fn.invert(shared)):
-                status.set(fn.call_pointer(body, I64, environment, constant(0, I64), groups, _NULL))
-        failed = fn.label("failed")
-        onward = fn.label("onward")
-        fn.branch(fn.compare("ne", status.get(), 0), failed, onward)
-        fn.begin(failed)
-        fn.ret(status.get())
-        fn.begin(onward)
+                status.set(fn.call_pointer(body, I64, environment, constant(0, I64), groups, NULL))
+        with fn.when(fn.compare("ne", status.get(), 0), rare=True):
+            frame.leave(status.get())
 
 
 def _size(span: Span) -> int:
@@ -141,14 +183,16 @@ def _size(span: Span) -> int:
 def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, cuts: list[Cut]) -> None:
     fn = body.fn
     statements = _Statements(body, scratch)
+    statements.emit(step.before)
     with fn.loop(fn.parameters[1], fn.parameters[2]) as rest:
         for span, cut in reversed(list(zip(step.spans, cuts, strict=True))):
-            count, size, tile = body.capture(cut.count), body.capture(cut.size), rest
+            count, size, tile = body.capture(cut.tiles), body.capture(cut.size), rest
             if span is not step.spans[0]:
                 tile, rest = fn.binary("urem", rest, count), fn.binary("udiv", rest, count)
             statements.coordinates[span] = tile, count
             statements.enter_tile(span, fn.add(body.scalar(span.begin), fn.mul(tile, size)), size)
         statements.emit(step.body)
+    statements.emit(step.after)
     if body.job.knobs.stream:
         # Streaming stores are weakly ordered even on x86.
         fn.call("llvm.x86.sse.sfence", VOID)

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from tunewright.backends.cpu.emit.loops import Position
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import I1, I32, VOID, Reg, Type, constant
+from tunewright.backends.cpu.llvm.types import (
+    I1,
+    I32,
+    I64,
+    VOID,
+    Reg,
+    Type,
+    constant,
+    constant_vector,
+)
 from tunewright.backends.cpu.targets import Target
 
 _NEAR_STRIDE = 4
 
 
-def _can_mask(target: Target, element: Type) -> bool:
+def can_mask(target: Target, element: Type) -> bool:
     narrowest = target.narrowest_masked_lane
     return narrowest is not None and element.bits >= 8 * narrowest
 
@@ -43,9 +52,8 @@ def load_lanes(
             return fn.shuffle(fn.load(type, lowest), None, range(at.lanes - 1, -1, -1))
         if step is not None and 1 < step <= _NEAR_STRIDE:
             return _load_near(fn, type, pointer, step)
-    elif step == 1 and _can_mask(target, element):
-        name = f"llvm.masked.load.{type.mangled}.p0"
-        return fn.call(name, type, pointer, at.mask(fn), constant(0, type))
+    elif step == 1 and can_mask(target, element):
+        return masked_load(fn, type, pointer, at.mask(fn))
     vector = Reg("poison", type)
     for lane, place in enumerate(_lane_pointers(fn, pointer, stride, at)):
         vector = fn.insert(vector, fn.load(element, place), lane)
@@ -53,7 +61,7 @@ def load_lanes(
 
 
 def _load_near(fn: Function, type: Type, pointer: Reg, step: int) -> Reg:
-    """Picks every step-th element from whole vectors, the last of which ends on the last element."""
+    """Picks every step-th element from whole vectors, none of which passes the last element."""
     lanes, span = type.lanes, (type.lanes - 1) * step + 1
     vector = Reg("poison", type)
     for first in range(0, span, lanes):
@@ -93,21 +101,34 @@ def store_lanes(
     elif at.valid is None and step == -1:
         lowest = fn.offset(pointer, (1 - at.lanes) * vector.type.bits // 8)
         fn.store(fn.shuffle(vector, None, range(at.lanes - 1, -1, -1)), lowest)
-    elif step == 1 and _can_mask(target, vector.type):
-        assert at.valid is not None
-        # Some cores take tens of cycles over a masked store, even with every lane on.
-        whole = fn.compare("eq", at.valid, at.lanes)
-        with fn.when(whole):
-            fn.store(vector, pointer)
-        with fn.when(fn.invert(whole)):
-            fn.call(
-                f"llvm.masked.store.{vector.type.mangled}.p0", VOID, vector, pointer, at.mask(fn)
-            )
+    elif step == 1 and can_mask(target, vector.type):
+        store_some_lanes(fn, target, vector, pointer, stride, step, at.mask(fn))
     else:
         places = list(enumerate(_lane_pointers(fn, pointer, stride, at)))
         # In a tail the last element's own lane must be the last to write it.
         for lane, place in reversed(places) if at.valid else places:
             fn.store(fn.extract(vector, lane), place)
+
+
+def store_some_lanes(
+    fn: Function,
+    target: Target,
+    vector: Reg,
+    pointer: Reg,
+    stride: Reg,
+    step: int | None,
+    mask: Reg,
+) -> None:
+    # Some cores take tens of cycles over a masked store, even with every lane on.
+    count, some_off = vector.type.lanes, fn.any(fn.invert(mask))
+    with fn.when(fn.invert(some_off)):
+        store_lanes(fn, target, vector, pointer, stride, step, Position(constant(0, I64), count))
+    with fn.when(some_off), fn.when(fn.any(mask)):
+        if step == 1 and can_mask(target, vector.type):
+            fn.call(f"llvm.masked.store.{vector.type.mangled}.p0", VOID, vector, pointer, mask)
+        else:
+            offsets = fn.mul(stride, constant_vector(range(count), I64))
+            scatter(fn, vector, fn.offset(pointer, offsets), mask)
 
 
 def stream_lanes(fn: Function, target: Target, vector: Reg, pointer: Reg) -> None:
@@ -121,20 +142,29 @@ def stream_lanes(fn: Function, target: Target, vector: Reg, pointer: Reg) -> Non
         fn.store(vector, pointer)
 
 
-def gather(fn: Function, element: Type, base: Reg, offsets: Reg, at: Position) -> Reg:
-    if at.valid:
-        offsets = fn.select(at.mask(fn), offsets, fn.extract(offsets, 0))
-    type, pointers = element.times(at.lanes), fn.offset(base, offsets)
+def redirected(fn: Function, pointers: Reg, mask: Reg | None) -> Reg:
+    """Lanes that are off point at a spare slot, which is quicker than a branch for each."""
+    return (
+        fn.select(fn.splat(mask, pointers.type.lanes), pointers, fn.allocate("i64", 8))
+        if mask
+        else pointers
+    )
+
+
+def gather(fn: Function, element: Type, pointers: Reg, mask: Reg | None) -> Reg:
+    type, pointers = pointers.type.of(element), redirected(fn, pointers, mask)
     name = f"llvm.masked.gather.{type.mangled}.{pointers.type.mangled}"
     return fn.call(name, type, pointers, constant(1, type.of(I1)), Reg("poison", type))
 
 
-def scatter(fn: Function, vector: Reg, base: Reg, offsets: Reg, at: Position) -> None:
+def scatter(fn: Function, vector: Reg, pointers: Reg, mask: Reg | None) -> None:
     """Where lanes name the same element, the last one stays."""
-    pointers = fn.offset(base, offsets)
-    mask = at.mask(fn) if at.valid else constant(1, vector.type.of(I1))
     name = f"llvm.masked.scatter.{vector.type.mangled}.{pointers.type.mangled}"
-    fn.call(name, VOID, vector, pointers, mask)
+    fn.call(name, VOID, vector, redirected(fn, pointers, mask), constant(1, vector.type.of(I1)))
+
+
+def masked_load(fn: Function, type: Type, pointer: Reg, mask: Reg) -> Reg:
+    return fn.call(f"llvm.masked.load.{type.mangled}.p0", type, pointer, mask, constant(0, type))
 
 
 def prefetch(fn: Function, pointer: Reg) -> None:

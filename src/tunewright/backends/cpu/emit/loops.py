@@ -43,7 +43,7 @@ def lane_counts(level: Level) -> list[int]:
 def steps(
     fn: Function, level: Level, length: Reg, after_block: Callable[[], None] | None = None
 ) -> Iterator[list[Position]]:
-    """Writes the loops, and yields wherever their body belongs, with the positions that it covers."""
+    """Writes the loops, and yields the positions in flight wherever their body belongs."""
     static = level.axis.static
     if level.lanes > 1:
         yield from _vector_steps(fn, level, length, after_block)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 
 from tunewright.backends.cpu.emit.accumulators import Accumulator, BlockedSum, Locator
 from tunewright.backends.cpu.emit.addresses import Addresses
 from tunewright.backends.cpu.emit.arrays import ArrayAccess
+from tunewright.backends.cpu.emit.atomics import update_atomically
 from tunewright.backends.cpu.emit.frame import Frame
 from tunewright.backends.cpu.emit.loops import Point, Position, lane_counts, steps, vector_axis
 from tunewright.backends.cpu.emit.scratch import Scratch
-from tunewright.backends.cpu.llvm.types import Reg, Type, constant, constant_vector
-from tunewright.backends.cpu.math import convert, lower_pointwise
-from tunewright.backends.cpu.schedule.records import Fill, Level, Nest
+from tunewright.backends.cpu.llvm.builder import Variable
+from tunewright.backends.cpu.llvm.types import I1, Reg, Type, constant, constant_vector
+from tunewright.backends.cpu.math import convert, lower_pointwise, register_type
+from tunewright.backends.cpu.schedule.records import Buffer, Fill, Level, Nest
 from tunewright.ir.analysis import reduction_name
 from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
@@ -30,6 +33,7 @@ class NestEmitter:
         self._bound: dict[Axis, list[Position]] = {}
         self._computed: dict[Hashable, Reg] = {}
         self._addresses = Addresses(frame.fn)
+        self._scans: dict[tuple[Position, ...], Variable] = {}
 
     def emit(self) -> None:
         self._run(self._nest.levels, self._nest.roots, self._write_outputs)
@@ -43,12 +47,43 @@ class NestEmitter:
 
     def _prepare(self, output: Store | Fill, point: Point) -> Callable[[], None]:
         result = self._value(output.value, point)
+        if isinstance(output, Store) and output.atomic:
+            return self._prepare_atomic(output, output.atomic, point, result)
         if isinstance(output, Store):
             return self._arrays.prepare_store(output, point, result, self._addresses)
-        buffer = output.buffer
+        return partial(self._keep, output.value, output.buffer, point, result)
+
+    def _keep(self, value: Value, buffer: Buffer | None, point: Point, result: Reg) -> None:
         if buffer:
-            return lambda: self._scratch.write(buffer, point, result, self._addresses)
-        return lambda: self._frame.scalars.update({output.value: result})
+            self._scratch.write(buffer, point, result, self._addresses)
+        else:
+            self._frame.scalars[value] = result
+
+    def _prepare_atomic(
+        self, store: Store, op: str, point: Point, value: Reg
+    ) -> Callable[[], None]:
+        fn, dtype, private = self._fn, store.array.dtype, self._schedule.private.get(store)
+        mask, expected = (
+            self._value(v, point) if v else None for v in (store.mask, store.expected)
+        )
+        positions = [Position(self._value(index, point)) for index in store.indices]
+        pointer = self._addresses.at(self._arrays.address(store.array, store.indices), point)
+
+        def update() -> None:
+            found = fn.variable(constant(0, value.type))
+            with fn.when(mask or constant(1, I1)):
+                if private:
+                    element = dict(zip(private.axes, positions, strict=True))
+                    held = self._scratch.read(private, element, self._addresses)
+                    joined = lower_pointwise(fn, self._frame.job.target, op, dtype, [held, value])
+                    self._scratch.write(private, element, joined, self._addresses)
+                else:
+                    found.set(update_atomically(self._frame, op, dtype, pointer, value, expected))
+            if store.previous:
+                home = self._schedule.homes.get(store.previous)
+                self._keep(store.previous, home, point, found.get())
+
+        return update
 
     # Loops
 
@@ -68,6 +103,8 @@ class NestEmitter:
             return
         level = levels[0]
         self._hoist(roots, frozenset(inner.axis for inner in levels), set())
+        if level.axis is self._nest.scanned:
+            self._start_scan()
         bound, computed, addresses = self._bound, self._computed, self._addresses
         for positions in steps(self._fn, level, self._frame.scalar(level.axis.length), after_block):
             self._bound, self._computed = {**bound, level.axis: positions}, dict(computed)
@@ -89,9 +126,13 @@ class NestEmitter:
                 address = self._scratch.address(self._schedule.homes[value])
                 self._addresses.hoist(address, varying, self._points)
             elif value.op == "load":
-                address = self._arrays.address(value.attribute, value.operands)
-                self._addresses.hoist(address, varying, self._points)
-            else:
+                vectors = [axis for axis, at in self._bound.items() if at[0].lanes > 1]
+                if all(
+                    index.slope(axis) is not None for index in value.indices for axis in vectors
+                ):
+                    address = self._arrays.address(value.attribute, value.indices)
+                    self._addresses.hoist(address, varying, self._points)
+            elif value.op != "rename":
                 self._hoist(value.operands, varying | set(value.over), seen)
 
     # Values
@@ -119,7 +160,20 @@ class NestEmitter:
             return self._counted(at, at.offset.type)
         if value.op == "load":
             return self._load(value, point)
+        if value.op == "rename":
+            (source,) = value.operands
+            there = {old: point[new] for old, new in zip(source.axes, value.axes, strict=True)}
+            return self._scratch.read(self._schedule.homes[source], there, self._addresses)
         operands = [self._value(operand, point) for operand in value.operands]
+        if value.op == "scan":
+            running = self._scans[
+                tuple(point[a] for a in value.axes if a is not self._nest.scanned)
+            ]
+            combine = REDUCTIONS[value.attribute[0]].combine
+            running.set(
+                lower_pointwise(fn, target, combine, value.dtype, [running.get(), *operands])
+            )
+            return running.get()
         if value.op == "broadcast":
             return operands[0]
         if value.op == "cast":
@@ -144,6 +198,16 @@ class NestEmitter:
         )
 
     # Reductions
+
+    def _start_scan(self) -> None:
+        scan = self._nest.defines
+        assert scan is not None
+        identity = REDUCTIONS[scan.attribute[0]].identity(scan.dtype)
+        identity = -0.0 if scan.dtype.kind == "f" and identity == 0 else identity
+        for point in self._points([axis for axis in scan.axes if axis is not self._nest.scanned]):
+            lanes = max((at.lanes for at in point.values()), default=1)
+            start = constant(identity, register_type(scan.dtype).times(lanes))
+            self._scans[tuple(point.values())] = self._fn.variable(start)
 
     def _reduce(self, value: Value) -> None:
         """Computes a reduction at all the points in flight, in one pass over its axes."""

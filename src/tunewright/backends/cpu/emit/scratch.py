@@ -65,24 +65,33 @@ def _layout(frame: Frame, buffer: Buffer) -> _Layout:
 class Scratch:
     """Layouts are worked out in the caller, which must know the total, and handed to the body."""
 
-    def __init__(self, caller: Frame, body: Frame, buffers: list[Buffer], base: Reg) -> None:
+    def __init__(
+        self, caller: Frame, body: Frame, buffers: list[Buffer], outer: Scratch | None
+    ) -> None:
         self._body = body
-        self._base = base
-        self._places: dict[Buffer, tuple[Reg, _Layout]] = {}
-        used: Reg | None = None
-        for buffer in buffers:
-            layout = _layout(caller, buffer)
-            size = layout.size
+        self._outer = outer
+        self._layouts = {buffer: _layout(caller, buffer) for buffer in buffers}
+        self._starts: dict[Buffer, Reg] = {}
+        self._pointers: dict[Buffer, Reg] = {}
+        self.size: Reg | None = None
+        for buffer, (_, _, size) in self._layouts.items():
             if isinstance(size, int) and size <= _REGISTER_BYTES and not buffer.outlives_group:
-                pointer = self._on_stack(size)
+                self._pointers[buffer] = self._on_stack(size)
             else:
-                used = used or constant(TAG_SLOTS * WORD, I64)
-                start = body.capture(used)
-                with body.fn.in_prologue():
-                    pointer = body.fn.offset(base, start)
-                used = caller.fn.add(used, size)
-            self._places[buffer] = pointer, layout
-        self.size = used
+                self._starts[buffer] = self.size or constant(TAG_SLOTS * WORD, I64)
+                self.size = caller.fn.add(self._starts[buffer], size)
+
+    def place(self, base: Reg) -> None:
+        """Must come before any use, with `size` bytes."""
+        self._base = base
+        for buffer, start in self._starts.items():
+            self._pointers[buffer] = self._body.fn.offset(base, self._body.capture(start))
+
+    def _find(self, buffer: Buffer) -> tuple[Reg, _Layout]:
+        if self._outer is None or buffer in self._layouts:
+            return self._pointers[buffer], self._layouts[buffer]
+        pointer, layout = self._outer._find(buffer)
+        return self._body.capture(pointer), layout
 
     def _on_stack(self, size: int) -> Reg:
         fn = self._body.fn
@@ -99,7 +108,7 @@ class Scratch:
         return constant(size, I64) if isinstance(size, int) else self._body.capture(size)
 
     def address(self, buffer: Buffer) -> Address:
-        fn, (base, layout) = self._body.fn, self._places[buffer]
+        fn, (base, layout) = self._body.fn, self._find(buffer)
 
         def bytes_at(axis: Axis, stride: Size, point: Point) -> Reg:
             offset = point[axis].offset
@@ -116,7 +125,7 @@ class Scratch:
         self, buffer: Buffer, point: Point, addresses: Addresses
     ) -> tuple[Reg, Reg, int | None, Position]:
         """The first lane's address, the lanes' stride in bytes and in elements, and the lanes."""
-        pointer, layout = addresses.at(self.address(buffer), point), self._places[buffer][1]
+        pointer, layout = addresses.at(self.address(buffer), point), self._find(buffer)[1]
         vector = vector_axis(buffer.axes, point) or buffer.axes[-1]
         stride = self._size(layout.strides[buffer.axes.index(vector)])
         if vector is buffer.axes[-1]:

@@ -59,6 +59,9 @@ class Reg(NamedTuple):
         return f"{self.type} {self.text}"
 
 
+NULL = Reg("null", PTR)
+
+
 def _literal(number: float, element: Type) -> str:
     if element.is_float:
         if element.bits == 32:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.schedule.nesting import plan_nests
+from tunewright.backends.cpu.schedule.private_atomics import privatise_atomics
 from tunewright.backends.cpu.schedule.records import Schedule
 from tunewright.backends.cpu.schedule.reuse import reuse_between_groups
 from tunewright.backends.cpu.schedule.staging import stage
@@ -17,6 +18,7 @@ from tunewright.ir.nodes import Definition
 
 def make_schedule(definition: Definition, target: Target, knobs: Knobs) -> Schedule:
     schedule = stage(definition)
+    privatise_atomics(schedule)
     plan_nests(schedule, target, knobs)  # It packs operands, which adds buffers.
     reuse_between_groups(schedule)  # Last, since packed operands are what is most worth keeping.
     return schedule

@@ -44,6 +44,7 @@ def plan_nests(schedule: Schedule, target: Target, knobs: Knobs) -> None:
                 _NestPlanner(schedule, step, target, knobs, packed).plan()
             elif isinstance(step, LoopStep):
                 plan(step.body)
+                plan([*step.before, *step.after])
 
     plan(schedule.steps)
 
@@ -69,7 +70,10 @@ class _NestPlanner:
         nest = self._nest
         vector = self._costs.best_for_nest()
         axes = self._in_memory_order(nest.outputs[0].axes, vector)
-        product, row = self._shared_product(axes, vector)
+        in_order = nest.is_atomic or nest.scanned
+        if nest.scanned:
+            axes.sort(key=lambda axis: axis is nest.scanned)
+        product, row = (None, None) if in_order else self._shared_product(axes, vector)
         self._product = product
         rows, unroll = self._register_tile(product, row, vector)
         if row:
@@ -77,19 +81,23 @@ class _NestPlanner:
             inside = vector is None or bool(self._knobs.vector_outer)
             axes.insert(len(axes) - (0 if inside else 1), row)
         nest.levels = self._levels(axes, vector, unroll, 1, nest.roots, {row: rows} if row else {})
-        if vector and (across := self._transposed_axis(vector)):
+        if (
+            vector
+            and not (in_order or vector.in_lanes)
+            and (across := self._transposed_axis(vector))
+        ):
             self._transpose(across, vector)
         for output in nest.outputs:
             if isinstance(output, Fill) and output.buffer:
                 _lay_out(output.buffer, nest.levels, vector)
-        if product and row and vector:
+        if product and row and vector and not vector.in_lanes:
             self._pack_operands(product, row, vector)
         self._plan_region(nest.roots, nest.levels, vector)
 
     def _in_memory_order(self, axes: Sequence[Axis], vector: Axis | None) -> list[Axis]:
         """Outermost first, as the arrays lie; short axes go innermost, where they are unrolled."""
         accesses = [o.indices for o in self._nest.outputs if isinstance(o, Store)]
-        accesses += [v.operands for v in self._schedule.fused(self._nest) if v.op == "load"]
+        accesses += [v.indices for v in self._schedule.fused(self._nest) if v.op == "load"]
 
         def depth(axis: Axis) -> float:
             places = [
@@ -116,14 +124,19 @@ class _NestPlanner:
             return None
         for load in region:
             apart = load.op == "load" and self._costs.stride(load, vector) is None
-            if apart and all(map(is_affine, load.operands)) and not self._costs.is_leaf(load):
+            if (
+                apart
+                and not load.mask
+                and all(map(is_affine, load.indices))
+                and not self._costs.is_leaf(load)
+            ):
                 for axis in load.axes:
                     if self._costs.stride(load, axis) == 1 and min(axis.hint, vector.hint) >= lanes:
                         return axis
         return None
 
     def _transpose(self, across: Axis, vector: Axis) -> None:
-        """Square blocks are loaded along one axis, and turned in registers to lie along the other."""
+        """Square blocks are loaded along one axis, and turned in registers to the other."""
         lanes = self._costs.lanes
         others = [level for level in self._nest.levels if level.axis not in (across, vector)]
         block = [Level(across, copies=lanes, turned=True), Level(vector, lanes, lanes)]
@@ -197,7 +210,7 @@ class _NestPlanner:
     # Loops
 
     def _plan_region(self, roots: Sequence[Value], outer: list[Level], vector: Axis | None) -> None:
-        """Lays out what the roots read in the innermost of the loops, and plans their reductions."""
+        """Lays out what the roots read in the innermost loop, and plans their reductions."""
         region = self._costs.region(roots)
         for value in region:
             if vector and value.op == "load" and self._gathered_again(value, outer, vector):
@@ -263,6 +276,8 @@ class _NestPlanner:
         return levels
 
     def _lanes(self, vector: Axis, unroll: int) -> tuple[int, int]:
+        if vector.in_lanes:
+            return vector.hint, vector.hint
         longest = 1 << max(vector.hint - 1, 1).bit_length()
         lanes = min(self._costs.lanes * unroll, longest)
         for output in self._nest.outputs:

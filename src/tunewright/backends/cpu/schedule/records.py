@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from tunewright.ir.analysis import ancestors
 from tunewright.ir.dtypes import DType
-from tunewright.ir.nodes import Axis, Definition, Loop, Span, Store, Value
+from tunewright.ir.nodes import Axis, Definition, Fail, Loop, Print, Span, Store, Value
 
 SHORT = 4
 
@@ -77,6 +77,15 @@ class Nest:
     """If set, the result is kept for as long as a thread's groups agree in these spans."""
 
     @property
+    def is_atomic(self) -> bool:
+        return any(isinstance(output, Store) and output.atomic for output in self.outputs)
+
+    @property
+    def scanned(self) -> Axis | None:
+        """The axis that must be walked in order."""
+        return self.defines.attribute[1] if self.defines and self.defines.op == "scan" else None
+
+    @property
     def roots(self) -> list[Value]:
         return [operand for output in self.outputs for operand in output.operands]
 
@@ -87,9 +96,12 @@ class LoopStep:
     body: list[Step]
     spans: tuple[Span, ...]
     """Slowest first."""
+    before: list[Nest] = field(default_factory=list)
+    after: list[Nest] = field(default_factory=list)
+    """What a thread does before and after each run of groups."""
 
 
-Step: TypeAlias = Value | Nest | LoopStep
+Step: TypeAlias = Value | Nest | LoopStep | Fail | Print
 """A scalar is computed where it stands. A tile value only marks where its nest would go."""
 
 
@@ -99,6 +111,12 @@ class Schedule:
     steps: list[Step] = field(default_factory=list)
     homes: dict[Value, Buffer] = field(default_factory=dict)
     reductions: dict[Value, list[Level]] = field(default_factory=dict)
+    private: dict[Store, Buffer] = field(default_factory=dict)
+    """Atomics that go to a thread's own copy of their array."""
+
+    def looks_into(self, value: Value, nest: Nest) -> bool:
+        """Whether the nest computes the value from operands along its own axes."""
+        return value.op != "rename" and not self.is_leaf(value, nest)
 
     def is_leaf(self, value: Value, nest: Nest) -> bool:
         """Whether the nest finds the value ready made."""
@@ -106,7 +124,7 @@ class Schedule:
 
     def fused(self, nest: Nest) -> list[Value]:
         """What the nest computes or reads, operands first."""
-        return ancestors(nest.roots, lambda value: not self.is_leaf(value, nest))
+        return ancestors(nest.roots, lambda value: self.looks_into(value, nest))
 
     def give_home(self, value: Value) -> Nest:
         if value.axes:
@@ -114,14 +132,32 @@ class Schedule:
         return Nest([Fill(self.homes.get(value), value)], defines=value)
 
 
-def nests_in(steps: list[Step]) -> Iterator[Nest]:
+def steps_in(steps: Sequence[Step], *, into_parallel: bool = True) -> Iterator[Step]:
     for step in steps:
-        if isinstance(step, Nest):
-            yield step
-        elif isinstance(step, LoopStep):
-            yield from nests_in(step.body)
+        yield step
+        if isinstance(step, LoopStep) and (into_parallel or not step.loop.parallel):
+            inner = [*step.before, *step.body, *step.after]
+            yield from steps_in(inner, into_parallel=into_parallel)
 
 
-def buffers_in(steps: list[Step]) -> list[Buffer]:
-    outputs = (output for nest in nests_in(steps) for output in nest.outputs)
-    return list(dict.fromkeys(o.buffer for o in outputs if isinstance(o, Fill) and o.buffer))
+def parallel_steps(steps: Sequence[Step]) -> list[LoopStep]:
+    return [step for step in steps_in(steps) if isinstance(step, LoopStep) and step.loop.parallel]
+
+
+def nests_in(steps: Sequence[Step]) -> list[Nest]:
+    return [step for step in steps_in(steps) if isinstance(step, Nest)]
+
+
+def buffers_in(steps: Sequence[Step], schedule: Schedule) -> list[Buffer]:
+    """Those that the steps fill themselves, and not in a parallel loop of theirs."""
+    nests = (step for step in steps_in(steps, into_parallel=False) if isinstance(step, Nest))
+    filled = (
+        output.buffer
+        if isinstance(output, Fill)
+        else schedule.homes.get(output.previous)
+        if output.previous
+        else None
+        for nest in nests
+        for output in nest.outputs
+    )
+    return list(dict.fromkeys(filter(None, filled)))

@@ -18,7 +18,18 @@ from tunewright.backends.cpu.schedule.records import (
     is_short,
 )
 from tunewright.ir.analysis import ancestors, element_cost, is_affine, use_counts, volume
-from tunewright.ir.nodes import Array, Block, Carry, Definition, Loop, Store, Value, walk
+from tunewright.ir.nodes import (
+    Array,
+    Block,
+    Carry,
+    Definition,
+    Fail,
+    Loop,
+    Print,
+    Store,
+    Value,
+    walk,
+)
 
 _CHEAP = 6
 """Up to this many instructions, computing again beats a store and a load."""
@@ -79,6 +90,9 @@ class _Stager:
                     steps.extend(self._loop(item, loops))
                 case Value():
                     steps.append(self._value(item, loops))
+                case Fail() | Print():
+                    self._forced.update(item.operands)
+                    steps.append(item)
         return steps[::-1]
 
     def _place(self, nest: Nest, loops: tuple[Loop, ...]) -> Nest:
@@ -87,6 +101,11 @@ class _Stager:
         for output in nest.outputs:
             if isinstance(output, Store):
                 self._writes[output.array].append((nest, output))
+                if output.previous and output.previous.axes:
+                    self._schedule.give_home(output.previous)
+        if nest.is_atomic:
+            # Atomics go one element at a time, so what they need is computed in vectors first.
+            self._forced.update(root for root in nest.roots if self._costs.get(root, 0) > 1)
         if nest.defines:
             self._fuse(nest.defines, {_Use(nest, ())})
         else:
@@ -103,7 +122,11 @@ class _Stager:
     def _value(self, value: Value, loops: tuple[Loop, ...]) -> Step:
         if not value.axes and not value.over:
             return value
+        if value.op == "rename":
+            self._forced.update(value.operands)
         uses = {use.hoisted(value) for use in self._uses[value]}
+        # Lanes are kept in registers, which costs nothing.
+        cheap = 0 if any(axis.in_lanes for axis in value.axes) else _CHEAP
         repeated = len(uses) > 1 or any(
             use.repeats(value) or self._places[use.nest].loops != loops for use in uses
         )
@@ -111,7 +134,8 @@ class _Stager:
             not value.axes
             or value in self._forced
             or value in self._too_deep
-            or (repeated and (value.over or self._costs[value] > _CHEAP))
+            or (repeated and (value.over or self._costs[value] > cheap))
+            or value.op in ("scan", "rename")
             or (value.op == "load" and any(self._overwritten(value, use, loops) for use in uses))
         ):
             return self._place(self._schedule.give_home(value), loops)
@@ -171,7 +195,8 @@ def _reads_replaced(carry: Carry, earlier: list[Carry], loop: Loop) -> bool:
     """Whether writing the next value over the present one could spoil what it is made from."""
     inside = set(walk(loop.body))
     sources = ancestors([carry.following], lambda value: value in inside)
-    across = [value for value in sources if set(value.over) & set(carry.current.axes)]
+    axes = set(carry.current.axes)
+    across = [v for v in sources if set(v.over) & axes]
     return any(other.current in sources for other in earlier) or carry.current in ancestors(
         across, lambda value: value in inside
     )
@@ -185,18 +210,23 @@ def _updates_in_place(store: Store, load: Value, use: _Use) -> bool:
     )
     reduced = ancestors(use.nest.roots, lambda value: bool(value.axes))
     across = any(set(value.over) & set(load.axes) for value in reduced)
-    return load.operands == store.indices and distinct and not across
+    return load.indices == store.indices and not store.atomic and distinct and not across
 
 
-def _gather_stores(block: Block) -> list[Value | Loop | Nest]:
+def _gather_stores(block: Block) -> list[Value | Loop | Nest | Fail | Print]:
     """Turns stores into nests. Neighbours with the same axes share one, at the last one's place."""
-    items: list[Value | Loop | Nest] = []
+    items: list[Value | Loop | Nest | Fail | Print] = []
     nest: Nest | None = None
     written: set[Array] = set()
     for statement in block:
         if isinstance(statement, Store):
             alike = nest and set(nest.outputs[0].axes) == set(statement.axes)
-            if nest and alike and statement.array not in written:
+            if (
+                nest
+                and alike
+                and statement.array not in written
+                and not (nest.is_atomic or statement.atomic)
+            ):
                 items.remove(nest)
             else:
                 nest, written = Nest([]), set()

@@ -19,6 +19,10 @@ def _is_free(value: Value) -> bool:
     return not value.axes or is_affine(value)
 
 
+def _lane_axis(axes: Sequence[Axis]) -> Axis | None:
+    return next((axis for axis in axes if axis.in_lanes), None)
+
+
 def _buffer_stride(buffer: Buffer, axis: Axis) -> int | None:
     return 1 if not buffer.laid_out or buffer.axes[-1] is axis else None
 
@@ -39,7 +43,9 @@ class VectorCosts:
 
     def region(self, roots: Sequence[Value]) -> list[Value]:
         """What is computed or read in the roots' own loops, and not in those of a reduction."""
-        return ancestors(roots, lambda value: not value.over and not self.is_leaf(value))
+        return ancestors(
+            roots, lambda value: not value.over and self._schedule.looks_into(value, self._nest)
+        )
 
     def is_leaf(self, value: Value) -> bool:
         return self._schedule.is_leaf(value, self._nest)
@@ -53,7 +59,7 @@ class VectorCosts:
             return 0
         if self.is_leaf(value):
             return _buffer_stride(self._schedule.homes[value], axis)
-        return element_stride(value.attribute, value.operands, axis) if value.op == "load" else 0
+        return element_stride(value.attribute, value.indices, axis) if value.op == "load" else 0
 
     def output_stride(self, output: Store | Fill, axis: Axis) -> int | None:
         if isinstance(output, Store):
@@ -68,10 +74,13 @@ class VectorCosts:
                 total += self._steps(output.axes, axis) * (1.5 * self.lanes if apart else 1)
             return total
 
-        return min([*reversed(self._nest.outputs[0].axes), None], key=cost)
+        axes = [axis for axis in self._nest.outputs[0].axes if axis is not self._nest.scanned]
+        if self._nest.is_atomic:
+            return None
+        return _lane_axis(axes) or min([*reversed(axes), None], key=cost)
 
     def best_for_reduction(self, reduction: Value) -> Axis | None:
-        return self._alone(reduction)[1]
+        return _lane_axis(reduction.over) or self._alone(reduction)[1]
 
     def _alone(self, reduction: Value) -> tuple[float, Axis | None]:
         if reduction not in self._best:

@@ -1,0 +1,56 @@
+"""How many points of a `points` loop run side by side, where that is no question of caches."""
+
+from __future__ import annotations
+
+from tunewright.backends.cpu.targets import Target
+from tunewright.ir.analysis import element_cost
+from tunewright.ir.nodes import Definition, Loop, Store, Value, walk
+from tunewright.ir.passes.divergence import Divergence
+from tunewright.ir.passes.tile_sizes import open_spans
+
+_OPS_PER_GATHER = 8
+"""With less arithmetic than this for each scattered access, one point at a time is quicker."""
+
+
+def lane_counts(definition: Definition, target: Target) -> list[list[int]]:
+    """For each open span, the sizes to try, likeliest first; none where the cost model decides."""
+    loops = (s for s in walk(definition.body) if isinstance(s, Loop) and s.kind == "points")
+    found = {loop.spans[-1]: _counts(loop, target) for loop in loops}
+    return [found.get(span, []) for span in open_spans(definition)]
+
+
+def _counts(points: Loop, target: Target) -> list[int]:
+    divergence = Divergence(points)
+    if not divergence.allows_lanes:
+        return [1]
+    if not divergence.has_inner_loops:
+        return []
+    loops = [s for s in walk(points.body) if isinstance(s, Loop) and s.kind != "if"]
+    inner = {statement for loop in loops for statement in walk(loop.body)}
+    values = [s for s in inner if isinstance(s, Value) and s in divergence.varying]
+    accesses = [s for s in inner if isinstance(s, Store) or (s in values and s.op == "load")]
+    gathers = sum(_is_scattered(access, divergence) for access in accesses)
+    carried = [
+        c.current.dtype for loop in loops for c in loop.carries if c.current in divergence.varying
+    ]
+    widest = max(
+        (dtype.itemsize for dtype in carried if dtype.kind == "f"), default=8 if carried else 4
+    )
+    vector = target.vector_bytes // max(widest, 4)
+    # Several vectors hide the latency of a loop's chain of dependent steps.
+    counts = [4 * vector, 2 * vector, vector]
+    longest = max(1 << (points.spans[-1].hint - 1).bit_length(), vector)
+    counts = [count for count in counts if count <= longest]
+    scalar_first = gathers * _OPS_PER_GATHER > sum(map(element_cost, values))
+    return [1, *counts[::-1]] if scalar_first else [*counts, 1]
+
+
+def _is_scattered(access: Value | Store, divergence: Divergence) -> bool:
+    """Whether neighbouring points reach elements that are not neighbours."""
+    array = access.array if isinstance(access, Store) else access.attribute
+    moving = [
+        (i, s)
+        for i, s in zip(access.indices, array.strides, strict=True)
+        if i in divergence.varying
+    ]
+    return any(stride != 1 or not divergence.steps_by_one(index) for index, stride in moving)
