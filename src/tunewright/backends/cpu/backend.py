@@ -8,17 +8,13 @@ from dataclasses import dataclass
 
 from tunewright.backends.cpu import host
 from tunewright.backends.cpu.blas import BlasKernel, bare_product
-from tunewright.backends.cpu.candidates import rank_candidates
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.llvm import toolchain
-from tunewright.backends.cpu.lowering import cpu_passes
 from tunewright.backends.cpu.native.kernel import NativeKernel
-from tunewright.backends.cpu.schedule import make_schedule
 from tunewright.backends.cpu.targets import Target, host_architecture
 from tunewright.backends.protocol import LoadedKernel
 from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate
 from tunewright.ir.nodes import Definition
-from tunewright.ir.pipeline import run_passes
 from tunewright.ir.printer import print_definition
 from tunewright.support.system import processor_name
 
@@ -42,11 +38,16 @@ class CpuBackend:
         return f"{self.instructions.triple} {self.instructions} LLVM {toolchain.version()}"
 
     def candidates(self, definition: Definition) -> Sequence[LaunchCandidate]:
+        from tunewright.backends.cpu.candidates import rank_candidates
+
         return rank_candidates(definition, self.instructions, self.threads, self.blas)
 
     def compile(self, request: CompileRequest) -> CompiledKernel:
         from tunewright.backends.cpu.emit.frame import Job
         from tunewright.backends.cpu.emit.kernel import emit_kernel
+        from tunewright.backends.cpu.lowering import cpu_passes
+        from tunewright.backends.cpu.schedule import make_schedule
+        from tunewright.ir.pipeline import run_passes
 
         knobs = Knobs(**dict(request.options.knobs))
         if knobs.blas:

@@ -47,7 +47,7 @@ def steps(
     static = level.axis.static
     if level.lanes > 1:
         yield from _vector_steps(fn, level, length, after_block)
-    elif level.turned:
+    elif level.exact:
         whole = fn.binary("and", length, -level.copies)
         with fn.loop(0, whole, level.copies) as first:
             yield [Position(fn.binary("add nsw", first, copy)) for copy in range(level.copies)]

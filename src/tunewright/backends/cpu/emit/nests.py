@@ -217,6 +217,8 @@ class NestEmitter:
         lanes = points[0][kept].lanes if kept else 1
         if kept:
             levels = [level._replace(lanes=1) for level in levels]
+        if kept and points[0][kept].valid:  # A tail is not worth unrolling.
+            levels = [v._replace(copies=1, exact=False) if v.exact else v for v in levels]
         widths = next((lane_counts(level) for level in levels if level.lanes > 1), [lanes])
         kind = Accumulator
         if REDUCTIONS[reduction_name(value)].locates:

@@ -139,7 +139,7 @@ class _NestPlanner:
         """Square blocks are loaded along one axis, and turned in registers to the other."""
         lanes = self._costs.lanes
         others = [level for level in self._nest.levels if level.axis not in (across, vector)]
-        block = [Level(across, copies=lanes, turned=True), Level(vector, lanes, lanes)]
+        block = [Level(across, copies=lanes, exact=True, turned=True), Level(vector, lanes, lanes)]
         # A buffer is in cache whichever way it is walked, so the array's rows are read through.
         fills = isinstance(self._nest.outputs[0], Fill)
         self._nest.levels = [*others, *(block[::-1] if fills else block)]
@@ -229,13 +229,8 @@ class _NestPlanner:
                 # A register tile has no room for totals. Its long sums are blocked for the cache.
                 tiled = reduction is self._product and not own
                 levels = levels if tiled else _with_sum_block(levels)
-            last = levels[-1]
-            if (
-                reduction is self._product
-                and not own
-                and last.axis.static in range(_MOST_COPIES + 1)
-            ):
-                levels[-1] = last._replace(copies=max(last.axis.hint, 1))
+            if reduction is self._product and not own:
+                levels[-1] = _unrolled(levels[-1])
             self._schedule.reductions[reduction] = levels
             inner = vector if vector in reduction.axes else own
             self._plan_region(reduction.operands, [*outer, *levels], inner)
@@ -307,6 +302,13 @@ def _lay_out(buffer: Buffer, levels: Sequence[Level], last: Axis | None, panel: 
         buffer.axes = tuple(sorted(buffer.axes, key=lambda a: (a is last, order.get(a, -1))))
         buffer.panel = panel if len(buffer.axes) > 1 else 0
         buffer.laid_out = True
+
+
+def _unrolled(level: Level) -> Level:
+    """A product's innermost loop: whole if it is short, and four steps at a time if it is long."""
+    if level.axis.static and level.axis.static <= _MOST_COPIES:
+        return level._replace(copies=level.axis.static)
+    return level._replace(copies=4, exact=True) if level.axis.hint >= 128 else level
 
 
 def _with_sum_block(levels: list[Level]) -> list[Level]:

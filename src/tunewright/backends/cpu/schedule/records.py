@@ -42,6 +42,8 @@ class Level(NamedTuple):
     """Neighbouring steps that run side by side, sharing the loops inside."""
     sum_block: int = 0
     """After this many steps, partial sums move to a wider total."""
+    exact: bool = False
+    """The last few steps run singly, where otherwise copies would repeat the last element."""
     turned: bool = False
     """The copies are the rows of a square block that is transposed in registers."""
 
