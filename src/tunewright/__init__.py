@@ -1,6 +1,22 @@
-"""Tunewright turns NumPy functions into fused, tuned machine code."""
+"""Tunewright turns NumPy functions and tile kernels into fused, tuned machine code."""
 
 from tunewright.graph.jit import jit
+from tunewright.language.intrinsics import (
+    Const,
+    atomic_add,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    choice,
+    full,
+    grid,
+    normal,
+    random,
+    tiles,
+    zeros,
+)
+from tunewright.language.kernel import kernel
 from tunewright.runtime.devices import devices
 from tunewright.support.counters import stats
 from tunewright.support.errors import (
@@ -18,12 +34,26 @@ __all__ = [
     "BoundsError",
     "CompileError",
     "ConfigError",
+    "Const",
     "DeviceError",
     "Error",
     "FallbackWarning",
     "TuneError",
+    "atomic_add",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "choice",
     "devices",
+    "full",
+    "grid",
     "jit",
+    "kernel",
+    "normal",
+    "random",
     "settings",
     "stats",
+    "tiles",
+    "zeros",
 ]

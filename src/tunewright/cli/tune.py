@@ -58,7 +58,7 @@ def tune(
     if ending.problem:
         output.fail(f"{script} {ending.problem}", ending.status)
     if not functions:
-        output.say(f"{script} called no @tw.jit function, so there is nothing to show")
+        output.say(f"{script} called no @tw.jit function or kernel, so there is nothing to show")
 
 
 def _without_repeats(collected: list[reports.FunctionReport]) -> list[reports.FunctionReport]:

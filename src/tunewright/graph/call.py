@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunewright.graph.tracing.structure import unflatten
+from tunewright.runtime.signature import describe
 
 
 class Call(NamedTuple):
@@ -47,9 +48,4 @@ class Call(NamedTuple):
         return self.structure, *layouts
 
     def describe(self) -> str:
-        return ", ".join(
-            f"{leaf.dtype}[{','.join(map(str, leaf.shape))}]"
-            if isinstance(leaf, np.ndarray)
-            else type(leaf).__name__
-            for leaf in self.leaves
-        )
+        return describe(self.leaves)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
-import time
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
@@ -17,8 +15,8 @@ from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.tracing import Unsupported, flatten, trace
 from tunewright.runtime import reports
 from tunewright.runtime.devices import backend_for, check_device
-from tunewright.runtime.dispatch import Dispatcher
-from tunewright.runtime.execute import MISS, bind, run_bound
+from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
+from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.usage import Usage
 from tunewright.support import settings
 from tunewright.support.counters import count
@@ -28,17 +26,9 @@ from tunewright.tuning import TuningRecord
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MOST_OUTLINES = 1024
 _MOST_VARIANTS = 16
 """Programs for one outline, which differ in the values that they were specialised on."""
 _RUN_PLAINLY: Any = object()
-
-
-class _LeafDispatcher(Dispatcher):
-    """Serves calls with keywords or containers, once they have been taken apart."""
-
-    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
-        return MISS
 
 
 class JitFunction(Dispatcher, Generic[P, R]):
@@ -67,11 +57,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         return f"<jit function {self._name}>"
 
     def __reduce__(self) -> Any:
-        found: Any = sys.modules.get(getattr(self, "__module__", ""))
-        for name in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, name, None)
-        by_name = vars(self)["__qualname__"] if found is self else None
-        return by_name or (JitFunction, (self._traced_function, *self._options))
+        return importable_name(self) or (JitFunction, (self._traced_function, *self._options))
 
     def plan(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Plan:
         """What a call with these arguments would run. Nothing is compiled or launched."""
@@ -135,21 +121,16 @@ class JitFunction(Dispatcher, Generic[P, R]):
         bound = bind(program, call.leaves)
         if bound is None:  # Another thread has changed a setting or a global meanwhile.
             return MISS
-        started = time.perf_counter()
-        result = run_bound(program, bound)
-        waits = settings.current().tune in ("auto", "explore") and not spec.is_tuned
-        calls = self._usage.record(program, time.perf_counter() - started) if waits else None
-        self._dispatcher(call).install(program, calls)
-        return result
+        return self._usage.run(program, bound, self._dispatcher(call), spec.is_tuned)
 
     def _dispatcher(self, call: Call) -> Dispatcher:
         if call.structure is None:
             return self
-        _make_room(self._by_structure)
-        return self._by_structure.setdefault(call.structure, _LeafDispatcher())
+        make_room(self._by_structure)
+        return self._by_structure.setdefault(call.structure, LeafDispatcher())
 
     def _remember(self, call: Call, variant: Specialisation | Refusal) -> None:
-        _make_room(self._known)
+        make_room(self._known)
         outline = call.outline()
         self._known[outline] = [variant, *self._known.get(outline, [])][:_MOST_VARIANTS]
 
@@ -184,12 +165,11 @@ class JitFunction(Dispatcher, Generic[P, R]):
     def _tuned_if_due(
         self, variant: Specialisation | Refusal, call: Call
     ) -> Specialisation | Refusal:
-        now = settings.current()
         if isinstance(variant, Refusal) or variant.is_tuned:
             return variant
-        if now.tune == "explore" or (now.tune == "auto" and self._usage.is_due(variant.program)):
+        if self._usage.wants_tuning(variant.program):
             try:
-                self._tune(variant, call, now.budget)
+                self._tune(variant, call, settings.current().budget)
             except (TuneError, CompileError) as problem:
                 return fallback.refusal_of_layouts(call, str(problem))
         return variant
@@ -219,12 +199,6 @@ class JitFunction(Dispatcher, Generic[P, R]):
             from tunewright.graph.plan_tuning import report
 
             reports.publish(report(variant, call))
-
-
-def _make_room(table: dict[Hashable, Any]) -> None:
-    if len(table) >= _MOST_OUTLINES:
-        for oldest in list(table)[: _MOST_OUTLINES // 4]:
-            table.pop(oldest, None)
 
 
 @overload

@@ -32,7 +32,7 @@ class Specialisation:
 
     @property
     def is_tuned(self) -> bool:
-        return all(record and record.source != "declared" for record in self.records)
+        return all(c.is_final(record) for c, record in zip(self.choices, self.records, strict=True))
 
     @property
     def selected(self) -> list[LaunchCandidate]:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.runtime.execute import bind, run_bound
+from tunewright.runtime.execute import MISS, bind, run_bound
 from tunewright.runtime.program import Program
 
 MAX_ENTRIES = 64
+_MOST_SIGNATURES = 1024
 _UNLIMITED = -1
 _MOST_CALLS = 2**63 - 1
 
@@ -83,6 +85,29 @@ class Dispatcher:
         from tunewright.runtime.native_call import native_call
 
         self.__call__ = native_call(self.__state) or self.__call__
+
+
+class LeafDispatcher(Dispatcher):
+    """Serves calls whose arguments have first been taken apart or converted."""
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        return MISS
+
+
+def importable_name(function: Dispatcher) -> str | None:
+    """The name under which its module holds it, by which it is pickled."""
+    found: Any = sys.modules.get(getattr(function, "__module__", ""))
+    name: str = getattr(function, "__qualname__", "")
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return name if found is function else None
+
+
+def make_room(table: dict[Hashable, Any]) -> None:
+    """Keeps a table of signatures bounded, by dropping the oldest."""
+    if len(table) >= _MOST_SIGNATURES:
+        for oldest in list(table)[: _MOST_SIGNATURES // 4]:
+            table.pop(oldest, None)
 
 
 def _record_hit(entries: list[Entry], entry: Entry) -> None:

@@ -25,6 +25,7 @@ _LONGEST_WITH_GIL_NS = 5000
 # A plan's frame is on the stack, which may be small.
 _MOST_FRAME_WORDS = 4096
 _INT64_MAX = 2**63 - 1
+_ANY_WORD = range(-(2**63), 2**63)
 _FORMS = {BOOL: records.BOOLEAN, FLOAT32: records.SINGLE, FLOAT64: records.DOUBLE}
 
 
@@ -141,11 +142,12 @@ class _Encoder:
 
     def extent(self, slot: int) -> records.Extent:
         dtype, shape, strides = self.arrays[slot]
+        original = self.program.same.get(slot, slot)
         if 0 in shape:
-            return records.Extent(slot, 0, 0)
+            return records.Extent(slot, 0, 0, original)
         spans = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
         low, high = sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
-        return records.Extent(slot, low, high + dtype.itemsize)
+        return records.Extent(slot, low, high + dtype.itemsize, original)
 
     def watches(self) -> tuple[list[records.Watched], ...]:
         reference = self.memory.reference
@@ -168,8 +170,10 @@ class _Encoder:
             least, most = np.iinfo(dtype).min, min(np.iinfo(dtype).max, _INT64_MAX)
         mask = -1 if dtype.itemsize == 8 else 256**dtype.itemsize - 1
         in_python = self.memory.reference(partial(_converted_bits, dtype))
-        target = self.numbers[number]
-        return records.Conversion(slot, _form(dtype), target, least, most, mask, in_python)
+        target, words = self.numbers[number], self.program.ranges.get(number, _ANY_WORD)
+        return records.Conversion(
+            slot, _form(dtype), target, least, most, mask, in_python, words[0], words[-1]
+        )
 
     def launch_words(self, launch: Launch) -> Iterator[records.Offset]:
         constant = partial(records.Offset, records.ZERO)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def bind(program: Program, flat_args: Sequence[Any]) -> list[Any] | None:
     if not admits(program, flat_args):
         return None
     values = [*flat_args, *program.captured]
-    if not all(_may_write(slot, values) for slot in program.written):
+    if not all(_may_write(slot, values, program.same) for slot in program.written):
         return None
     if program.derive is not None:
         derived = program.derive(*flat_args)
@@ -43,6 +43,8 @@ def bind(program: Program, flat_args: Sequence[Any]) -> list[Any] | None:
             return None
         values += derived
     if any(convert(values[slot], dtype) is None for slot, dtype in program.numbers):
+        return None
+    if any(int(resolve(number, values)) not in span for number, span in program.ranges.items()):
         return None
     return values
 
@@ -114,7 +116,7 @@ def resolve(argument: Any, values: Sequence[Any]) -> Any:
     base = values[slot]
     if layout == [base.dtype, 0, base.shape, base.strides]:
         return base
-    return np.asarray(_Window(base, argument))
+    return np.asarray(_Window(base, argument)).view(argument.dtype)
 
 
 def convert(number: Any, dtype: DType) -> Any:
@@ -140,14 +142,22 @@ class _Window:
         self.__array_interface__ = {
             "version": 3,
             "data": (start + view.offset, read_only),
-            "typestr": view.dtype.str,
+            "typestr": f"u{view.dtype.itemsize}",
             "shape": view.shape,
             "strides": view.strides,
         }
 
 
-def _may_write(slot: int, values: Sequence[Any]) -> bool:
+def _may_write(slot: int, values: Sequence[Any], same: Mapping[int, int]) -> bool:
     array = values[slot]
-    others = (v for n, v in enumerate(values) if n != slot and isinstance(v, np.ndarray))
-    writable = array.flags.num & WRITE_FLAGS == WRITABLE
-    return writable and not any(np.may_share_memory(array, other) for other in others)
+    return is_writable(array) and all(
+        other.ctypes.data == array.ctypes.data
+        if same.get(n, n) == same.get(slot, slot)
+        else not np.may_share_memory(array, other)
+        for n, other in enumerate(values)
+        if n != slot and isinstance(other, np.ndarray)
+    )
+
+
+def is_writable(array: NDArray[Any]) -> bool:
+    return array.flags.num & WRITE_FLAGS == WRITABLE

@@ -27,7 +27,23 @@ class LaunchChoices:
     def __init__(self, kernel: Kernel, backend: Backend) -> None:
         self.kernel = kernel
         self.backend = backend
-        self.candidates = candidates_for(kernel, backend)
+        self.candidates = self._rank()
+
+    def _rank(self) -> Sequence[LaunchCandidate]:
+        return candidates_for(self.kernel, self.backend)
+
+    @property
+    def key(self) -> str:
+        """What its tuning record is kept under."""
+        return self.kernel.id
+
+    @property
+    def reduction_length(self) -> int:
+        return longest_reduction(self.kernel.definition.body)
+
+    def is_final(self, record: TuningRecord | None) -> bool:
+        """Whether tuning has nothing to add to the record."""
+        return record is not None and record.source != "declared"
 
     def launch(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> Launch:
         loaded = load_kernel(self.kernel, self.backend, candidate.options)
@@ -40,7 +56,7 @@ class LaunchChoices:
     def stored(self) -> TuningRecord | None:
         entrants = self._entrants(_never_prepared)
         return _tuner.lookup(
-            self.kernel.id, entrants, backend=self.backend.name, environment=self._environment()
+            self.key, entrants, backend=self.backend.name, environment=self._environment()
         )
 
     def tune(
@@ -49,16 +65,18 @@ class LaunchChoices:
         reference: Runner,
         arguments: Sequence[Any],
         budget: float,
+        notes: tuple[str, ...] = (),
     ) -> TuningRecord:
         """Candidates run on copies of the arguments, and must do what the reference does."""
         return _tuner.tune(
-            self.kernel.id,
+            self.key,
             self._entrants(prepare),
             reference,
             tuple(arguments),
             budget=budget,
-            reduction_length=longest_reduction(self.kernel.definition.body),
+            reduction_length=self.reduction_length,
             description=self.kernel.name,
+            notes=notes,
             backend=self.backend.name,
             environment=self._environment(),
         )
@@ -73,7 +91,7 @@ class LaunchChoices:
             Candidate(
                 candidate.name,
                 partial(prepare, candidate),
-                self.kernel.id,
+                self.key,
                 {
                     "index": index,
                     "tile": list(candidate.geometry.tile),

@@ -6,7 +6,7 @@ arrays, then the derived numbers, then the allocations.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -77,6 +77,10 @@ class Program:
     """
     written: tuple[int, ...] = ()
     """The slots of arguments that are changed. They must be writable and overlap no other array."""
+    same: Mapping[int, int] = field(default_factory=dict)
+    """Slots that must hold the very same view as an earlier, written one. That is no overlap."""
+    ranges: Mapping[Number, range] = field(default_factory=dict)
+    """Where int64 numbers must lie."""
     captured_guards: tuple[ArrayGuard, ...] = field(init=False, repr=False, compare=False)
     """The captured arrays' layouts when the program was made: an array can be resized in place."""
 
@@ -93,7 +97,7 @@ class Program:
     def numbers(self) -> tuple[Number, ...]:
         """The distinct conversions that the launches need."""
         arguments = (argument for launch in self.launches for argument in launch.arguments)
-        return tuple(dict.fromkeys(a for a in arguments if isinstance(a, Number)))
+        return tuple(dict.fromkeys(a for a in (*arguments, *self.ranges) if isinstance(a, Number)))
 
     @cached_property
     def lifetimes(self) -> dict[int, tuple[int, int]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,15 @@ def guard_for(value: object) -> Guard:
     if type(value) in (int, float) or isinstance(value, np.number | np.bool_):
         return NumberGuard(type(value))
     return ValueGuard(value)
+
+
+def describe(values: Iterable[object]) -> str:
+    return ", ".join(
+        f"{value.dtype}[{','.join(map(str, value.shape))}]"
+        if isinstance(value, np.ndarray)
+        else type(value).__name__
+        for value in values
+    )
 
 
 def same_value(value: Any, expected: Any) -> bool:

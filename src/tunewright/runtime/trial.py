@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from tunewright.runtime.dispatch import Dispatcher
 from tunewright.runtime.execute import allocate, bind, resolve
 from tunewright.runtime.program import Program
 from tunewright.support.errors import InternalError
 
-_NO_ANSWER = 0xA5
-"""A byte to fill outputs with."""
+_NO_ANSWER = 0xA5A5A5A5A5A5A5A5
+
+
+def spoil(output: NDArray[Any]) -> None:
+    """Fills an array with something that no candidate computes by chance."""
+    bits = output.view(f"u{output.itemsize}")
+    bits.fill(_NO_ANSWER % 256**output.itemsize)
 
 
 class Trial(Dispatcher):
@@ -30,7 +35,7 @@ class Trial(Dispatcher):
             raise InternalError("a trial's arguments differ from those it was made for")
         for allocation in program.allocations:
             values.append(allocate(allocation))
-            values[-1].ravel("K").view(np.uint8).fill(_NO_ANSWER)
+            spoil(values[-1])
         for launch in program.launches:
             launch.kernel.launch(
                 [resolve(each, values) for each in launch.arguments], launch.threads

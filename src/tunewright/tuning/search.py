@@ -57,7 +57,7 @@ def search(
             others = [each for each in candidates if each.name not in tried]
             _enter_in_order(race, others, event._replace(total=len(others)), clock, start, allowed)
         record = _conclude(blank, candidates, race, kept, left_out)._replace(
-            reference_ns=reference_ns, seconds=(clock() - start) / 1e9, notes=tuple(notes)
+            reference_ns=reference_ns, seconds=(clock() - start) / 1e9, notes=(*blank.notes, *notes)
         )
     finally:
         progress.emit(event._replace(kind="finished", done=event.total, record=record))

@@ -62,6 +62,7 @@ class Tuner:
         budget: float,
         reduction_length: int = 1,
         description: str = "",
+        notes: tuple[str, ...] = (),
         force: bool = False,
     ) -> TuningRecord:
         """Choose a candidate within `budget` seconds. Only copies of the arguments are used.
@@ -82,6 +83,7 @@ class Tuner:
         slot, default = self._slot(key, backend, environment), candidates[0].name
         blank = TuningRecord(self.name, key, backend, default, default, "declared")._replace(
             description=description,
+            notes=notes,
             environment=environment,
             checksum=checksum(candidates, environment),
         )

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ from tunewright.ir.nodes import Array, Axis, Block, Definition, Fail, Loop, Prin
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 
 Tile = NDArray[Any]
+
+DEADLINE = ContextVar("deadline", default=math.inf)
+"""When to give up, by `time.monotonic`. Tuning sets it, since a point takes microseconds here."""
 
 
 def interpret(definition: Definition, arguments: Sequence[Any]) -> None:
@@ -130,6 +135,8 @@ class _Interpreter:
 
         carry([each.initial for each in loop.carries])
         for _ in self._iterations(loop):
+            if time.monotonic() > DEADLINE.get():
+                raise TimeoutError("the interpreter ran out of time")
             self.block(loop.body)
             carry([each.following for each in loop.carries])
         self._given.update({each.final: self._given[each.current] for each in loop.carries})

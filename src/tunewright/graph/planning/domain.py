@@ -1,27 +1,14 @@
-"""A group's loop variables in their final form: merged where memory allows, and sized by class.
-
-Large extents reach a kernel at run time, and only their class is compiled in, so that a new shape
-seldom needs new code.
-"""
+"""A group's loop variables in their final form: merged where memory allows, and sized by class."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import permutations
 
-from tunewright.graph.planning.groups import SHORT, Group
+from tunewright.graph.planning.groups import Group
 from tunewright.graph.planning.indexing import Dim, Linear, leaves_of
 from tunewright.ir.ops import REDUCTIONS
-
-_SHORT_ROW = 16
-_LARGEST_HINT = 1 << 26
-
-
-def size_class(size: int, ratio: int) -> int:
-    hint = _SHORT_ROW
-    while hint < min(size, _LARGEST_HINT):
-        hint *= ratio
-    return hint
+from tunewright.runtime.size_classes import extent_class, is_static
 
 
 class Domain:
@@ -62,10 +49,7 @@ class Domain:
         return self.remaining([dim for dim, _ in terms])
 
     def is_static(self, dim: Dim) -> bool:
-        return self.extents[dim] <= (_SHORT_ROW if dim in self._inner else SHORT)
+        return is_static(self.extents[dim], inner=dim in self._inner)
 
     def hint(self, dim: Dim) -> int:
-        """Row counts vary most from call to call, so their classes are the widest."""
-        if self.is_static(dim):
-            return self.extents[dim]
-        return size_class(self.extents[dim], 2 if dim in self._inner else 4)
+        return extent_class(self.extents[dim], inner=dim in self._inner)

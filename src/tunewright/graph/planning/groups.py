@@ -21,8 +21,8 @@ from tunewright.graph.planning.indexing import (
     volume,
 )
 from tunewright.graph.planning.layout import Layouts
+from tunewright.runtime.size_classes import SHORT
 
-SHORT = 4
 _MOST_MEMBERS = 400
 _SMALL_WORK = 1 << 14
 """Elements that one thread handles in less time than it takes to share them out."""

@@ -12,7 +12,7 @@ from tunewright.backends.records import AddressType
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.domain import Domain
 from tunewright.graph.planning.fusion import operand_index
-from tunewright.graph.planning.groups import SHORT, Group, Member
+from tunewright.graph.planning.groups import Group, Member
 from tunewright.graph.planning.indexing import (
     Dim,
     Index,
@@ -30,6 +30,7 @@ from tunewright.ir.nodes import Array, Axis, Span, Value
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.runtime.kernel import INT32_LIMIT, Kernel
 from tunewright.runtime.program import Number, View
+from tunewright.runtime.size_classes import fixed_stride
 
 _AXIS_NAMES = "ijklmn"
 
@@ -157,10 +158,7 @@ class _Lowering:
         hints = [-(-self._domain.hint(d) // (self._chunks(d, written) or 1)) for d in dims]
         self.reach = max(self.reach, sum(abs(s) * n for s, n in zip(strides, shape, strict=True)))
         rows = [self._domain.extents[dim] for dim in dims if self._domain.is_static(dim)]
-        fixed = [
-            s // item if s % item == 0 and (abs(s) <= SHORT * item or s // item in rows) else None
-            for s in strides
-        ]
+        fixed = [fixed_stride(stride, item, rows) for stride in strides]
         extents = [None if self._chunks(dim, written) else self._lengths[dim] for dim in dims]
         view = View(place.slot, place.dtype, place.address.offset, tuple(shape), tuple(strides))
         self.arguments.append(view)

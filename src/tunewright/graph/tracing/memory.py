@@ -79,15 +79,6 @@ def in_c_order(shape: Shape, strides: Strides, *, skip_broadcast: bool = True) -
     return sizes == sorted(sizes, reverse=True)
 
 
-def may_overlap_itself(array: NDArray[Any]) -> bool:
-    reach = array.itemsize
-    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if extent > 1 and stride < reach:
-            return array.size > 0
-        reach += stride * (extent - 1)
-    return False
-
-
 def _reshaped_strides(shape: Shape, strides: tuple[int, ...], new_shape: Shape) -> Strides:
     if 0 in shape:
         return (0,) * len(new_shape)

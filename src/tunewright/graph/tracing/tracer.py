@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from types import MethodType
 from typing import Any
 
@@ -18,7 +17,7 @@ from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture, protect_argument
 from tunewright.graph.tracing.formulas import FORMULAS, SCIPY_UFUNCS
 from tunewright.graph.tracing.library import is_immutable, keeps_default
-from tunewright.graph.tracing.memory import Buffer, may_overlap_itself
+from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.recording import (
     ACTIVE,
     MAX_STEPS,
@@ -33,12 +32,10 @@ from tunewright.graph.tracing.results import Results
 from tunewright.graph.tracing.scalars import NumberTracer
 from tunewright.graph.tracing.structure import leaf_names, unflatten
 from tunewright.graph.tracing.tape import NUMBER_TYPES, Derive, Entry, Tape, settle
+from tunewright.runtime.overlap import may_overlap, may_overlap_itself
 from tunewright.runtime.signature import Guard
 from tunewright.support.location import Location
 from tunewright.support.watch import Watch
-
-_OVERLAP_EFFORT: Any = 1000
-"""Enough for NumPy to tell that interleaved arrays, such as two columns, do not overlap."""
 
 
 @dataclass(frozen=True)
@@ -193,5 +190,4 @@ def _all_distinct(*arrays: NDArray[Any]) -> bool:
 
 
 def _can_write(target: NDArray[Any], *others: NDArray[Any]) -> bool:
-    overlaps = partial(np.may_share_memory, target, max_work=_OVERLAP_EFFORT)
-    return target.flags.writeable and not any(map(overlaps, others))
+    return target.flags.writeable and not any(may_overlap(target, other) for other in others)

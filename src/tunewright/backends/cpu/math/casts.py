@@ -30,8 +30,9 @@ def convert(fn: Function, target: Target, value: Reg, source: DType, result: DTy
     if is_half(source):
         return convert(fn, target, halves.widen(x, source).reg, FLOAT32, result)
     if is_half(result):
-        if source != FLOAT64:
-            x = x.holding(convert(fn, target, value, source, FLOAT32))
+        wide = FLOAT64 if source.kind in "iu" and source.itemsize >= 4 else FLOAT32
+        if source.kind != "f":
+            x = x.holding(convert(fn, target, value, source, wide))
         return halves.narrow(x, result).reg
     element = register_type(result)
     if result.kind == "b":

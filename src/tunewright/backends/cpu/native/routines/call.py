@@ -133,6 +133,8 @@ def bind_numbers(plan: Word, objects: Word, bases: Word) -> Word:
         if verdict == YES:
             bits = address(bases[conversion.target])
             verdict = convert(conversion, objects[conversion.slot], bits)
+            if verdict == YES:
+                verdict = (bits[0] >= conversion.least_word) & (bits[0] <= conversion.most_word)
     c.Py_DecRef(derived)
     return verdict
 

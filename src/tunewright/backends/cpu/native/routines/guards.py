@@ -59,7 +59,10 @@ def check_written(plan: Word, objects: Word) -> Word:
         for other in each(Extent, plan.extents):
             distance = objects[other.slot].data - array.data
             start = max(mine.low, distance + other.low)
-            if other.slot != mine.slot and start < min(mine.high, distance + other.high):
+            if other.original == mine.original:
+                if distance:
+                    return NO
+            elif start < min(mine.high, distance + other.high):
                 return NO
     return YES
 

@@ -86,6 +86,8 @@ class Extent(NamedTuple):
     slot: int
     low: int
     high: int
+    original: int
+    """Slots that agree in this must hold the very same view."""
 
 
 @layout
@@ -106,6 +108,9 @@ class Conversion(NamedTuple):
     mask: int
     in_python: int
     """Gives the bits or None, for the rare cases."""
+    least_word: int
+    most_word: int
+    """The plan applies only if the result lies between these two."""
 
 
 @layout

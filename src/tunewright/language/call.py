@@ -1,0 +1,133 @@
+"""A kernel made ready for one call's layouts: its variant, its candidate and its program."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tunewright.backends.protocol import Backend
+from tunewright.backends.records import LaunchCandidate
+from tunewright.ir.dtypes import INT64
+from tunewright.language.arguments import aliases
+from tunewright.language.launch import program_for
+from tunewright.language.printing import is_on_trial
+from tunewright.language.source import KernelSource
+from tunewright.runtime import reports
+from tunewright.runtime.program import Number, Program
+from tunewright.runtime.signature import describe
+from tunewright.support import settings
+from tunewright.support.errors import CompileError, TuneError
+from tunewright.tuning import TuningRecord
+
+
+class KernelCall:
+    """It holds under the settings that were in force when it was made."""
+
+    def __init__(self, source: KernelSource, values: Mapping[str, Any], backend: Backend) -> None:
+        self._values, self._settings = values, settings.watch()
+        signature = source.signature(values)
+        variant = source.variant(signature)
+        self._written = variant.written
+        self._arrays = {n: v for n, v in values.items() if type(v) is np.ndarray} | variant.captured
+        self._same = aliases(source.name, self._arrays, variant.written)
+        if shared := self._same.keys() & variant.captured.keys():
+            name = shared.pop()
+            raise CompileError(
+                f"{source.name} uses the global array {name} also as its argument "
+                f"{self._same[name]}, and writes it; use one name for it"
+            )
+        if self._same:
+            variant = source.variant(signature.with_aliases(self._same))
+        self.choices = source.choices(variant, backend)
+        self._record = None if settings.current().tune == "off" else self.choices.stored()
+
+    @property
+    def is_tuned(self) -> bool:
+        return self.choices.is_final(self._record)
+
+    @property
+    def selected(self) -> LaunchCandidate:
+        return self.choices.chosen(self._record)
+
+    @cached_property
+    def program(self) -> Program:
+        variant = self.choices.variant
+        slots = {name: slot for slot, name in enumerate([*self._values, *variant.captured])}
+        program = replace(
+            program_for(self.choices, self.selected, self._values, variant.captured),
+            watches=(self._settings, *variant.watches),
+            ranges={Number(slots[name], INT64): span for name, span in variant.counts.items()},
+        )
+        if self._interleaves():
+            return replace(program, derive=self._exact_overlap_test())
+        written = tuple(slots[name] for name in self._written)
+        same = {slots[name]: slots[first] for name, first in self._same.items()}
+        return replace(program, written=written, same=same)
+
+    def _interleaves(self) -> bool:
+        """Whether arrays lie between one another, which the native test takes for an overlap."""
+        first = self.choices.variant.original
+        return any(
+            first(name) != first(other) and np.may_share_memory(self._arrays[name], array)
+            for name in self._written
+            for other, array in self._arrays.items()
+        )
+
+    def _exact_overlap_test(self) -> Callable[..., tuple[()] | None]:
+        # It must not keep this call's arrays alive.
+        places = {name: slot for slot, name in enumerate(self._values) if name in self._arrays}
+        captured, written, same = self.choices.variant.captured, self._written, self._same
+
+        def test(*leaves: Any) -> tuple[()] | None:
+            arrays = {name: leaves[slot] for name, slot in places.items()} | captured
+            try:
+                return () if aliases("", arrays, written) == same else None
+            except CompileError:
+                return None
+
+        return test
+
+    def tune(self, budget: float) -> TuningRecord:
+        """If the kernel fails on these arguments, its own error is raised."""
+        from tunewright.language.tuning import KernelFault, tune_kernel
+
+        try:
+            self._record = tune_kernel(self.choices, {**self._values, **self._arrays}, budget)
+        except KernelFault as fault:
+            raise fault.error from None
+        vars(self).pop("program", None)
+        name = self.choices.kernel.name
+        return self._record._replace(name=name, description=describe(self._values.values()))
+
+    def tune_if_possible(self) -> None:
+        """The caller's own run follows whatever happens here, and raises the kernel's errors."""
+        from tunewright.language.tuning import KernelFault, tune_kernel
+
+        if is_on_trial():
+            return
+        values = {**self._values, **self._arrays}
+        try:
+            self._record = tune_kernel(self.choices, values, settings.current().budget)
+        except KernelFault:
+            return
+        except TuneError as problem:
+            warnings.warn(f"not tuned: {problem}", RuntimeWarning, stacklevel=4)
+            self._record = self.choices.decline(str(problem))
+        vars(self).pop("program", None)
+
+    def report(self) -> None:
+        if not reports.wanted() or is_on_trial() or self._record is None:
+            return
+        from tunewright.language.tuning import time_kernel
+
+        median = None
+        if self._record.winner:
+            median = time_kernel(self.choices, self.selected, {**self._values, **self._arrays})
+        name, signature = self.choices.kernel.name, describe(self._values.values())
+        kernels = (reports.KernelReport("kernel", self._record),)
+        reports.publish(reports.FunctionReport(name, signature, kernels, median))

@@ -1,0 +1,177 @@
+"""Tunes a kernel for one class of arguments.
+
+The default is first held against the interpreter, on as much of the arguments as time allows. Then
+the candidates are held against the default at full size, and timed.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tunewright.backends.interpreter.evaluate import DEADLINE
+from tunewright.backends.records import LaunchCandidate
+from tunewright.language.candidates import KernelChoices
+from tunewright.language.frontend.records import ArrayType, Constant
+from tunewright.language.launch import program_for
+from tunewright.language.printing import on_trial
+from tunewright.runtime.devices import backend_for
+from tunewright.runtime.execute import run_program
+from tunewright.runtime.program import Program
+from tunewright.runtime.trial import Trial, spoil
+from tunewright.support.errors import TuneError
+from tunewright.tuning import TuningRecord, check, median_ns
+from tunewright.tuning.copies import Copies
+
+_INTERPRETER_SHARE = 0.2
+_LEAST_SECONDS = 0.05
+_FIRST_EXTENT, _GROWTH = 2, 3
+"""Extents of 2, 7, 22, 67 and so on are ragged for nearly every tile size."""
+
+Values = Mapping[str, Any]
+
+
+class KernelFault(TuneError):
+    """The kernel itself fails on these arguments, tuned or not."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(str(error))
+        self.error = error
+
+
+def tune_kernel(choices: KernelChoices, values: Values, budget: float) -> TuningRecord:
+    """The values are those of the arguments and the captured arrays. They are only read."""
+    if record := choices.stored():
+        return record
+    if choices.depends_on_order:
+        return choices.decline(
+            "its results depend on the order of its atomics, so no candidate can be checked"
+        )
+    end = time.monotonic() + budget
+    with on_trial():
+        bench = _Bench(choices, values)
+        try:
+            note = _check_default(choices, bench.values, budget * _INTERPRETER_SHARE)
+            inputs, left = list(bench.inputs.values()), max(end - time.monotonic(), 1e-3)
+            return choices.tune(bench.trial, bench.reference, inputs, left, notes=(note,))
+        except TuneError as problem:
+            if problem.__cause__ is not None:
+                raise KernelFault(problem.__cause__) from None
+            if not any(store.array.dtype.kind == "f" for store in choices.atomics):
+                raise
+            return choices.decline(f"its atomic sums are too sensitive to their order: {problem}")
+
+
+def time_kernel(choices: KernelChoices, candidate: LaunchCandidate, values: Values) -> float:
+    with on_trial():
+        bench = _Bench(choices, values)
+        return median_ns(bench.trial(candidate), tuple(bench.inputs.values()))
+
+
+class _Bench:
+    """Runs candidates as functions from what they read to the arrays that they only write.
+
+    Those arrays need no restoring between timed runs, and are spoilt before each checked one.
+    """
+
+    def __init__(self, choices: KernelChoices, values: Values) -> None:
+        variant, self._choices = choices.variant, choices
+        declared = variant.signature.arguments
+        self.values = {n: v for n, v in values.items() if not isinstance(declared.get(n), Constant)}
+        outputs = [n for n in self.values if variant.original(n) in variant.written - variant.read]
+        self.inputs = {name: value for name, value in self.values.items() if name not in outputs}
+        self._outputs = {name: self.values[name] for name in outputs}
+        self._shared = self._fresh_outputs()
+
+    def _fresh_outputs(self) -> dict[str, Any]:
+        return Copies((), self._outputs).call.kwargs
+
+    def reference(self, *inputs: Any) -> Any:
+        return self._run(self._choices.candidates[0], self._fresh_outputs())(*inputs)
+
+    def trial(self, candidate: LaunchCandidate) -> Callable[..., Any]:
+        return self._run(candidate, self._shared)
+
+    def _run(self, candidate: LaunchCandidate, outputs: dict[str, Any]) -> _Run:
+        return _Run(program_for(self._choices, candidate, self.inputs, outputs), outputs)
+
+
+class _Run(Trial):
+    def __init__(self, program: Program, outputs: dict[str, Any]) -> None:
+        super().__init__(program)
+        self._outputs = outputs
+
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        _spoil_all(self._outputs)
+        super()._miss(*args)
+        return self._outputs
+
+
+def _spoil_all(outputs: Values) -> None:
+    for output in outputs.values():
+        if output.flags.writeable:
+            spoil(output)
+
+
+def _check_default(choices: KernelChoices, values: Values, seconds: float) -> str:
+    """Raises TuneError if the default is wrong, and otherwise says how far it was checked."""
+    if choices.backend.name == "interpreter":
+        return "the interpreter is its own reference"
+    # Cut arguments may send the kernel out of range, which the interpreter must be first to see.
+    slow = KernelChoices(choices.variant, backend_for("interpreter"), "checked")
+    note, reason = "", "the budget is too short for it"
+    token = DEADLINE.set(time.monotonic() + max(seconds, _LEAST_SECONDS))
+    try:
+        for extent, reduced in _reductions(choices, values):
+            compiled, interpreted = (partial(_run_once, each) for each in (choices, slow))
+            try:
+                verdict = check(compiled, interpreted, (), reduced, choices.reduction_length)
+            except TuneError as problem:
+                if isinstance(problem.__cause__, TimeoutError):
+                    break
+                reason = "it is too slow at full size, and the arguments cannot be cut"
+                continue
+            if not verdict.ok:
+                raise TuneError(
+                    f"{choices.kernel.name} gives other results than in the interpreter: "
+                    f"{_plainly(verdict.reason)}. They may depend on the tile sizes, or two "
+                    'iterations may write one element, which mode="validate" would show.'
+                )
+            size = f"with extents cut to {extent}" if extent else "at full size"
+            note = f"the default matched the interpreter {size}"
+    finally:
+        DEADLINE.reset(token)
+    return note or f"the default was not held against the interpreter: {reason}"
+
+
+def _plainly(reason: str) -> str:
+    return reason.replace("kwargs['", "", 1).replace("']", "", 1)
+
+
+def _run_once(choices: KernelChoices, /, **values: Any) -> None:
+    variant = choices.variant
+    _spoil_all({n: v for n, v in values.items() if n in variant.written - variant.read})
+    run_program(program_for(choices, choices.candidates[0], values, {}), list(values.values()))
+
+
+def _reductions(choices: KernelChoices, values: Values) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Ever larger corners of the arguments, which the same code serves. The last is the whole."""
+    variant = choices.variant
+
+    def cut(name: str, value: Any, extent: int) -> Any:
+        declared = variant.signature.arguments.get(name)
+        if isinstance(declared, ArrayType):
+            return value[*(slice(None if fixed else extent) for fixed in declared.static), ...]
+        return type(value)(extent) if name in variant.counts and value > extent else value
+
+    lengths = (n for value in values.values() for n in np.shape(value))
+    longest = max([0, *lengths, *(values[name] for name in variant.counts)])
+    extent = _FIRST_EXTENT
+    while extent < longest:
+        yield extent, {name: cut(name, value, extent) for name, value in values.items()}
+        extent = extent * _GROWTH + 1
+    yield 0, dict(values)
