@@ -20,7 +20,7 @@ from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.usage import Usage
 from tunewright.support import settings
 from tunewright.support.counters import count
-from tunewright.support.errors import CompileError, ConfigError, TuneError
+from tunewright.support.errors import CompileError, ConfigError, KernelFault, TuneError
 from tunewright.tuning import TuningRecord
 
 P = ParamSpec("P")
@@ -75,7 +75,10 @@ class JitFunction(Dispatcher, Generic[P, R]):
         if isinstance(planned, Refusal):
             problem = f"{self._name} runs in plain NumPy, so it has no kernels to tune"
             raise TuneError(f"{problem}: {planned.fallback}")
-        record = self._tune(planned, call, seconds)
+        try:
+            record = self._tune(planned, call, seconds)
+        except KernelFault as fault:
+            raise fault.error from None
         self._forget()  # The record may be another process's, and newer than what is installed.
         self._report(planned, call)
         return record
@@ -170,6 +173,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
         if self._usage.wants_tuning(variant.program):
             try:
                 self._tune(variant, call, settings.current().budget)
+            except KernelFault:
+                pass  # The caller's own run raises the kernel's error.
             except (TuneError, CompileError) as problem:
                 return fallback.refusal_of_layouts(call, str(problem))
         return variant

@@ -34,6 +34,8 @@ class Node:
     | `slice` | one, of as many dimensions | `(start, step)` for each dimension |
     | `reshape` | one, in C order | |
     | `copy` | one | |
+    | `written` | | none, or the slot of the argument in which a kernel leaves this array |
+    | `empty` | | none; only a kernel takes it, to write to |
 
     The planner's rewrites leave no `input` or `matmul`, and add:
 

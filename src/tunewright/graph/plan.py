@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tunewright.backends.records import CompiledKernel, LaunchCandidate
-from tunewright.runtime.compile_cache import compile_kernel
 from tunewright.runtime.launch_tuning import LaunchChoices
 from tunewright.support.location import Location
 
@@ -48,7 +47,7 @@ class PlannedKernel:
 
     def compile(self) -> CompiledKernel:
         """The selected candidate's code."""
-        return compile_kernel(self._choices.kernel, self._choices.backend, self.selected.options)
+        return self._choices.compile(self.selected)
 
     def __str__(self) -> str:
         chosen = self.selected

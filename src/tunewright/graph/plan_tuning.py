@@ -19,15 +19,17 @@ from tunewright.graph.nodes import VIEWS, topological_order
 from tunewright.graph.probing import run_with_jitter
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.tracing import Unsupported, trace
-from tunewright.ir.analysis import longest_reduction
+from tunewright.language.printing import on_trial
+from tunewright.language.tuning import tune_kernel_or_warn
 from tunewright.runtime import reports
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.execute import bind, run_program
+from tunewright.runtime.execute import allocate, bind, resolve, run_program
 from tunewright.runtime.program import Number, Program, View
 from tunewright.runtime.signature import guard_for
 from tunewright.runtime.trial import Trial
-from tunewright.support.errors import TuneError
+from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, Verdict, check, median_ns
+from tunewright.tuning.copies import Copies
 from tunewright.tuning.spread import Jitter
 
 _MODEST_BYTES = 256 << 20
@@ -40,39 +42,79 @@ class Mismatch(TuneError):
     """The compiled function does not give what the plain one gives."""
 
 
+@on_trial()
 def tune_plan(spec: Specialisation, call: Call, budget: float) -> list[TuningRecord]:
     deadline = time.monotonic() + budget
     records = [choices.stored() for choices in spec.choices]
     if all(records):
         return list(filter(None, records))
     default = spec.program_with([choices.candidates[0] for choices in spec.choices])
-    verdict = _check_default(spec, default, call)
+    leaves, launches = call.leaves, [step.call for step in spec.steps if step.call]
+    if launches:
+        # Kernels change arguments in place, and may fail in ways that are the caller's to see.
+        leaves = call.over_arrays(lambda *given: given)(*Copies(call.arrays, None).call.args)
+        _require_no_fault(default, call)
+    checkable = not any(each.choices.depends_on_order for each in launches)
+    verdict = _check_default(spec, default, call) if checkable else Verdict(True)
     if not verdict.ok:
         raise Mismatch(f"the compiled {spec.name} differs from plain NumPy: {verdict.reason}")
 
-    values = dict(enumerate(bind(default, call.leaves) or ()))
+    values = dict(enumerate(bind(default, leaves) or ()))
     shares = {
         c.kernel.id: c.candidates[0].score
         for c, r in zip(spec.choices, records, strict=True)
         if not r
     }
     found = []
-    for number, (step, choices) in enumerate(zip(spec.steps, spec.choices, strict=True)):
-        slots = list(
-            dict.fromkeys([*step.read, *(a.slot for a in step.arguments if type(a) is Number)])
-        )
-        inputs = [values[slot] for slot in slots]
-        prepare = partial(_alone, spec, default, number, slots, inputs)
+    for number, step in enumerate(spec.steps):
         total = sum(shares.values()) or 1
         share = (deadline - time.monotonic()) * shares.pop(step.kernel.id, 0) / total
-        reference = prepare(choices.candidates[0])
-        found.append(choices.tune(prepare, reference, inputs, max(share, _LEAST_BUDGET)))
-        if number + 1 < len(spec.steps):
-            values.update(zip(step.written, reference(*inputs), strict=True))
-            for slot in slots:
-                if default.lifetimes.get(slot, (0, -1))[1] == number:
-                    del values[slot]
+        tune = _tune_call if step.call else _tune_fused
+        found.append(tune(spec, default, number, values, max(share, _LEAST_BUDGET)))
+        for slot, (_, last) in default.lifetimes.items():
+            if last == number:
+                values.pop(slot, None)
     return found
+
+
+def _require_no_fault(program: Program, call: Call) -> None:
+    run = call.over_arrays(lambda *leaves: run_program(program, leaves))
+    try:
+        run(*Copies(call.arrays, None).call.args)
+    except Exception as problem:
+        raise KernelFault(problem) from None
+
+
+def _tune_fused(
+    spec: Specialisation, whole: Program, number: int, values: dict[int, Any], budget: float
+) -> TuningRecord:
+    """Also adds what the step computes to the values, if another step follows."""
+    step, choices = spec.steps[number], spec.choices[number]
+    numbers = (argument.slot for argument in step.arguments if type(argument) is Number)
+    slots = list(dict.fromkeys([*step.read, *numbers]))
+    inputs = [values[slot] for slot in slots]
+    prepare = partial(_alone, spec, whole, number, slots, inputs)
+    reference = prepare(choices.candidates[0])
+    record = choices.tune(prepare, reference, inputs, budget)
+    if number + 1 < len(spec.steps):
+        values.update(zip(step.written, reference(*inputs), strict=True))
+    return record
+
+
+def _tune_call(
+    spec: Specialisation, whole: Program, number: int, values: dict[int, Any], budget: float
+) -> TuningRecord:
+    """As `_tune_fused`, for a step that calls a `@kernel`."""
+    step, launch = spec.steps[number], whole.launches[number]
+    assert step.call is not None
+    for view in (*step.call.operands.values(), *launch.arguments):
+        if isinstance(view, View) and view.slot not in values:
+            values[view.slot] = allocate(whole.allocations[view.slot - whole.first_allocation])
+    slots: Any = values
+    operands = {name: resolve(each, slots) for name, each in step.call.operands.items()}
+    record = tune_kernel_or_warn(step.call.choices, operands, budget)
+    launch.kernel.launch([resolve(each, slots) for each in launch.arguments], launch.threads)
+    return record
 
 
 def _alone(
@@ -107,6 +149,8 @@ def _alone(
 
 
 def _numpy_is_affordable(spec: Specialisation) -> bool:
+    if spec.trace.calls:  # There is no other way: cut arguments may send a kernel out of range.
+        return True
     nodes = topological_order(spec.trace.outputs)
     sizes = {node: node.size * node.dtype.itemsize for node in nodes if node.op not in VIEWS}
     own = sum(
@@ -118,13 +162,13 @@ def _numpy_is_affordable(spec: Specialisation) -> bool:
 def _check(
     spec: Specialisation, program: Program, reference: Callable[..., Any], call: Call
 ) -> Verdict:
-    length = max((longest_reduction(step.kernel.definition.body) for step in spec.steps), default=1)
+    length = max((choices.reduction_length for choices in spec.choices), default=1)
     run = call.over_arrays(lambda *leaves: run_program(program, leaves))
 
     def jittered(jitter: Jitter | None, *arrays: Any) -> Any:
         return call.over_arrays(partial(run_with_jitter, spec.trace, jitter))(*arrays)
 
-    probes = jittered if _numpy_is_affordable(spec) else None
+    probes = jittered if _numpy_is_affordable(spec) and not spec.trace.calls else None
     return check(run, call.over_arrays(reference), call.arrays, None, length, probes)
 
 
@@ -166,6 +210,7 @@ def whole_record(spec: Specialisation, call: Call, records: Sequence[TuningRecor
     )
 
 
+@on_trial()
 def report(spec: Specialisation, call: Call) -> reports.FunctionReport:
     """Times the tuned function beside the plain one."""
     pairs = zip(spec.steps, spec.records, strict=True)

@@ -24,8 +24,11 @@ class Specialisation:
         self.trace = trace
         self.backend = backend
         self._watches = (settings.watch(), *trace.watches)
-        self.steps, self._allocations, self._results, self.names = plan_steps(trace, name)
-        self.choices = [LaunchChoices(step.kernel, backend) for step in self.steps]
+        self.steps, self._allocations, self._results, self.names = plan_steps(trace, name, backend)
+        self.choices = [
+            step.call.choices if step.call else LaunchChoices(step.kernel, backend)
+            for step in self.steps
+        ]
         self.records: list[TuningRecord | None] = [None] * len(self.steps)
         if settings.current().tune != "off":
             self.records = [choices.stored() for choices in self.choices]

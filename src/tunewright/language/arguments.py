@@ -28,7 +28,7 @@ def as_operand(value: Any, name: str) -> Any:
         return value
     if isinstance(value, np.generic):
         _require_dtype(value.dtype, name)
-        return np.float32(value) if is_half(value.dtype) else value  # type: ignore[arg-type]
+        return np.float32(value) if is_half(value.dtype) else value
     if isinstance(value, int):
         if not -(2**63) <= value < 2**63:
             raise CompileError(f"{name} is {value}, which does not fit in 64 signed bits")
@@ -75,7 +75,8 @@ def _from_tensor(torch: Any, tensor: Any, name: str) -> NDArray[Any]:
         return np.asarray(tensor.numpy())
     import ml_dtypes
 
-    return np.asarray(tensor.view(torch.int16).numpy()).view(ml_dtypes.bfloat16)
+    bits: NDArray[Any] = tensor.view(torch.int16).numpy()
+    return bits.view(np.dtype(ml_dtypes.bfloat16))
 
 
 def _from_buffer(value: Any, name: str) -> NDArray[Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -21,7 +20,7 @@ from tunewright.runtime import reports
 from tunewright.runtime.program import Number, Program
 from tunewright.runtime.signature import describe
 from tunewright.support import settings
-from tunewright.support.errors import CompileError, TuneError
+from tunewright.support.errors import CompileError, KernelFault
 from tunewright.tuning import TuningRecord
 
 
@@ -94,7 +93,7 @@ class KernelCall:
 
     def tune(self, budget: float) -> TuningRecord:
         """If the kernel fails on these arguments, its own error is raised."""
-        from tunewright.language.tuning import KernelFault, tune_kernel
+        from tunewright.language.tuning import tune_kernel
 
         try:
             self._record = tune_kernel(self.choices, {**self._values, **self._arrays}, budget)
@@ -106,18 +105,15 @@ class KernelCall:
 
     def tune_if_possible(self) -> None:
         """The caller's own run follows whatever happens here, and raises the kernel's errors."""
-        from tunewright.language.tuning import KernelFault, tune_kernel
+        from tunewright.language.tuning import tune_kernel_or_warn
 
         if is_on_trial():
             return
         values = {**self._values, **self._arrays}
         try:
-            self._record = tune_kernel(self.choices, values, settings.current().budget)
+            self._record = tune_kernel_or_warn(self.choices, values, settings.current().budget)
         except KernelFault:
             return
-        except TuneError as problem:
-            warnings.warn(f"not tuned: {problem}", RuntimeWarning, stacklevel=4)
-            self._record = self.choices.decline(str(problem))
         vars(self).pop("program", None)
 
     def report(self) -> None:

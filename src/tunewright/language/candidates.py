@@ -21,7 +21,7 @@ from tunewright.ir.analysis import use_counts, volume
 from tunewright.ir.nodes import Block, Loop, Store, Value, walk
 from tunewright.ir.passes.tile_sizes import open_spans
 from tunewright.language.printing import load_with_silent_twin
-from tunewright.language.variant import Variant
+from tunewright.language.variant import Variant, Version
 from tunewright.runtime.compile_cache import candidates_for, compile_kernel
 from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.launch_tuning import LaunchChoices
@@ -52,7 +52,7 @@ class KernelChoices(LaunchChoices):
         self.variant, self.mode = variant, mode
         # A shadow's elements are larger than those that the signature was measured in.
         address: AddressType = "int64" if variant.is_large or variant.shadows else "int32"
-        self._versions = {}
+        self._versions: dict[str, Version] = {}
         for version in variant.versions:
             label = _label(version.picks)
             while label in self._versions:

@@ -81,7 +81,7 @@ def _classes(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(extent_class(extent, inner=n > 0) for n, extent in enumerate(shape))
 
 
-def _key(argument: Argument) -> Hashable:
+def _key(argument: Argument) -> object:
     if isinstance(argument, ArrayType):
         return argument._replace(shape=_classes(argument.shape))
     return argument[:2] if isinstance(argument, ScalarType) else type(argument.value)

@@ -43,7 +43,7 @@ class KernelSource:
         self._all_positional = inspect.Parameter.KEYWORD_ONLY not in kinds
         self._labels = {name: f"the argument {name} of {self.name}" for name in self._names}
         self._variants: dict[Hashable, list[Variant]] = {}
-        self._choices: dict[Hashable, KernelChoices] = {}
+        self._choices: dict[Any, KernelChoices] = {}
 
     def _error(self, problem: str) -> CompileError:
         return CompileError(
@@ -78,7 +78,7 @@ class KernelSource:
         return {n: self.operand(n, value) for n, value in self.by_name(args, kwargs).items()}
 
     def takes_as_they_are(self, args: Sequence[Any], leaves: Sequence[Any]) -> bool:
-        """Whether binding left the arguments alone, so that a program can be given them directly."""
+        """Whether binding left the arguments alone, so that a program can take them directly."""
         return len(args) == len(leaves) and all(map(operator.is_, args, leaves))
 
     def signature(self, values: Mapping[str, Any]) -> Signature:

@@ -7,6 +7,7 @@ the candidates are held against the default at full size, and timed.
 from __future__ import annotations
 
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -23,7 +24,7 @@ from tunewright.runtime.devices import backend_for
 from tunewright.runtime.execute import run_program
 from tunewright.runtime.program import Program
 from tunewright.runtime.trial import Trial, spoil
-from tunewright.support.errors import TuneError
+from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, check, median_ns
 from tunewright.tuning.copies import Copies
 
@@ -33,14 +34,6 @@ _FIRST_EXTENT, _GROWTH = 2, 3
 """Extents of 2, 7, 22, 67 and so on are ragged for nearly every tile size."""
 
 Values = Mapping[str, Any]
-
-
-class KernelFault(TuneError):
-    """The kernel itself fails on these arguments, tuned or not."""
-
-    def __init__(self, error: BaseException) -> None:
-        super().__init__(str(error))
-        self.error = error
 
 
 def tune_kernel(choices: KernelChoices, values: Values, budget: float) -> TuningRecord:
@@ -64,6 +57,17 @@ def tune_kernel(choices: KernelChoices, values: Values, budget: float) -> Tuning
             if not any(store.array.dtype.kind == "f" for store in choices.atomics):
                 raise
             return choices.decline(f"its atomic sums are too sensitive to their order: {problem}")
+
+
+def tune_kernel_or_warn(choices: KernelChoices, values: Values, budget: float) -> TuningRecord:
+    """For tuning that nobody asked for, which must not stop a call that would have run."""
+    try:
+        return tune_kernel(choices, values, budget)
+    except KernelFault:
+        raise
+    except TuneError as problem:
+        warnings.warn(f"not tuned: {problem}", RuntimeWarning, stacklevel=1)
+        return choices.decline(str(problem))
 
 
 def time_kernel(choices: KernelChoices, candidate: LaunchCandidate, values: Values) -> float:

@@ -1,4 +1,4 @@
-"""A kernel translated for one class of arguments, once for each setting of its `tw.choice` calls."""
+"""A kernel translated for one class of arguments, once for each setting of its choices."""
 
 from __future__ import annotations
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tunewright.backends.protocol import Backend
-from tunewright.backends.records import LaunchCandidate
+from tunewright.backends.records import CompiledKernel, LaunchCandidate
 from tunewright.ir.analysis import longest_reduction
-from tunewright.runtime.compile_cache import candidates_for, load_kernel
+from tunewright.runtime.compile_cache import candidates_for, compile_kernel, load_kernel
 from tunewright.runtime.kernel import Kernel, compiler_id
 from tunewright.runtime.program import Launch
 from tunewright.support.errors import InternalError
@@ -48,6 +48,9 @@ class LaunchChoices:
     def launch(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> Launch:
         loaded = load_kernel(self.kernel, self.backend, candidate.options)
         return Launch(loaded, arguments, candidate.geometry.threads, candidate.score)
+
+    def compile(self, candidate: LaunchCandidate) -> CompiledKernel:
+        return compile_kernel(self.kernel, self.backend, candidate.options)
 
     def chosen(self, record: TuningRecord | None) -> LaunchCandidate:
         named = (c for c in self.candidates if record and c.name == record.selected)

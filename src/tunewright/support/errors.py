@@ -21,6 +21,14 @@ class TuneError(Error):
     """Tuning found nothing that works."""
 
 
+class KernelFault(TuneError):
+    """A kernel fails on the arguments that it was to be tuned on. Users see only its `error`."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(str(error))
+        self.error = error
+
+
 class ConfigError(Error):
     """A setting is unknown or has a bad value."""
 

@@ -93,7 +93,7 @@ def _empty_is_constant(node: Node) -> Node | None:
     return None
 
 
-def _view_of_memory(node: Node) -> Node | None:
+def view_of_memory(node: Node) -> Node | None:
     if node.op not in VIEWS or node.operands[0].op != "memory":
         return None
     slot, offset, strides = node.operands[0].attribute
@@ -196,7 +196,7 @@ def _fuse_multiply_add(node: Node) -> Node | None:
 
 _SIMPLIFICATIONS: list[Rule] = [
     _empty_is_constant,
-    _view_of_memory,
+    view_of_memory,
     _matmul_is_reduction,
     _reduce_before_reshaping,
     _divide_by_power_of_two,

@@ -68,7 +68,7 @@ class ArrayTracer:
             refuse("a write to an array that may share memory with its reshape is not compiled")
         node = emit.broadcast(emit.cast(node, self.dtype), self.shape)
         # Even `x[:] = x` is a write, which a read-only array forbids.
-        self.buffer.node = emit.copy(node) if node.op == "input" else node
+        self.buffer.node = emit.copy(node) if node.op in ("input", "written") else node
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

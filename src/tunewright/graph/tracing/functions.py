@@ -211,7 +211,23 @@ def _ask(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(np, name)(*map(without_values, args), **kwargs)
 
 
-for _name, _value in {"zeros": False, "empty": False, "ones": True}.items():
+def _unset(made: ArrayTracer) -> ArrayTracer:
+    """It reads as zeros, but a kernel that writes it needs no fill first."""
+    made.buffer.unset = made.buffer.node
+    return made
+
+
+def _empty(shape: Any, dtype: Any = None) -> ArrayTracer:
+    return _unset(_filled(False, shape, dtype))
+
+
+def _empty_like(a: Any, dtype: Any = None, *, shape: Any = None) -> ArrayTracer:
+    return _unset(_filled_like(False, a, dtype, shape=shape))
+
+
+traces("np.empty")(_empty)
+traces("np.empty_like")(_empty_like)
+for _name, _value in {"zeros": False, "ones": True}.items():
     traces(f"np.{_name}")(partial(_filled, _value))
     traces(f"np.{_name}_like")(partial(_filled_like, _value))
 for _name in _QUESTIONS:

@@ -27,6 +27,11 @@ class Buffer:
     possible_aliases: list[Buffer] = field(default_factory=list)
     """One list, shared by buffers that NumPy may or may not keep in the same memory."""
 
+    resident: Node | None = None
+    """The last node to lie in memory that is this buffer's alone, which a kernel may change."""
+    unset: Node | None = None
+    """The node that stands for its contents before anything has been written."""
+
     def may_alias(self, other: Buffer) -> None:
         self.possible_aliases = other.possible_aliases = other.possible_aliases or [other]
         self.possible_aliases.append(self)

@@ -18,6 +18,7 @@ from tunewright.graph.tracing.clones import clone
 from tunewright.graph.tracing.functions import call_numpy, call_scalar_type
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, replay
+from tunewright.language.kernel import KernelFunction
 from tunewright.support.watch import ABSENT
 
 
@@ -189,6 +190,10 @@ def _call(proxy: Proxy, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if kind is functools.partial:
         options = {**capture(real.keywords, name), **kwargs}
         return capture(real.func, name)(*capture(real.args, name), *args, **options)
+    if kind is KernelFunction:
+        from tunewright.graph.tracing.kernels import call_kernel
+
+        return call_kernel(real._source, args, kwargs, _unwrapped)
     if not issubclass(kind, type) and (inner := _inlined(real)) is not None:
         return capture(inner, name)(*args, **kwargs)
     return _special(proxy, "__call__", *args, **kwargs)

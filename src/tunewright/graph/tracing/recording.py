@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node
 from tunewright.runtime.signature import Guard
 from tunewright.support.location import Location
@@ -59,6 +60,7 @@ class Recording:
         self.constants: dict[int, Node] = {}
         """By the id of each array made from constants: the input that holds its latest copy."""
         self.clones: dict[object, Callable[..., Any]] = {}
+        self.calls: list[KernelNode] = []
         self.compares_identity = False
         self.replaced_types = False
         self.outer_exception = sys.exception()

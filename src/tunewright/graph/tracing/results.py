@@ -74,7 +74,8 @@ class Results:
         return len(items) == len(self.outputs) and all(type(i) is ArrayTracer for i in items)
 
     def _output(self, node: Node) -> int:
-        self.outputs.append(emit.copy(node) if node in self.outputs or not node.operands else node)
+        is_fresh = node.operands or (node.op == "written" and node.attribute is None)
+        self.outputs.append(node if is_fresh and node not in self.outputs else emit.copy(node))
         return self._leaf_count + len(self.outputs) - 1
 
     def _once(self, maker: Maker) -> Maker:

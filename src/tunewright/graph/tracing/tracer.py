@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.tracing import emit, functions, products  # noqa: F401  (they fill the tables)
 from tunewright.graph.tracing.arrays import ArrayTracer
@@ -58,6 +59,8 @@ class Trace:
     names: dict[int, str]
     updates: tuple[tuple[int, Node], ...]
     """Each argument that is changed, with the output that `finish` copies into it."""
+    calls: tuple[KernelNode, ...] = ()
+    """The kernels that it calls, in order. They change arguments in place."""
 
 
 def trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Hashable) -> Trace:
@@ -121,8 +124,10 @@ def _record(names: list[str], structure: Hashable) -> Trace:
         if buffer.slot is not None and buffer.node is not initial
     }
     _require_separate_arguments(written, names)
-    results = Results(returned, len(names), written)
-    nodes = topological_order(results.outputs)
+    to_copy = {s: n for s, n in written.items() if (n.op, n.attribute) != ("written", s)}
+    results = Results(returned, len(names), to_copy)
+    operands = (node for call in recording.calls for node in call.operands.values())
+    nodes = topological_order([*results.outputs, *operands])
 
     slot_names, captured = dict(enumerate(names)), []
     for node in nodes:
@@ -142,6 +147,7 @@ def _record(names: list[str], structure: Hashable) -> Trace:
         finish=results.finish(),
         names=slot_names,
         updates=results.updates,
+        calls=tuple(recording.calls),
     )
 
 
@@ -149,7 +155,7 @@ def _argument(leaf: Entry, name: str) -> Any:
     value, kind = leaf.example, type(leaf.example)
     if kind is np.ndarray:
         node = emit.node("input", (), value.shape, emit.supported(value.dtype), leaf.position)
-        return ArrayTracer(Buffer(node, slot=leaf.position), value.strides)
+        return ArrayTracer(Buffer(node, slot=leaf.position, resident=node), value.strides)
     if kind in NUMBER_TYPES:
         return NumberTracer(leaf)
     if issubclass(kind, np.ndarray):

@@ -1,0 +1,160 @@
+"""Tuning a kernel: on copies, against the interpreter, and unseen by the caller."""
+
+import numpy as np
+import pytest
+
+import tunewright as tw
+from tunewright.language.candidates import KernelChoices
+from tunewright.runtime import reports, usage
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+def double(x, out):
+    for i in tw.tiles(x.shape[0]):
+        out[i] = x[i] * 2
+
+
+def total(x, out):
+    for i in tw.grid(x.shape[0]):
+        tw.atomic_add(out, 0, x[i])
+
+
+def exploring():
+    return tw.settings(tune="explore", budget=0.3)
+
+
+def test_tune_leaves_the_arguments_alone_and_is_remembered():
+    x, out = np.arange(5000.0), np.zeros(10000)[::2]
+    record = tw.kernel(double).tune(x, out, budget=0.5)
+    assert (record.name, record.source, record.winner.status) == ("double", "measured", "ok")
+    assert "matched the interpreter at full size" in record.notes[0]
+    assert not out.any()
+    again = tw.kernel(double)
+    assert again.tune(x, out).source == "cache"
+    by_name = {candidate.name: candidate for candidate in again.candidates(x, out)}
+    with tw.settings(tune="cache-only"):
+        winner = again.using(by_name[record.selected])
+        assert again.compile(x, out).id == winner.compile(x, out).id
+
+
+@pytest.mark.parametrize(
+    ("mode", "tunings"), [("off", 0), ("cache-only", 0), ("auto", 0), ("explore", 1)]
+)
+def test_modes(mode, tunings):
+    run, x, before = tw.kernel(double), np.arange(5000.0), tw.stats().tunings
+    with tw.settings(tune=mode, budget=0.1):
+        for _ in range(3):
+            run(x, out := np.zeros(5000))
+            np.testing.assert_array_equal(out, 2 * x)
+    assert tw.stats().tunings - before == tunings
+
+
+def test_auto_tunes_once_the_kernel_has_run_for_long(monkeypatch):
+    monkeypatch.setattr(usage, "_BETWEEN_LOOKS", 1e-4)
+    monkeypatch.setattr(usage, "_WORTH_TUNING", 1e-2)
+    run, x, out, before = tw.kernel(double), np.ones(5000), np.ones(5000), tw.stats().tunings
+    with tw.settings(tune="auto", budget=0.1):
+        for _ in range(40_000):
+            run(x, out)
+    assert tw.stats().tunings - before == 1
+
+
+def test_an_atomic_sum_tuned_on_its_first_call():
+    run, x = tw.kernel(total), np.ones(200_000, np.float32)
+    with exploring():
+        for _ in range(3):
+            run(x, out := np.zeros(1, np.float32))
+            assert out[0] == 200_000
+    assert run.tune(x, out).source == "cache"
+
+
+def test_results_that_depend_on_order_keep_the_default():
+    @tw.kernel
+    def compact(x, count, out):
+        for i in tw.grid(x.shape[0]):
+            if x[i] % 3 == 0:
+                out[tw.atomic_add(count, 0, 1)] = x[i]
+
+    x, count, out = np.arange(90_000), np.zeros(1, int), np.zeros(30_000, int)
+    with exploring():
+        compact(x, count, out)
+    np.testing.assert_array_equal(np.sort(out), x[::3])
+    assert "order of its atomics" in compact.tune(x, count, out).notes[0]
+
+
+def test_a_choice_that_writes_other_elements_is_wrong():
+    @tw.kernel
+    def half(out):
+        start = tw.choice(0, 4)
+        for i in tw.tiles(start, start + 4):
+            out[i] = 0
+
+    out = np.zeros(8)  # Unless it were spoilt, both choices would leave it alike.
+    record = half.tune(out, budget=30)
+    statuses = {(b.name.split()[-1], b.status) for b in record.benchmarks}
+    assert statuses == {("choice=0", "ok"), ("choice=4", "wrong")}
+
+
+def test_a_default_that_differs_from_the_interpreter_is_reported(monkeypatch):
+    launch = KernelChoices.launch
+
+    def faulty(self, candidate, arguments):
+        *arrays, factor = arguments
+        wrong = factor if self.backend.name == "interpreter" else np.float64(3)
+        return launch(self, candidate, (*arrays, wrong))
+
+    @tw.kernel
+    def times(x, out, factor):
+        for i in tw.tiles(x.shape[0]):
+            out[i] = x[i] * factor
+
+    monkeypatch.setattr(KernelChoices, "launch", faulty)
+    with pytest.raises(tw.TuneError, match=r"than in the interpreter: out\[0\] is 3.0, not 2.0"):
+        times.tune(np.ones(99), np.ones(99), 2.0)
+    with exploring(), pytest.warns(RuntimeWarning, match="not tuned"):
+        times(np.ones(99), np.ones(99), 2.0)
+
+
+def test_a_slow_interpreter_is_cut_short_and_the_record_says_so():
+    @tw.kernel
+    def spin(out, rounds):
+        for i in tw.grid(out.shape[0]):
+            value = i
+            for _ in range(rounds):
+                value = value * 3 + 1
+            out[i] = value
+
+    record = spin.tune(np.zeros(8, int), 10**6, budget=0.2)
+    assert record.source == "measured"
+    assert "not held against the interpreter" in record.notes[0]
+
+
+def test_a_kernels_own_error_stays_its_own():
+    run, x, out = tw.kernel(double), np.ones(99), np.ones(50)
+    with pytest.raises((tw.BoundsError, tw.CompileError)):
+        run.tune(x, out)
+    with exploring(), pytest.raises((tw.BoundsError, tw.CompileError)):
+        run(x, out)
+
+
+def test_trials_print_nothing(capfd):
+    @tw.kernel
+    def chatty(out):
+        for i in tw.grid(out.shape[0]):
+            out[i] = i
+            if i == 1:
+                print("at", i)
+
+    with exploring():
+        chatty(np.zeros(500))
+    assert capfd.readouterr().out == "at 1\n"
+
+
+def test_kernels_are_reported():
+    with exploring(), reports.collect() as collected:
+        tw.kernel(double)(np.ones(500), np.ones(500))
+    (report,) = collected
+    assert (report.name, report.signature) == ("double", "float64[500], float64[500]")
+    assert report.kernels[0].record.source == "measured"
+    assert report.median_ns > 0
