@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from types import CellType
 from typing import Any, NamedTuple
@@ -40,3 +41,17 @@ class CallWatch(NamedTuple):
 
 
 Watch = ItemWatch | CellWatch | CallWatch
+
+
+def unchanged(container: Any) -> Callable[[], bool]:
+    """A test of whether the container still holds the very objects that it holds now."""
+    views = [container, container.values()] if type(container) is dict else [container]
+    snapshots = [(view, list(view)) for view in views]
+
+    def holds() -> bool:
+        for view, items in snapshots:
+            if len(view) != len(items) or not all(map(operator.is_, view, items)):
+                return False
+        return True
+
+    return holds

@@ -6,24 +6,23 @@ Lists, dicts and sets become private copies. Anything else is seen through a pro
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.library import (
+from tunewright.graph.tracing.memory import Buffer
+from tunewright.graph.tracing.operands import captured_input
+from tunewright.graph.tracing.recording import current, refuse
+from tunewright.graph.tracing.structure import make_container
+from tunewright.support.purity import (
     is_immutable,
     is_plain_named_tuple,
     is_pure,
     is_scalar_type,
 )
-from tunewright.graph.tracing.memory import Buffer
-from tunewright.graph.tracing.operands import captured_input
-from tunewright.graph.tracing.recording import current, refuse
-from tunewright.graph.tracing.structure import make_container
-from tunewright.support.watch import ABSENT, CallWatch, ItemWatch
+from tunewright.support.watch import ABSENT, CallWatch, ItemWatch, unchanged
 
 
 def capture(value: Any, name: str) -> Any:
@@ -73,7 +72,7 @@ def protect_argument(container: Any) -> None:
     """Containers among the arguments are rebuilt, so a change to one would be lost."""
     kind = type(container)
     if kind is list or kind is dict:
-        current().copies[id(container)] = (_unchanged(container), f"a {kind.__name__} argument")
+        current().copies[id(container)] = (unchanged(container), f"a {kind.__name__} argument")
     elif kind is not tuple and not is_plain_named_tuple(kind):
         refuse(f"{kind.__name__}, a named tuple with methods of its own, is not compiled")
 
@@ -90,7 +89,7 @@ def _array(array: Any, name: str) -> ArrayTracer:
 
 def _private_copy(container: Any, name: str) -> Any:
     current().count_steps(len(container))
-    watch(container, "items", _unchanged(container))
+    watch(container, "items", unchanged(container))
     copy = remember(container, type(container)())
     if type(container) is dict:
         for key, item in container.items():
@@ -100,19 +99,5 @@ def _private_copy(container: Any, name: str) -> Any:
         copy.extend(capture(item, f"{name}[{index}]") for index, item in enumerate(container))
     else:
         copy.update(capture(item, name) for item in container)
-    current().copies[id(copy)] = (_unchanged(copy), name)
+    current().copies[id(copy)] = (unchanged(copy), name)
     return copy
-
-
-def _unchanged(container: Any) -> Callable[[], bool]:
-    """A test of whether the container still holds the very objects that it holds now."""
-    views = [container, container.values()] if type(container) is dict else [container]
-    snapshots = [(view, list(view)) for view in views]
-
-    def holds() -> bool:
-        for view, items in snapshots:
-            if len(view) != len(items) or not all(map(operator.is_, view, items)):
-                return False
-        return True
-
-    return holds

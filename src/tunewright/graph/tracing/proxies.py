@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.tracing import library
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture, read_item, watch
 from tunewright.graph.tracing.clones import clone
@@ -19,6 +18,7 @@ from tunewright.graph.tracing.functions import call_numpy, call_scalar_type
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, replay
 from tunewright.language.kernel import KernelFunction
+from tunewright.support import purity
 from tunewright.support.watch import ABSENT
 
 
@@ -42,13 +42,13 @@ class Proxy:
 
     def __eq__(self, other: object) -> Any:
         real = _state(self)[0]
-        if not library.keeps_default(real, "__eq__"):
+        if not purity.keeps_default(real, "__eq__"):
             return _special(self, "__eq__", other)
         return True if real is _unwrapped(other) else NotImplemented
 
     def __hash__(self) -> int:
         real = _state(self)[0]
-        by_identity = isinstance(real, enum.Enum) or library.keeps_default(real, "__hash__")
+        by_identity = isinstance(real, enum.Enum) or purity.keeps_default(real, "__hash__")
         return hash(real) if by_identity else int(_special(self, "__hash__"))
 
 
@@ -79,12 +79,12 @@ def _read(proxy: Proxy, attribute: str) -> Any:
     kind, name = type(real), f"{owner}.{attribute}"
     if attribute == "__class__":
         return capture(kind, name)
-    if attribute == "dtype" and library.is_scalar_type(real):
+    if attribute == "dtype" and purity.is_scalar_type(real):
         return np.dtype(real)
     if attribute in ("__name__", "__qualname__") and issubclass(kind, type | FunctionType):
         return getattr(real, attribute)
     if kind is ModuleType:
-        if real.__name__ in library.FIXED_MODULES:
+        if real.__name__ in purity.FIXED_MODULES:
             return capture(getattr(real, attribute), name)
         # A module may load an attribute on first use.
         getattr(real, attribute, None)
@@ -166,15 +166,15 @@ def _call(proxy: Proxy, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kind = type(real)
     if id(real) in _REFLECTION:
         return _REFLECTION[id(real)](*args, **kwargs)
-    if library.is_numpy_function(real):
+    if purity.is_numpy_function(real):
         options = {key: _without_type_proxies(value) for key, value in kwargs.items()}
         return call_numpy(real, _without_type_proxies(args), options)
-    if library.is_scalar_type(real) and len(args) == 1 and type(args[0]) is ArrayTracer:
+    if purity.is_scalar_type(real) and len(args) == 1 and type(args[0]) is ArrayTracer:
         return call_scalar_type(real, *args, **kwargs)
-    if library.is_scalar_type(real) or library.is_math_function(real):
+    if purity.is_scalar_type(real) or purity.is_math_function(real):
         of_numbers = not kwargs and all(map(is_number, args))
         return replay(real, *args) if of_numbers else real(*args, **kwargs)
-    if real is functools.partial or (kind is type and library.is_plain_named_tuple(real)):
+    if real is functools.partial or (kind is type and purity.is_plain_named_tuple(real)):
         return real(*args, **kwargs)
     if kind is FunctionType:
         package = str(real.__globals__.get("__name__")).partition(".")[0]
@@ -202,7 +202,7 @@ def _call(proxy: Proxy, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def _without_type_proxies(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_without_type_proxies, value))
-    return _unwrapped(value) if library.is_scalar_type(_unwrapped(value)) else value
+    return _unwrapped(value) if purity.is_scalar_type(_unwrapped(value)) else value
 
 
 def _true_type(value: Any) -> Any:

@@ -12,13 +12,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.formulas import op_for
 from tunewright.graph.tracing.operands import as_array, assigned, exact_result
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
 from tunewright.graph.tracing.ufuncs import known_name
 from tunewright.ir.dtypes import BOOL, FLOAT64, INT64
+from tunewright.ir.formulas import op_for
 from tunewright.ir.ops import REDUCTIONS
 
 Axes = tuple[int, ...]

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.support.purity import is_named_tuple
+
 _are_common_leaves = frozenset({np.ndarray, float, int, bool, str, type(None)}).issuperset
 
 
@@ -34,10 +36,6 @@ def _take_apart(values: Iterable[Any], leaves: list[Any]) -> tuple[Any, ...]:
             children.append(None)
             leaves.append(value)
     return tuple(children)
-
-
-def is_named_tuple(kind: type) -> bool:
-    return issubclass(kind, tuple) and "_fields" in kind.__dict__
 
 
 def unflatten(

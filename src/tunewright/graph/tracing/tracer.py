@@ -16,8 +16,7 @@ from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.tracing import emit, functions, products  # noqa: F401  (they fill the tables)
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture, protect_argument
-from tunewright.graph.tracing.formulas import FORMULAS, SCIPY_UFUNCS
-from tunewright.graph.tracing.library import is_immutable, keeps_default
+from tunewright.graph.tracing.formulas import FORMULAS
 from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.recording import (
     ACTIVE,
@@ -33,9 +32,11 @@ from tunewright.graph.tracing.results import Results
 from tunewright.graph.tracing.scalars import NumberTracer
 from tunewright.graph.tracing.structure import leaf_names, unflatten
 from tunewright.graph.tracing.tape import NUMBER_TYPES, Derive, Entry, Tape, settle
+from tunewright.ir.formulas import SCIPY_UFUNCS
 from tunewright.runtime.overlap import may_overlap, may_overlap_itself
 from tunewright.runtime.signature import Guard
 from tunewright.support.location import Location
+from tunewright.support.purity import is_immutable, keeps_default
 from tunewright.support.watch import Watch
 
 

@@ -12,13 +12,14 @@ import numpy as np
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.formulas import COMPARISONS, FORMULAS, SCIPY_UFUNCS
+from tunewright.graph.tracing.formulas import FORMULAS
 from tunewright.graph.tracing.operands import example, is_weak, operand, result, to_node, writable
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import dispatch, traces
 from tunewright.graph.tracing.scalars import replay
 from tunewright.graph.tracing.tape import fits
 from tunewright.ir.dtypes import BOOL
+from tunewright.ir.formulas import COMPARISONS, SCIPY_UFUNCS
 
 PRODUCT_UFUNCS = ("matmul", "matvec", "vecmat", "vecdot")
 

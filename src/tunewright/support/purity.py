@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunewright.graph.tracing.structure import is_named_tuple
-
 _IMMUTABLE = frozenset(
     {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range}
 )
@@ -68,6 +66,10 @@ def is_pure(value: Any) -> bool:
             (value.__module__, value.__name__) == ("_functools", "reduce")
         )
     return kind in (np.finfo, np.iinfo)
+
+
+def is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and "_fields" in kind.__dict__
 
 
 def is_plain_named_tuple(kind: Any) -> bool:
