@@ -8,21 +8,35 @@ from pathlib import Path
 
 from benchmarks.functions import suite as functions
 from benchmarks.harness import results
+from benchmarks.harness.options import add_effort
+from benchmarks.kernels import suite as kernels
 
 # A suite is a module with `add_arguments(parser)` and `run(options) -> SuiteResult`.
-_SUITES = {"functions": functions}
+_SUITES = {"functions": functions, "kernels": kernels}
 _DEFAULT_SUITE = "functions"
 
 
 def main(arguments: list[str]) -> int:
-    name = arguments.pop(0) if arguments and arguments[0] in _SUITES else _DEFAULT_SUITE
-    suite = _SUITES[name]
+    name = arguments.pop(0) if arguments and arguments[0] in (*_SUITES, "all") else _DEFAULT_SUITE
+    # Every suite reads the options before any runs, so that a mistake costs no waiting.
+    chosen = {each: _parse(each, arguments) for each in (_SUITES if name == "all" else [name])}
+    ok = True
+    for name, options in chosen.items():
+        result = _SUITES[name].run(options)
+        print(f"{results.describe_machine()}\n\n{result.markdown}")
+        print(f"Saved {results.save(name, result, options.results)}", file=sys.stderr)
+        ok &= result.ok
+    return 0 if ok else 1
+
+
+def _parse(name: str, arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog=f"python -m benchmarks {name}",
-        description=suite.__doc__,
-        epilog=f"Suites: {', '.join(_SUITES)}. The default is {_DEFAULT_SUITE}.",
+        description=_SUITES[name].__doc__,
+        epilog=f"Suites: {', '.join(_SUITES)}, or all. The default is {_DEFAULT_SUITE}.",
     )
-    suite.add_arguments(parser)
+    _SUITES[name].add_arguments(parser)
+    add_effort(parser)
     parser.add_argument(
         "--results",
         type=Path,
@@ -30,11 +44,7 @@ def main(arguments: list[str]) -> int:
         metavar="FOLDER",
         help="where the JSON goes (default: benchmarks/results)",
     )
-    options = parser.parse_args(arguments)
-    result = suite.run(options)
-    print(f"{results.describe_machine()}\n\n{result.markdown}")
-    print(f"Saved {results.save(name, result, options.results)}", file=sys.stderr)
-    return 0 if result.ok else 1
+    return parser.parse_args(arguments)
 
 
 if __name__ == "__main__":

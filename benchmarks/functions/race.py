@@ -2,34 +2,17 @@
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.functions.contestants import Contestant
-from benchmarks.functions.workloads import Workload, WrongResult
-from benchmarks.harness.process import Worker, WorkerError
-from benchmarks.harness.timing import alternate
-
-_ROUND_SECONDS = 0.08
-_QUIET = 0.3  # Cores. The system counts in ticks of 10 ms, so less is noise.
-
-
-@dataclass
-class Entry:
-    """One contestant on one workload. None is a figure that was not measured."""
-
-    failure: str | None = None
-    error: float | None = None
-    first_call_s: float | None = None
-    round_medians_s: list[float] = field(default_factory=list)
-    round_busy_cores: list[float] = field(default_factory=list)  # Used by other programs.
-    median_s: float | None = None
-    extra_bytes: int | None = None
+from benchmarks.functions.workloads import Workload
+from benchmarks.harness.entries import Entry, time_rounds
+from benchmarks.harness.process import Worker
 
 
 @dataclass
@@ -40,8 +23,7 @@ class Outcome:
 
     def disturbed(self) -> list[str]:
         """The contestants who shared the cores with other programs in most rounds."""
-        loads = {name: entry.round_busy_cores for name, entry in self.entries.items()}
-        return [name for name, busy in loads.items() if busy and statistics.median(busy) > _QUIET]
+        return [name for name, entry in self.entries.items() if entry.disturbed]
 
 
 class Race:
@@ -75,7 +57,7 @@ class Race:
 
         with ExitStack() as stack:
             for contestant in (c for c in self._contestants if c.name in entries):
-                with _noting_failure(entry := entries[contestant.name]):
+                with (entry := entries[contestant.name]).noting_failure():
                     if contestant.role == "ours":
                         worker = stack.enter_context(self._start(contestant, workload.name))
                     else:
@@ -84,25 +66,13 @@ class Race:
                     seconds = worker.call("first_call", budget=self._budget, result=result_path)
                     entry.error = workload.check(inputs, expected, np.load(result_path))
                     entry.first_call_s, workers[contestant] = seconds, worker
-            self._time(workers, entries)
+            time_rounds({c.name: worker for c, worker in workers.items()}, entries, self._rounds)
 
         for contestant, worker in workers.items() if measure_memory else ():
-            with _noting_failure(entry := entries[contestant.name]):
+            with (entry := entries[contestant.name]).noting_failure():
                 growth = self._peak_growth(contestant, worker, workload, paths)
                 entry.extra_bytes = None if growth is None else max(0, growth - output_bytes)
         return Outcome(workload, sum(array.nbytes for array in inputs) + output_bytes, entries)
-
-    def _time(self, workers: dict[Contestant, Worker], entries: dict[str, Entry]) -> None:
-        for contestant in alternate(list(workers), self._rounds):
-            if (entry := entries[contestant.name]).failure is None:
-                with _noting_failure(entry):
-                    median, busy_cores = workers[contestant].call("round", seconds=_ROUND_SECONDS)
-                    entry.round_medians_s.append(median)
-                    entry.round_busy_cores.append(busy_cores)
-        # Each round has one vote: a quiet moment gives more samples, and must not count for more.
-        for entry in entries.values():
-            if entry.round_medians_s and entry.failure is None:
-                entry.median_s = statistics.median(entry.round_medians_s)
 
     def _peak_growth(
         self, contestant: Contestant, worker: Worker, workload: Workload, paths: list[str]
@@ -141,13 +111,3 @@ class Race:
             worker.close()
             raise
         return worker
-
-
-@contextmanager
-def _noting_failure(entry: Entry) -> Iterator[None]:
-    try:
-        yield
-    except WorkerError as error:
-        entry.failure = entry.failure or f"failed: {error}"
-    except WrongResult as error:
-        entry.failure = f"wrong: {error}"

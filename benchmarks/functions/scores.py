@@ -6,9 +6,10 @@ import statistics
 from collections.abc import Sequence
 
 from benchmarks.functions.contestants import CONTESTANTS
-from benchmarks.functions.race import Entry, Outcome
+from benchmarks.functions.race import Outcome
 from benchmarks.functions.workloads import GROUPS
 from benchmarks.harness.ceiling import Ceiling
+from benchmarks.harness.entries import Entry
 from benchmarks.harness.tables import quotient
 
 Scores = dict[str, float | None]

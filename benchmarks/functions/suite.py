@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +13,7 @@ from benchmarks.functions import contestants, startup, workloads
 from benchmarks.functions.race import Race
 from benchmarks.functions.report import Report
 from benchmarks.harness import ceiling
+from benchmarks.harness.options import add_selection
 from benchmarks.harness.process import WorkerError
 from benchmarks.harness.results import SuiteResult
 
@@ -26,23 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         (("-c", "--contestants"), list(contestants.CONTESTANTS), contestants.GROUPS),
         (("-s", "--sections"), _SECTIONS, {"all": _SECTIONS}),
     ):
-        parser.add_argument(
-            *flags,
-            type=_selection(names, groups),
-            default="all",
-            metavar="A,B",
-            help=f"any of {', '.join([*names, *groups])} (default: all)",
-        )
-    parser.add_argument(
-        "-r", "--rounds", type=_positive(int), default=5, help="timed rounds (default: 5)"
-    )
-    parser.add_argument(
-        "--budget",
-        type=_positive(float),
-        default=2.0,
-        metavar="SECONDS",
-        help="for tuning each workload (default: 2)",
-    )
+        add_selection(parser, flags, names, groups)
 
 
 def run(options: argparse.Namespace) -> SuiteResult:
@@ -89,25 +73,3 @@ def _race(options: argparse.Namespace, scratch: Path, report: Report) -> bool:
 def _note_failure(report: Report, message: str) -> None:
     print(message, file=sys.stderr)
     report.notes.append(message.splitlines()[0])
-
-
-def _selection(
-    names: Sequence[str], groups: Mapping[str, Sequence[str]]
-) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        picked = [name for word in text.split(",") for name in groups.get(word, [word])]
-        if unknown := [name for name in picked if name not in names]:
-            choices = ", ".join([*names, *groups])
-            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {choices}")
-        return [name for name in names if name in picked]
-
-    return parse
-
-
-def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not 0 < (value := kind(text)) < float("inf"):
-            raise argparse.ArgumentTypeError(f"{text} is not a number above zero")
-        return value
-
-    return number

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import statistics
 from time import perf_counter
 
 import numpy as np
 
 from benchmarks.functions.contestants import CONTESTANTS
 from benchmarks.functions.workloads import WORKLOADS, Workload, normal
-from benchmarks.harness import load, memory
+from benchmarks.harness import memory
+from benchmarks.harness.entries import one_round
 from benchmarks.harness.timing import Timer
 
 # Large enough to start the threads, and unlike any workload.
@@ -44,12 +44,8 @@ class Entrant:
         return self._build_seconds + seconds
 
     def round(self, seconds: float) -> tuple[float, float]:
-        """The median seconds a call, and the cores that other programs used meanwhile."""
         self._timer = self._timer or Timer(self._function, self._args)
-        start, others = perf_counter(), load.others_seconds()
-        samples = self._timer.round(seconds)
-        busy_cores = (load.others_seconds() - others) / (perf_counter() - start)
-        return statistics.median(samples), busy_cores
+        return one_round(self._timer, seconds)
 
     def peak_growth(self) -> int | None:
         return memory.peak_growth(lambda: self._function(*self._args))

@@ -9,14 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.functions import formulas
+from benchmarks.harness.entries import WrongResult
 
 Input = Callable[[np.random.Generator], np.ndarray]
 
 _TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
-
-
-class WrongResult(Exception):
-    """A result differs from the reference."""
 
 
 def normal(*shape: int, deviation: float = 1.0) -> Input:

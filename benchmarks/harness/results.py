@@ -13,7 +13,7 @@ from typing import Any
 from tunewright.support import system
 
 _FORMAT_VERSION = 1
-_PACKAGES = ("tunewright", "llvmlite", "numpy", "torch", "jax")
+_PACKAGES = ("tunewright", "llvmlite", "numpy", "torch", "jax", "numba", "warp-lang")
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ import pytest
 
 from benchmarks.__main__ import main
 from benchmarks.functions import contestants, scores
-from benchmarks.functions.race import Entry, Outcome
+from benchmarks.functions.race import Outcome
 from benchmarks.functions.report import Report
-from benchmarks.functions.workloads import GROUPS, WORKLOADS, WrongResult
+from benchmarks.functions.workloads import GROUPS, WORKLOADS
 from benchmarks.harness.ceiling import Ceiling
+from benchmarks.harness.entries import Entry, WrongResult
 
 
 def outcome(name, **seconds):
@@ -18,7 +19,7 @@ def outcome(name, **seconds):
 
 
 def run(folder, *arguments):
-    status = main([*arguments, "--results", str(folder)])
+    status = main(["functions", *arguments, "--results", str(folder)])
     (path,) = folder.glob("*.json")
     return status, json.loads(path.read_text())
 

@@ -1,0 +1,1 @@
+"""The numbered examples of the kernel language, beside Numba, Warp and the libraries."""
