@@ -220,3 +220,36 @@ def test_eight_processes_fill_one_empty_cache(tmp_path):
 def test_a_cache_folder_that_cannot_be_made_costs_one_warning(tmp_path):
     done = script_runner(tmp_path, tmp_path / "helper.py" / "cache")()
     assert done.stdout.startswith("100 ") and done.stderr.count("Warning:") == 1
+
+
+def test_equal_products_cancel_exactly():
+    a = np.random.default_rng(0).random(1000) + 0.1
+    assert not tw.jit(lambda a, b: a * a - b * b)(a, a.copy()).any()
+
+
+def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
+    def oscillate(x, v):
+        for _ in range(120):
+            v = v - 0.02 * np.sin(x)
+            x = x + 0.02 * v
+        return x, v
+
+    x = np.linspace(0, 1, 50)
+    compiled = tw.jit(oscillate)
+    assert 2 < len(compiled.plan(x, x).kernels) < 8
+    np.testing.assert_allclose(compiled(x, x), oscillate(x, x), rtol=1e-11, atol=1e-13)
+
+
+def test_a_compiled_in_value_that_always_changes_falls_back(monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: 0.0)
+    x = np.arange(100.0)
+    window = tw.jit(lambda x, i: x[i : i + 20].sum())
+    with pytest.warns(tw.FallbackWarning, match="changes with nearly every call") as caught:
+        sums = [window(x, i) for i in range(40)]
+    assert len(caught) == 1
+    assert sums == [x[i : i + 20].sum() for i in range(40)]
+
+
+def test_plan_explains_a_parameter_named_target():
+    with pytest.raises(TypeError, match="by position"):
+        tw.jit(lambda a, target: a - target).plan(np.ones(3), target=np.ones(3))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+import time
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from tunewright.graph import fallback
@@ -28,6 +29,11 @@ R = TypeVar("R")
 
 _MOST_VARIANTS = 16
 """Programs for one outline, which differ in the values that they were specialised on."""
+_TRACING_NS, _CHURN_SECONDS = 500_000, 0.25
+_CHURN = (
+    "a value that is compiled in (a slice bound, an argument of float() or int(), a global) "
+    "changes with nearly every call"
+)
 _RUN_PLAINLY: Any = object()
 
 
@@ -61,6 +67,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
 
     def plan(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Plan:
         """What a call with these arguments would run. Nothing is compiled or launched."""
+        if not isinstance(target, str | None):
+            raise TypeError("plan's target names a device; pass the function's own by position")
         call = Call(self._traced_function, *flatten(args, kwargs))
         planned = self._inspect(call, target or self._device)
         if isinstance(planned, Specialisation):
@@ -91,7 +99,10 @@ class JitFunction(Dispatcher, Generic[P, R]):
             call = Call(self._traced_function, leaves, structure)
             known = self._known.get(call.outline(), ())
             found = next((v for v in known if bind(v.program, leaves) is not None), None)
-            variant = self._tuned_if_due(found or self._compile(call), call)
+            variant = found or self._compile(call)
+            if not found and not self._strict and _is_churning(known):
+                variant = fallback.refusal_of_layouts(call, _CHURN)
+            variant = self._tuned_if_due(variant, call)
             if isinstance(variant, Refusal) and variant.suspects_call and not self._strict:
                 # If the call is wrong, NumPy says why, in its own words and at the user's line.
                 result = self._run_plainly(*args, **kwargs)
@@ -204,6 +215,14 @@ class JitFunction(Dispatcher, Generic[P, R]):
             from tunewright.graph.plan_tuning import report
 
             reports.publish(report(variant, call))
+
+
+def _is_churning(known: Sequence[Specialisation | Refusal]) -> bool:
+    """Whether calls keep needing a new trace, which takes longer than their kernels do."""
+    if len(known) < _MOST_VARIANTS or not isinstance(oldest := known[-1], Specialisation):
+        return False
+    is_small = sum(candidate.score for candidate in oldest.selected) < _TRACING_NS
+    return is_small and time.monotonic() - oldest.made_at < _CHURN_SECONDS
 
 
 @overload

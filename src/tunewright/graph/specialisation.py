@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -21,6 +22,7 @@ class Specialisation:
 
     def __init__(self, name: str, trace: Trace, backend: Backend) -> None:
         self.name = name
+        self.made_at = time.monotonic()
         self.trace = trace
         self.backend = backend
         self._watches = (settings.watch(), *trace.watches)

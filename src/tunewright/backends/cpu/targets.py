@@ -87,7 +87,8 @@ def host_target(forced: str | None = None) -> Target:
     if best.architecture != "x86_64":
         return best
     # A virtual machine may hide features that the processor's name implies, so list them all.
-    features = binding.get_host_cpu_features()
+    features = dict(binding.get_host_cpu_features())
+    features["sse4a"] = False  # It has no AVX form, and mixing the two stalls the core.
     listed = tuple(name if on else f"-{name}" for name, on in sorted(features.items()))
     return replace(best, cpu=binding.get_host_cpu_name(), features=listed)
 

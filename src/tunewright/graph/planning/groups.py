@@ -21,9 +21,11 @@ from tunewright.graph.planning.indexing import (
     volume,
 )
 from tunewright.graph.planning.layout import Layouts
+from tunewright.ir.ops import POINTWISE
 from tunewright.runtime.size_classes import SHORT
 
-_MOST_MEMBERS = 400
+_MOST_INSTRUCTIONS = 1200
+"""LLVM's time grows faster than a function's length."""
 _SMALL_WORK = 1 << 14
 """Elements that one thread handles in less time than it takes to share them out."""
 _CACHED_BYTES = 512 << 10
@@ -64,6 +66,7 @@ class Group:
         self.members: list[Member] = []
         """Users before their operands."""
         self.readers: set[Group] = set()
+        self._instructions = 0.0
 
     @property
     def dims(self) -> list[Dim]:
@@ -72,7 +75,7 @@ class Group:
 
     @property
     def is_full(self) -> bool:
-        return len(self.members) >= _MOST_MEMBERS
+        return self._instructions >= _MOST_INSTRUCTIONS
 
     def covered_by(self, node: Node, index: Index) -> bool:
         """Whether the group's steps and the node's elements match one to one."""
@@ -139,6 +142,9 @@ class Group:
                 else:
                     length = node.operands[0].shape[dimension]
                     over.append(self._reduced_dim(length, index, over) if length > 1 else None)
+        self._instructions += 1 + (
+            POINTWISE[node.op].cost if node.op in POINTWISE else 20 * bool(over)
+        )
         self.members.append(Member(node, index, tuple(over)))
         return self.members[-1]
 

@@ -184,6 +184,8 @@ def _fuse_multiply_add(node: Node) -> Node | None:
     if node.op not in ("add", "subtract") or node.dtype.kind != "f":
         return None
     left, right = node.operands
+    if node.op == "subtract" and left.op == right.op == "multiply":
+        return None  # Equal products must cancel exactly, which they do only if both are rounded.
     if fusable(right):
         first, second = right.operands
         signed = first if node.op == "add" else _like(node, "negative", first)

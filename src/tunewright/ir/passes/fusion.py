@@ -40,6 +40,8 @@ class _MultiplyAdds(Rewriter):
                 return term if value.op == "add" else build.pointwise("negative", term)
 
             left, right = value.operands
+            if value.op == "subtract" and left.op == right.op == "multiply":
+                return super().value(value)  # Equal products cancel only if both are rounded.
             if factors := self._factors(right):
                 return build.pointwise("fma", signed(factors[0]), factors[1], self.new(left))
             if factors := self._factors(left):

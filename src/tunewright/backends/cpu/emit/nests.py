@@ -17,7 +17,7 @@ from tunewright.backends.cpu.llvm.builder import Variable
 from tunewright.backends.cpu.llvm.types import I1, Reg, Type, constant, constant_vector
 from tunewright.backends.cpu.math import convert, lower_pointwise, register_type
 from tunewright.backends.cpu.schedule.records import Buffer, Fill, Level, Nest
-from tunewright.ir.analysis import reduction_name
+from tunewright.ir.analysis import ancestors, reduction_name
 from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
 
@@ -102,7 +102,7 @@ class NestEmitter:
             body()
             return
         level = levels[0]
-        self._hoist(roots, frozenset(inner.axis for inner in levels), set())
+        self._hoist(roots, frozenset(inner.axis for inner in levels))
         if level.axis is self._nest.scanned:
             self._start_scan()
         bound, computed, addresses = self._bound, self._computed, self._addresses
@@ -112,10 +112,11 @@ class NestEmitter:
             self._run(levels[1:], roots, body, after_block)
         self._bound, self._computed, self._addresses = bound, computed, addresses
 
-    def _hoist(
-        self, values: Sequence[Value], varying: frozenset[Axis], seen: set[Hashable]
-    ) -> None:
-        for value in values:
+    def _hoist(self, roots: Sequence[Value], inner: frozenset[Axis]) -> None:
+        seen: set[Hashable] = set()
+        pending = [(root, inner) for root in reversed(roots)]
+        while pending:
+            value, varying = pending.pop()
             if not value.axes or (value, varying) in seen:
                 continue
             seen.add((value, varying))
@@ -133,22 +134,32 @@ class NestEmitter:
                     address = self._arrays.address(value.attribute, value.indices)
                     self._addresses.hoist(address, varying, self._points)
             elif value.op != "rename":
-                self._hoist(value.operands, varying | set(value.over), seen)
+                pending += [(o, varying | set(value.over)) for o in reversed(value.operands)]
 
     # Values
 
     def _value(self, value: Value, point: Point) -> Reg:
         """The value at a point. Where it is the same in every lane, it may be a scalar."""
-        key = _key(value, point)
-        if key not in self._computed:
-            if not self._schedule.is_leaf(value, self._nest):
-                result = self._compute(value, point)
-            elif value.axes:
-                result = self._scratch.read(self._schedule.homes[value], point, self._addresses)
+
+        def is_pending(part: Value) -> bool:
+            lanewise = (
+                not part.over and part.op != "load" and self._schedule.looks_into(part, self._nest)
+            )
+            return lanewise and _key(part, point) not in self._computed
+
+        # Operands first, without recursion, since chains can be thousands long.
+        for part in ancestors([value], is_pending) if is_pending(value) else [value]:
+            key = _key(part, point)
+            if key in self._computed:
+                continue
+            if not self._schedule.is_leaf(part, self._nest):
+                self._computed[key] = self._compute(part, point)
+            elif part.axes:
+                home = self._schedule.homes[part]
+                self._computed[key] = self._scratch.read(home, point, self._addresses)
             else:
-                result = self._frame.scalar(value)
-            self._computed[key] = result
-        return self._computed[key]
+                self._computed[key] = self._frame.scalar(part)
+        return self._computed[_key(value, point)]
 
     def _compute(self, value: Value, point: Point) -> Reg:
         fn, target = self._fn, self._frame.job.target
@@ -164,7 +175,7 @@ class NestEmitter:
             (source,) = value.operands
             there = {old: point[new] for old, new in zip(source.axes, value.axes, strict=True)}
             return self._scratch.read(self._schedule.homes[source], there, self._addresses)
-        operands = [self._value(operand, point) for operand in value.operands]
+        operands = [self._computed[_key(operand, point)] for operand in value.operands]
         if value.op == "scan":
             running = self._scans[
                 tuple(point[a] for a in value.axes if a is not self._nest.scanned)

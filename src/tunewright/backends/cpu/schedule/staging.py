@@ -33,8 +33,6 @@ from tunewright.ir.nodes import (
 
 _CHEAP = 6
 """Up to this many instructions, computing again beats a store and a load."""
-_DEEPEST = 80
-"""The emitter recurses over fused values."""
 
 
 class _Use(NamedTuple):
@@ -71,7 +69,7 @@ class _Stager:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
-        self._costs, self._too_deep = _measure(schedule.definition.body)
+        self._costs = _fresh_costs(schedule.definition.body)
         self._time = 0
         self._places: dict[Nest, _Place] = {}
         self._loop_ends: dict[Loop, int] = {}
@@ -133,7 +131,6 @@ class _Stager:
         if (
             not value.axes
             or value in self._forced
-            or value in self._too_deep
             or (repeated and (value.over or self._costs[value] > cheap))
             or value.op in ("scan", "rename")
             or (value.op == "load" and any(self._overwritten(value, use, loops) for use in uses))
@@ -242,22 +239,13 @@ def _gather_stores(block: Block) -> list[Value | Loop | Nest | Fail | Print]:
     return items
 
 
-def _measure(block: Block) -> tuple[dict[Value, float], set[Value]]:
-    """The cost of computing each value afresh, and the values at which deep chains are cut."""
+def _fresh_costs(block: Block) -> dict[Value, float]:
+    """The cost of computing each tile value afresh."""
     costs: dict[Value, float] = {}
-    depths: dict[Value, int] = {}
-    too_deep = set()
     for value in walk(block):
-        if not isinstance(value, Value) or not value.axes:
-            continue
-        # Operands with fewer axes are hoisted, or get scratch of their own.
-        alike = {o for o in value.operands if len(o.axes) == len(value.axes) and not o.over}
-        if is_affine(value):
-            costs[value] = 0
-        else:
-            costs[value] = max(element_cost(value), 1) + sum(costs.get(o, 1) for o in alike)
-        depths[value] = 1 + max((depths.get(operand, 0) for operand in value.operands), default=0)
-        if depths[value] > _DEEPEST:
-            too_deep.add(value)
-            depths[value] = 0
-    return costs, too_deep
+        if isinstance(value, Value) and value.axes:
+            # Operands with fewer axes are hoisted, or get scratch of their own.
+            alike = {o for o in value.operands if len(o.axes) == len(value.axes) and not o.over}
+            cost = max(element_cost(value), 1) + sum(costs.get(operand, 1) for operand in alike)
+            costs[value] = 0 if is_affine(value) else min(cost, 1e6)
+    return costs
