@@ -12,6 +12,7 @@ from tunewright.runtime.launch_tuning import LaunchChoices
 from tunewright.support.location import Location
 
 STRATEGY = "heuristic-baseline"
+_MOST_NAMED = 8
 
 
 class Fallback(NamedTuple):
@@ -77,5 +78,7 @@ class Plan:
 
 
 def summarise(kind: str, ops: Sequence[str]) -> str:
-    counted = (op if n == 1 else f"{n} {op}" for op, n in Counter(ops).items())
+    counted = [op if n == 1 else f"{n} {op}" for op, n in Counter(ops).items()]
+    if len(counted) > _MOST_NAMED:
+        return f"{kind} ({len(ops)} ops)"
     return f"{kind} ({', '.join(counted)})" if ops else kind
