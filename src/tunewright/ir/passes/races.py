@@ -34,6 +34,11 @@ class _Races(Rewriter):
         shared_out = loop is not None and loop.kind == "parallel" and span in loop.spans
         return span.size or (1 if shared_out else None)
 
+    def span(self, old: Span) -> Span:
+        span = super().span(old)
+        span.tuned = span.size is None
+        return span
+
     def loop(self, loop: Loop) -> None:
         if not loop.parallel:
             super().loop(loop)
