@@ -116,7 +116,11 @@ def ufunc_formulas(
         return direct("minimum", direct("maximum", x, low), high)
 
     return {
-        **{name: partial(direct, name) for name in POINTWISE if name not in ("fma", "where")},
+        **{
+            name: partial(direct, name)
+            for name in POINTWISE
+            if name not in ("fma", "where", "multiply_high")
+        },
         **{name: partial(compare, name) for name in COMPARISONS},
         **{name: partial(logical, name) for name in ("logical_and", "logical_or", "logical_xor")},
         **{name: partial(float_only, name) for name in ("floor", "ceil", "trunc")},
