@@ -119,15 +119,17 @@ def sparse_matvec(starts, columns, entries, x, out):
 
 @parallel
 def mandelbrot(reals, imaginaries, limit, out):
-    for row in prange(out.shape[0]):
-        for column in range(out.shape[1]):
-            real, imaginary = reals[column], imaginaries[row]
-            x = y = np.float32(0)
-            steps = 0
-            while steps < limit and x * x + y * y <= np.float32(4):
-                x, y = x * x - y * y + real, np.float32(2) * x * y + imaginary
-                steps += 1
-            out[row, column] = steps
+    """Rows are dealt out in turn, since those in the middle take longest."""
+    for thread in prange(THREADS):
+        for row in range(np.int64(thread), out.shape[0], THREADS):
+            for column in range(out.shape[1]):
+                real, imaginary = reals[column], imaginaries[row]
+                x = y = np.float32(0)
+                steps = 0
+                while steps < limit and x * x + y * y <= np.float32(4):
+                    x, y = x * x - y * y + real, np.float32(2) * x * y + imaginary
+                    steps += 1
+                out[row, column] = steps
 
 
 @parallel

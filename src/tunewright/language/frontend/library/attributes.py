@@ -12,7 +12,7 @@ from tunewright.language.frontend.errors import Mistake
 from tunewright.language.frontend.library.registry import METHODS
 from tunewright.language.frontend.values import ArrayView, Method, Tile, TileIndex, describe
 
-_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "itemsize", "T")
+_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "itemsize", "T", "mT")
 
 
 def extents(cx: Context, owner: Tile | ArrayView) -> list[Value]:
@@ -45,6 +45,13 @@ def attribute(cx: Context, owner: Any, name: str) -> Any:
         case "T":
             tile = as_tile(cx, owner)
             return Tile(tile.value, tile.dims[::-1])
+        case "mT":
+            tile = as_tile(cx, owner)
+            if len(tile.dims) < 2:
+                raise Mistake(
+                    f"{describe(owner)} is no matrix to transpose", "add an axis with None"
+                )
+            return Tile(tile.value, (*tile.dims[:-2], tile.dims[-1], tile.dims[-2]))
     if name in METHODS:
         return Method(name, owner)
     known = ", ".join(sorted([*_ATTRIBUTES, *METHODS]))

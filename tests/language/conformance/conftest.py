@@ -1,0 +1,149 @@
+"""The kernel language's conformance suite. A back end joins by adding its device to `DEVICES`.
+
+Every device is held to NumPy or to plain Python, never to another device.
+"""
+
+import ctypes
+import itertools
+import mmap
+import runpy
+from dataclasses import replace
+from types import FunctionType, SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tunewright as tw
+
+DEVICES = ["interpreter", "cpu"]
+SMALL_TILE = 8
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return request.param
+
+
+def _fenced(array, side="after"):
+    """A copy next to a page that cannot be touched, so that a stray access ends the process."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for offset in (0, page + room):
+        address = ctypes.c_void_p(memory.ctypes.data + offset)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page if side == "before" else page + room - array.nbytes
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def _copies(args, side):
+    return [_fenced(arg, side) if isinstance(arg, np.ndarray) else arg for arg in args]
+
+
+@pytest.fixture
+def launches(device):
+    """Yields the kernel pinned to a candidate, and fenced copies of the arguments for it.
+
+    Small arrays fit one tile on one thread, so the first candidate is also cut into small tiles.
+    """
+
+    def each(function, *args, every=False, mode="checked"):
+        kernel = tw.kernel(function, device=device, mode=mode)
+        found = kernel.candidates(*args)
+        chosen = found if every else found[:: max(1, len(found) - 1)]
+        geometry = found[0].geometry
+        if geometry.tile:
+            small = geometry._replace(tile=(SMALL_TILE,) * len(geometry.tile), threads=2)
+            chosen = [*chosen, replace(found[0], options=found[0].options._replace(geometry=small))]
+        for candidate, side in zip(chosen, itertools.cycle(["after", "before"])):
+            print("candidate:", candidate.name)  # Shown if the test fails.
+            yield kernel.using(candidate), _copies(args, side)
+
+    return each
+
+
+@pytest.fixture
+def results(launches):
+    """Yields the arguments as each launch left them."""
+
+    def each(function, *args, **options):
+        for kernel, copies in launches(function, *args, **options):
+            kernel(*copies)
+            yield copies
+
+    return each
+
+
+@pytest.fixture
+def gives(results):
+    """Asserts what the kernel writes to its last argument, an output made like `expected`."""
+
+    def check(expected, function, *inputs, tolerance=0, **options):
+        expected = np.asarray(expected)
+        for *_, out in results(function, *inputs, np.full_like(expected, 77), **options):
+            if tolerance:
+                np.testing.assert_allclose(out, expected, rtol=tolerance, atol=tolerance)
+            else:
+                np.testing.assert_array_equal(out, expected)
+
+    return check
+
+
+def _grid(begin, end=None):
+    if end is None:
+        begin, end = np.zeros_like(begin).tolist(), begin
+    return itertools.product(*map(range, begin, end)) if np.ndim(end) else range(begin, end)
+
+
+def _atomic(combine):
+    def update(array, index, value):
+        previous = array[index]
+        array[index] = combine(previous, value)
+        return previous
+
+    return update
+
+
+_IN_PYTHON = SimpleNamespace(
+    grid=_grid, atomic_add=_atomic(np.add), atomic_min=_atomic(min), atomic_max=_atomic(max)
+)
+
+
+@pytest.fixture
+def like_python(results):
+    """Asserts that a grid kernel leaves all its arguments as Python's own run of it does."""
+
+    def check(function, *args, **options):
+        expected = [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
+        names = function.__globals__ | {"tw": _IN_PYTHON}
+        FunctionType(function.__code__, names, closure=function.__closure__)(*expected)
+        for got in results(function, *args, **options):
+            for mine, pythons in zip(got, expected, strict=True):
+                np.testing.assert_array_equal(mine, pythons)
+
+    return check
+
+
+@pytest.fixture
+def define(tmp_path):
+    """The function `generated` of a source text. It is written to a file, where a kernel's is."""
+    numbers = itertools.count()
+
+    def load(source):
+        path = tmp_path / f"generated{next(numbers)}.py"
+        path.write_text(f"import math\nimport numpy as np\nimport tunewright as tw\n{source}\n")
+        print(source)
+        return runpy.run_path(str(path))["generated"]
+
+    return load
+
+
+@pytest.fixture
+def numbers():
+    """Small whole numbers, whose sums and products are exact in any order and any dtype."""
+    rng = np.random.default_rng(0)
+    return lambda *shape, dtype=np.float32, low=-9, high=10: rng.integers(low, high, shape).astype(
+        dtype
+    )
