@@ -201,3 +201,31 @@ def test_a_race_is_reported():
 
     with pytest.raises(tw.Error, match="race for out"):
         tw.jit(lambda out: collide(out), strict=True)(np.ones(9))
+
+
+def random_program(seed):
+    def program(x, y):
+        pick, arrays = choices[:].pop, [x, y]
+        for _ in range(7):
+            a, b, kind = arrays[pick() % len(arrays)], arrays[pick() % len(arrays)], pick() % 9
+            if kind < 3:
+                axpy(2.0, a, b)
+            elif kind == 3 and a is not b:
+                reverse(a[::-1], b)
+            elif kind == 4:
+                b[:] = a[::-1]
+            elif kind == 5:
+                arrays.append(np.empty_like(a))
+                reverse(a - b, arrays[-1])
+            else:
+                arrays.append([a + b, a.copy(), a - b.max()][kind % 3])
+        return arrays[-1], arrays[pick() % len(arrays)]
+
+    choices = np.random.default_rng(seed).integers(1000, size=30).tolist()
+    return program
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_mixtures_of_kernels_and_numpy(seed):
+    program = random_program(seed)
+    assert_same_as_plain(tw.jit(program, device="interpreter", strict=True), program)

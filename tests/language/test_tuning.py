@@ -1,5 +1,7 @@
 """Tuning a kernel: on copies, against the interpreter, and unseen by the caller."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -116,6 +118,17 @@ def test_a_default_that_differs_from_the_interpreter_is_reported(monkeypatch):
         times(np.ones(99), np.ones(99), 2.0)
 
 
+def test_rounding_that_a_kernel_magnifies_is_no_difference():
+    @tw.kernel
+    def residue(out):
+        for i in tw.tiles(out.shape[0]):
+            x = np.float32(0.37) * (i + 1).astype(np.float32)
+            out[i] = (np.exp(np.log(x)) - x) * 1e6
+
+    record = residue.tune(np.zeros(60, np.float32), budget=10)
+    assert record.notes[0] == "the default matched the interpreter at full size"
+
+
 def test_a_slow_interpreter_is_cut_short_and_the_record_says_so():
     @tw.kernel
     def spin(out, rounds):
@@ -158,3 +171,27 @@ def test_kernels_are_reported():
     assert (report.name, report.signature) == ("double", "float64[500], float64[500]")
     assert report.kernels[0].record.source == "measured"
     assert report.median_ns > 0
+
+
+def test_a_plan_with_a_printing_validated_kernel_is_tuned_silently(capfd):
+    @tw.kernel(mode="validate")
+    def chatty(x, out):
+        print("start")
+        for i in tw.tiles(x.shape[0]):
+            out[i] += x[i]
+
+    compiled, out = tw.jit(lambda x, out: chatty(x * 2, out), strict=True), np.zeros(500)
+    with exploring(), reports.collect() as collected:
+        compiled(np.ones(500), out)
+    assert capfd.readouterr().out == "start\n"
+    assert (out == 2).all()
+    assert [kernel.record.source for kernel in collected[0].kernels] == ["measured"] * 2
+
+
+def test_eight_threads_each_get_their_result_from_one_tuning():
+    run, before = tw.kernel(double), tw.stats().tunings
+    inputs, outputs = np.arange(8.0)[:, None] * np.ones(5000), np.zeros((8, 5000))
+    with exploring(), ThreadPoolExecutor(8) as pool:
+        list(pool.map(run, inputs, outputs))
+    np.testing.assert_array_equal(outputs, 2 * inputs)
+    assert tw.stats().tunings - before == 1

@@ -18,9 +18,6 @@ from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.runtime.execute import convert
 from tunewright.tuning.spread import Jitter
 
-_EXACT_ALTHOUGH_DEAR = ("floor_divide", "remainder", "fmod")
-_ELEMENTARY_COST = POINTWISE["exp"].cost
-
 
 def run_with_jitter(trace: Trace, jitter: Jitter | None, *leaves: Any) -> Any:
     slots = [*leaves, *trace.captured, *((trace.derive and trace.derive(*leaves)) or ())]
@@ -53,8 +50,7 @@ def _is_loose_term(node: Node, operand: Node) -> bool:
 
 
 def _is_elementary(node: Node) -> bool:
-    dear = node.op in POINTWISE and POINTWISE[node.op].cost >= _ELEMENTARY_COST
-    return dear and node.op not in _EXACT_ALTHOUGH_DEAR
+    return node.op in POINTWISE and POINTWISE[node.op].is_elementary
 
 
 def _evaluate(node: Node, operands: Sequence[Any], slots: Sequence[Any], precise: bool) -> Any:

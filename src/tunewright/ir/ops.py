@@ -37,6 +37,12 @@ class PointwiseOp:
     gives_bool: bool = False
     laws: Law = Law.NONE
 
+    @property
+    def is_elementary(self) -> bool:
+        """Whether its float results are approximations, which may differ between back ends."""
+        exact = self.name in ("floor_divide", "remainder", "fmod")
+        return self.cost >= POINTWISE["exp"].cost and not exact
+
     def result_dtype(self, operands: Sequence[DType]) -> DType:
         """Raises TypeError if the op does not take these dtypes."""
         shared = operands[1:] if self.name == "where" else operands

@@ -76,7 +76,7 @@ def _from_tensor(torch: Any, tensor: Any, name: str) -> NDArray[Any]:
     import ml_dtypes
 
     bits: NDArray[Any] = tensor.view(torch.int16).numpy()
-    return bits.view(np.dtype(ml_dtypes.bfloat16))
+    return np.asarray(bits.view(ml_dtypes.bfloat16))
 
 
 def _from_buffer(value: Any, name: str) -> NDArray[Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,14 +52,17 @@ class KernelCall:
     def selected(self) -> LaunchCandidate:
         return self.choices.chosen(self._record)
 
-    @cached_property
-    def program(self) -> Program:
-        variant = self.choices.variant
-        slots = {name: slot for slot, name in enumerate([*self._values, *variant.captured])}
+    def program(self, arity: int) -> Program:
+        """It takes the first so many arguments. The rest are defaults, and no arrays."""
+        variant, items = self.choices.variant, list(self._values.items())
+        given, defaults = dict(items[:arity]), dict(items[arity:])
+        slots = {name: slot for slot, name in enumerate([*given, *variant.captured])}
         program = replace(
-            program_for(self.choices, self.selected, self._values, variant.captured),
+            program_for(self.choices, self.selected, given, variant.captured, defaults),
             watches=(self._settings, *variant.watches),
-            ranges={Number(slots[name], INT64): span for name, span in variant.counts.items()},
+            ranges={
+                Number(slots[n], INT64): variant.counts[n] for n in variant.counts if n in given
+            },
         )
         if self._interleaves():
             return replace(program, derive=self._exact_overlap_test())
@@ -99,7 +101,6 @@ class KernelCall:
             self._record = tune_kernel(self.choices, {**self._values, **self._arrays}, budget)
         except KernelFault as fault:
             raise fault.error from None
-        vars(self).pop("program", None)
         name = self.choices.kernel.name
         return self._record._replace(name=name, description=describe(self._values.values()))
 
@@ -114,7 +115,6 @@ class KernelCall:
             self._record = tune_kernel_or_warn(self.choices, values, settings.current().budget)
         except KernelFault:
             return
-        vars(self).pop("program", None)
 
     def report(self) -> None:
         if not reports.wanted() or is_on_trial() or self._record is None:

@@ -84,18 +84,20 @@ class KernelFunction(Dispatcher, Generic[P]):
     def _miss(self, /, *args: Any, **kwargs: Any) -> None:
         values = self._source.bind(args, kwargs)
         leaves = list(values.values())
-        plain = self._source.takes_as_they_are(args, leaves)
-        if not plain and self._converted(*leaves) is not MISS:
+        dispatcher: Dispatcher = self._converted
+        if not kwargs and self._source.takes_as_they_are(args, leaves):
+            dispatcher, leaves = self, leaves[: len(args)]
+        elif dispatcher(*leaves) is not MISS:
             return
         call = self._prepare(values)
-        if not call.is_tuned and self._usage.wants_tuning(call.program):
+        program = call.program(len(leaves))
+        if not call.is_tuned and self._usage.wants_tuning(program):
             call.tune_if_possible()
             if call.is_tuned:
                 self._forget()  # Other shapes may share the record.
+                program = call.program(len(leaves))
         call.report()
-        bound = [*leaves, *call.program.captured]
-        dispatcher = self if plain else self._converted
-        self._usage.run(call.program, bound, dispatcher, call.is_tuned)
+        self._usage.run(program, [*leaves, *program.captured], dispatcher, call.is_tuned)
 
     def _prepare(self, values: Mapping[str, Any], target: str | None = None) -> KernelCall:
         from tunewright.language.call import KernelCall

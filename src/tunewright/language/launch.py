@@ -13,6 +13,7 @@ from tunewright.backends.records import LaunchCandidate
 from tunewright.ir.dtypes import INT64
 from tunewright.language.candidates import KernelChoices
 from tunewright.language.frontend.records import Constant, ScalarType
+from tunewright.runtime.execute import convert
 from tunewright.runtime.program import Allocation, Number, Program, View
 from tunewright.runtime.signature import Guard, NumberGuard, ValueGuard, guard_for
 
@@ -22,8 +23,9 @@ def program_for(
     candidate: LaunchCandidate,
     given: Mapping[str, Any],
     kept: Mapping[str, NDArray[Any]],
+    defaults: Mapping[str, Any] | None = None,
 ) -> Program:
-    """It takes values like those given, in order, and has the kept arrays itself.
+    """It takes values like those given, in order, and has the kept arrays and defaults itself.
 
     It checks their types and layouts, and nothing else.
     """
@@ -34,6 +36,9 @@ def program_for(
         name: View(slot, shadow.dtype, 0, shadow.shape, shadow.strides)
         for slot, (name, shadow) in enumerate(shadows.items(), len(values))
     }
+    for name, value in (defaults or {}).items():
+        if isinstance(scalar := variant.signature.arguments[name], ScalarType):
+            operands[name] = convert(value, scalar.dtype)
     for name, value in values.items():
         declared = variant.signature.arguments.get(name)
         if type(value) is np.ndarray:

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import ExecutionMode, LaunchCandidate
 from tunewright.language import frontend
@@ -79,7 +81,8 @@ class KernelSource:
 
     def takes_as_they_are(self, args: Sequence[Any], leaves: Sequence[Any]) -> bool:
         """Whether binding left the arguments alone, so that a program can take them directly."""
-        return len(args) == len(leaves) and all(map(operator.is_, args, leaves))
+        only_defaults = not any(type(leaf) is np.ndarray for leaf in leaves[len(args) :])
+        return only_defaults and all(map(operator.is_, args, leaves))
 
     def signature(self, values: Mapping[str, Any]) -> Signature:
         return signature_of(

@@ -9,12 +9,13 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tunewright.backends.interpreter.evaluate import DEADLINE
+from tunewright.backends.interpreter.evaluate import DEADLINE, JITTER
 from tunewright.backends.records import LaunchCandidate
 from tunewright.language.candidates import KernelChoices
 from tunewright.language.frontend.records import ArrayType, Constant
@@ -27,9 +28,10 @@ from tunewright.runtime.trial import Trial, spoil
 from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, check, median_ns
 from tunewright.tuning.copies import Copies
+from tunewright.tuning.spread import Jitter
 
 _INTERPRETER_SHARE = 0.2
-_LEAST_SECONDS = 0.05
+_LEAST_SECONDS, _LEAST_PROBING_SECONDS = 0.1, 0.5
 _FIRST_EXTENT, _GROWTH = 2, 3
 """Extents of 2, 7, 22, 67 and so on are ragged for nearly every tile size."""
 
@@ -128,28 +130,57 @@ def _check_default(choices: KernelChoices, values: Values, seconds: float) -> st
     # Cut arguments may send the kernel out of range, which the interpreter must be first to see.
     slow = KernelChoices(choices.variant, backend_for("interpreter"), "checked")
     note, reason = "", "the budget is too short for it"
-    token = DEADLINE.set(time.monotonic() + max(seconds, _LEAST_SECONDS))
-    try:
-        for extent, reduced in _reductions(choices, values):
-            compiled, interpreted = (partial(_run_once, each) for each in (choices, slow))
-            try:
-                verdict = check(compiled, interpreted, (), reduced, choices.reduction_length)
-            except TuneError as problem:
-                if isinstance(problem.__cause__, TimeoutError):
-                    break
-                reason = "it is too slow at full size, and the arguments cannot be cut"
-                continue
-            if not verdict.ok:
-                raise TuneError(
-                    f"{choices.kernel.name} gives other results than in the interpreter: "
-                    f"{_plainly(verdict.reason)}. They may depend on the tile sizes, or two "
-                    'iterations may write one element, which mode="validate" would show.'
-                )
-            size = f"with extents cut to {extent}" if extent else "at full size"
+    compiled = partial(_run_once, choices)
+    deadline = time.monotonic() + max(seconds, _LEAST_SECONDS)
+    for extent, reduced in _reductions(choices, values):
+        interpreter = _Interpreted(slow, deadline, max(2 * seconds, _LEAST_PROBING_SECONDS))
+        length = choices.reduction_length
+        try:
+            verdict = check(compiled, interpreter.plain, (), reduced, length, interpreter.jittered)
+        except TuneError:
+            if interpreter.timed_out:
+                break
+            reason = "it is too slow at full size, and the arguments cannot be cut"
+            continue
+        size = f"with extents cut to {extent}" if extent else "at full size"
+        if verdict.ok:
             note = f"the default matched the interpreter {size}"
-    finally:
-        DEADLINE.reset(token)
+        elif interpreter.timed_out:
+            return (
+                f"{size}, the default differed from the interpreter, and there was no time to "
+                f"tell whether rounding explains it: {_plainly(verdict.reason)}"
+            )
+        else:
+            raise TuneError(
+                f"{choices.kernel.name} gives other results than in the interpreter: "
+                f"{_plainly(verdict.reason)}. They may depend on the tile sizes, or two "
+                'iterations may write one element, which mode="validate" would show.'
+            )
     return note or f"the default was not held against the interpreter: {reason}"
+
+
+class _Interpreted:
+    """Runs in the interpreter until a deadline. Explaining a difference gets some time more."""
+
+    def __init__(self, choices: KernelChoices, deadline: float, probing_seconds: float) -> None:
+        self._choices, self._deadline, self._probing_seconds = choices, deadline, probing_seconds
+        self.timed_out = False
+
+    def plain(self, /, **values: Any) -> None:
+        self._run(self._deadline, None, values)
+
+    def jittered(self, jitter: Jitter | None, /, **values: Any) -> None:
+        self._run(self._deadline + self._probing_seconds, jitter, values)
+
+    def _run(self, deadline: float, jitter: Jitter | None, values: Values) -> None:
+        context = copy_context()
+        context.run(DEADLINE.set, deadline)
+        context.run(JITTER.set, jitter)
+        try:
+            context.run(partial(_run_once, self._choices), **values)
+        except TimeoutError:
+            self.timed_out = True
+            raise
 
 
 def _plainly(reason: str) -> str:

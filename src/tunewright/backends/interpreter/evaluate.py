@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -19,6 +19,8 @@ Tile = NDArray[Any]
 
 DEADLINE = ContextVar("deadline", default=math.inf)
 """When to give up, by `time.monotonic`. Tuning sets it, since a point takes microseconds here."""
+JITTER: ContextVar[Callable[[Tile], Tile] | None] = ContextVar("jitter", default=None)
+"""Moves each result that compiled code may round otherwise, to show how far that matters."""
 
 
 def interpret(definition: Definition, arguments: Sequence[Any]) -> None:
@@ -38,6 +40,8 @@ class _Interpreter:
             match statement:
                 case Value():
                     self._given[statement] = np.asarray(self._compute(statement), statement.dtype)
+                    if (jitter := JITTER.get()) and _rounds_loosely(statement):
+                        self._given[statement] = jitter(self._given[statement])
                 case Store():
                     self._store(statement)
                 case Fail(error, texts, operands):
@@ -161,6 +165,14 @@ class _Interpreter:
                     length = min(whole.step, whole.stop - start)
                     self._given[span.axis.length] = np.asarray(length, np.int64)
             yield
+
+
+def _rounds_loosely(value: Value) -> bool:
+    if value.op in POINTWISE:
+        return value.op == "fma" or POINTWISE[value.op].is_elementary
+    if value.op == "scan":
+        return value.attribute[0] in ("add", "multiply")
+    return value.op == "dot" or (value.op == "reduce" and value.attribute in ("add", "multiply"))
 
 
 def _product(ranges: Sequence[range]) -> Iterator[tuple[int, ...]]:
