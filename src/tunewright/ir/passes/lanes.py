@@ -8,7 +8,7 @@ Needs tile sizes. A size of one keeps the code scalar. Guarantees that no `point
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -161,55 +161,63 @@ class _Lanes(Rewriter):
             choices = self.new(carry.following), self.new(carry.initial)
             self.values[carry.final] = self.builder.pointwise("where", condition, *choices)
 
-    def _carried(self, olds: Sequence[Carry]) -> tuple[list[Carry], Callable[[Value], None]]:
-        """Carries for a loop that points leave one by one, and what ends each of its iterations."""
-        build = self.builder
-        running = {old: self.carry(old, self._shaped(old, old.initial)) for old in olds}
-        kept: dict[Carry, Carry] = {}
-        for old, carry in running.items():
-            # What is not used after the loop may run on in the lanes that are done.
-            if self._divergence.uses[old.final]:
-                own = self._lane in carry.initial.axes
-                kept[old] = carry if own else build.carry(self._spread(carry.initial))
-                self.values[old.final] = kept[old].final
+    def _needed_after(self, carries: Sequence[Carry]) -> list[Carry]:
+        """The others may run on in the lanes that are done."""
+        return [carry for carry in carries if self._divergence.uses[carry.final]]
 
-        def advance(active: Value) -> None:
+    def _while(self, loop: Loop) -> None:
+        build = self.builder
+        test = next(carry for carry in loop.carries if carry.current is loop.condition)
+        olds = [carry for carry in loop.carries if carry is not test]
+        running = {old: self.carry(old, self._shaped(old, old.initial)) for old in olds}
+        kept = {
+            old: build.carry(self._spread(running[old].initial)) for old in self._needed_after(olds)
+        }
+        active = self.carry(test, self._and(self.new(test.initial)))
+        onward = build.carry(self._any(active.initial))
+        settled = [*kept.values(), active, onward]
+        with (
+            build.loop((), [*running.values(), *settled], kind="while", condition=onward.current),
+            self._under(active.current, some_active=True),
+        ):
+            self.block(loop.body)
+            for old, carry in running.items():
+                carry.following = self._shaped(old, old.following)
+            # Most iterations lose no point, so results are put aside only in those that do.
+            leaving = self._and(build.pointwise("invert", self.new(test.following)))
+            updates = {carry: build.carry(carry.current) for carry in settled}
+            with build.loop((), list(updates.values()), kind="if", condition=self._any(leaving)):
+                for old, carry in kept.items():
+                    choices = self.new(old.following), updates[carry].current
+                    updates[carry].following = build.pointwise("where", leaving, *choices)
+                staying = build.pointwise("bitwise_xor", updates[active].current, leaving)
+                updates[active].following, updates[onward].following = staying, self._any(staying)
+            for carry, update in updates.items():
+                carry.following = update.final
+        self.values.update({old.final: carry.final for old, carry in kept.items()})
+
+    def _counted(self, loop: Loop) -> None:
+        build, (old_span,) = self.builder, loop.spans
+        begin, end = self.new(old_span.begin), self.new(old_span.end)
+        runs = self._and(build.pointwise("less", begin, end))
+        count = build.pointwise("where", runs, build.pointwise("subtract", end, begin), 0)
+        longest = build.reduce("maximum", count, [self._lane])
+        span = build.span(old_span.axis.name, build.constant(0), longest, old_span.hint, 1)
+        self.axes[old_span.axis] = span.axis
+        running = {old: self.carry(old, self._shaped(old, old.initial)) for old in loop.carries}
+        kept = {}
+        for old in self._needed_after(loop.carries):
+            own = old.current in self._divergence.varying
+            kept[old] = running[old] if own else build.carry(self._spread(running[old].initial))
+        with build.loop([span], list(dict.fromkeys([*running.values(), *kept.values()]))):
+            self.values[old_span.start] = build.pointwise("add", begin, span.start)
+            active = build.pointwise("less", span.start, count)
+            with self._under(active, some_active=True):
+                self.block(loop.body)
             for old, carry in running.items():
                 carry.following = self._shaped(old, old.following)
             for old, carry in kept.items():
                 carry.following = build.pointwise(
                     "where", active, self.new(old.following), carry.current
                 )
-
-        return list(dict.fromkeys([*running.values(), *kept.values()])), advance
-
-    def _while(self, loop: Loop) -> None:
-        build = self.builder
-        test = next(carry for carry in loop.carries if carry.current is loop.condition)
-        carries, advance = self._carried([carry for carry in loop.carries if carry is not test])
-        active = self.carry(test, self._and(self.new(test.initial)))
-        onward = build.carry(self._any(active.initial))
-        with (
-            build.loop((), [*carries, active, onward], kind="while", condition=onward.current),
-            self._under(active.current, some_active=True),
-        ):
-            self.block(loop.body)
-            advance(active.current)
-            active.following = self._and(self.new(test.following))
-            onward.following = self._any(active.following)
-
-    def _counted(self, loop: Loop) -> None:
-        build, (old,) = self.builder, loop.spans
-        begin, end = self.new(old.begin), self.new(old.end)
-        runs = self._and(build.pointwise("less", begin, end))
-        count = build.pointwise("where", runs, build.pointwise("subtract", end, begin), 0)
-        longest = build.reduce("maximum", count, [self._lane])
-        span = build.span(old.axis.name, build.constant(0), longest, old.hint, 1)
-        self.axes[old.axis] = span.axis
-        carries, advance = self._carried(loop.carries)
-        with build.loop([span], carries):
-            self.values[old.start] = build.pointwise("add", begin, span.start)
-            active = build.pointwise("less", span.start, count)
-            with self._under(active, some_active=True):
-                self.block(loop.body)
-            advance(active)
+        self.values.update({old.final: carry.final for old, carry in kept.items()})

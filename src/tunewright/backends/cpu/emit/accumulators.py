@@ -51,6 +51,8 @@ class Accumulator:
         partial.set(self._fn.select(mask, after, before) if mask else after)
 
     def _narrowed(self, vector: Reg, lanes: int) -> Reg:
+        if lanes == 1 and self._dtype.kind == "b" and self._reduction.combine == "bitwise_or":
+            return self._fn.any(vector)
         while vector.type.lanes > lanes:
             vector = self._apply(self._reduction.combine, *_halves(self._fn, vector))
         return vector

@@ -6,6 +6,7 @@ that cross branches live in `variable()` slots, which LLVM promotes to registers
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -21,6 +22,10 @@ from tunewright.backends.cpu.llvm.types import (
 )
 
 Operand = Reg | float
+
+
+def _is_integer(operand: Reg) -> bool:
+    return operand.text.lstrip("-").isdigit()
 
 
 class Module:
@@ -145,6 +150,9 @@ class Function:
 
     def _arithmetic(self, opcode: str, left: Operand, right: Operand) -> Reg:
         a, b = self.unify(left, right)
+        if _is_integer(a) and _is_integer(b):
+            # A stack slot moves to registers only if its offsets are constants from the start.
+            return constant(getattr(operator, opcode)(int(a.text), int(b.text)), a.type)
         return self.binary(f"f{opcode}" if a.type.is_float else opcode, a, b)
 
     def add(self, left: Operand, right: Operand) -> Reg:
