@@ -15,9 +15,9 @@ from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.scalars import NumberTracer
-from tunewright.graph.tracing.structure import is_named_tuple, make_container
+from tunewright.graph.tracing.structure import make_container
 from tunewright.graph.tracing.tape import Entry
-from tunewright.support.purity import is_immutable
+from tunewright.support.purity import is_immutable, is_named_tuple
 
 Maker = Callable[[list[Any]], Any]
 """Makes one value from those before it: the leaves, the outputs, and what earlier makers made."""
