@@ -10,6 +10,8 @@ from tunewright.ir.passes.tile_sizes import open_spans
 
 _OPS_PER_GATHER = 8
 """With less arithmetic than this for each scattered access, one point at a time is quicker."""
+_LONG_BODY = 100
+_PLAIN_TILE = 1024
 
 
 def lane_counts(definition: Definition, target: Target) -> list[list[int]]:
@@ -23,13 +25,15 @@ def _counts(points: Loop, target: Target) -> list[int]:
     divergence = Divergence(points)
     if not divergence.allows_lanes:
         return [1]
-    if not divergence.has_inner_loops:
-        return []
     loops = [s for s in walk(points.body) if isinstance(s, Loop) and s.kind != "if"]
-    inner = {statement for loop in loops for statement in walk(loop.body)}
+    inner = {statement for loop in loops or [points] for statement in walk(loop.body)}
     values = [s for s in inner if isinstance(s, Value) and s in divergence.varying]
     accesses = [s for s in inner if isinstance(s, Store) or (s in values and s.op == "load")]
     gathers = sum(_is_scattered(access, divergence) for access in accesses)
+    arithmetic = sum(map(element_cost, values))
+    scalar_first = gathers * _OPS_PER_GATHER > arithmetic
+    if not loops:
+        return [1, _PLAIN_TILE] if scalar_first else []
     carried = [
         c.current.dtype for loop in loops for c in loop.carries if c.current in divergence.varying
     ]
@@ -38,11 +42,10 @@ def _counts(points: Loop, target: Target) -> list[int]:
     )
     vector = target.vector_bytes // max(widest, 4)
     # Several vectors hide the latency of a loop's chain of dependent steps.
-    counts = [4 * vector, 2 * vector, vector]
+    counts = [n * vector for n in ((4, 2, 1) if arithmetic < _LONG_BODY else (2, 4, 1))]
     longest = max(1 << (points.spans[-1].hint - 1).bit_length(), vector)
     counts = [count for count in counts if count <= longest]
-    scalar_first = gathers * _OPS_PER_GATHER > sum(map(element_cost, values))
-    return [1, *counts[::-1]] if scalar_first else [*counts, 1]
+    return [1, *sorted(counts)] if scalar_first else [*counts, 1]
 
 
 def _is_scattered(access: Value | Store, divergence: Divergence) -> bool:
@@ -53,4 +56,7 @@ def _is_scattered(access: Value | Store, divergence: Divergence) -> bool:
         for i, s in zip(access.indices, array.strides, strict=True)
         if i in divergence.varying
     ]
-    return any(stride != 1 or not divergence.steps_by_one(index) for index, stride in moving)
+    is_atomic = isinstance(access, Store) and bool(access.atomic and moving)
+    return is_atomic or any(
+        stride != 1 or not divergence.steps_by_one(index) for index, stride in moving
+    )

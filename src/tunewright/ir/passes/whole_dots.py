@@ -1,36 +1,67 @@
-"""Turns a loop that only accumulates dots into dots over the loop's whole range.
+"""Turns a loop that only accumulates into a reduction over the loop's whole range.
 
-The back end then blocks the range as its caches want it. It leaves dead values behind.
+The back end then keeps the sum in registers, and blocks the range as its caches want it.
 """
 
 from __future__ import annotations
 
 from tunewright.ir.analysis import ancestors, is_fixed
-from tunewright.ir.nodes import Axis, Carry, Definition, Loop, Value
+from tunewright.ir.nodes import Axis, Carry, Definition, Loop, Value, walk
+from tunewright.ir.passes.dead_values import remove_dead_values
 from tunewright.ir.rewriter import Rewriter
 
 
 def make_dots_whole(definition: Definition) -> Definition:
-    return _Merger(definition).run()
+    """Inner loops go first, since a loop with a loop inside does not qualify."""
+    while any(isinstance(s, Loop) and _only_accumulates(s) for s in walk(definition.body)):
+        definition = remove_dead_values(_Merger(definition).run())
+    return definition
 
 
-def _adds_a_dot(carry: Carry, loop: Loop) -> bool:
-    terms = [term for term in carry.following.operands if term is not carry.current]
-    if carry.following.op != "add" or len(terms) != 1 or terms[0].op != "dot":
-        return False
-    sources = ancestors(terms, lambda value: value in loop.body)
-    along = terms[0].over == (loop.spans[0].axis,)
-    return along and not any(other.current in sources for other in loop.carries)
+def _additions(carry: Carry, loop: Loop) -> list[Value]:
+    """The chain of additions from a carry's value to its next; none if it is used in other ways."""
+    chain, link = [], carry.current
+    while link is not carry.following:
+        users = [s for s in loop.body for operand in s.operands if operand is link]
+        user = users[0] if len(users) == 1 else None
+        if not isinstance(user, Value) or not (
+            user.op == "add" or (user.op == "fma" and user.operands[2] is link)
+        ):
+            return []
+        chain.append(link := user)
+    others = [other.following for other in loop.carries if other is not carry]
+    return [] if carry.current in ancestors(others, lambda value: value in loop.body) else chain
+
+
+def _factors(carry: Carry) -> list[Value]:
+    """Of a carry with one addition: the term, or the two factors, that it adds."""
+    return [operand for operand in carry.following.operands if operand is not carry.current]
 
 
 def _only_accumulates(loop: Loop) -> bool:
-    if loop.kind != "tiles" or len(loop.spans) != 1 or loop.spans[0].size is not None:
+    values = [statement for statement in loop.body if isinstance(statement, Value)]
+    if loop.kind != "tiles" or len(loop.spans) != 1 or len(values) != len(loop.body):
         return False
     (span,) = loop.spans
+    chains = [_additions(carry, loop) for carry in loop.carries]
+    added = [
+        _factors(c) if len(chain) == 1 else []
+        for c, chain in zip(loop.carries, chains, strict=True)
+    ]
+    if not (chains and all(chains) and is_fixed(span.begin) and is_fixed(span.end)):
+        return False
     # If the range is empty the body now runs all the same, so it must then touch nothing.
-    harmless = (isinstance(s, Value) and (s.op != "load" or span.axis in s.axes) for s in loop.body)
-    fixed = is_fixed(span.begin) and is_fixed(span.end)
-    return fixed and all(harmless) and all(_adds_a_dot(carry, loop) for carry in loop.carries)
+    loads = [value for value in values if value.op == "load"]
+    if span.size is None:
+        dots = all(len(f) == 1 and f[0].op == "dot" and f[0].over == (span.axis,) for f in added)
+        return dots and all(span.axis in load.axes for load in loads)
+    if span.size != 1 or len(added) > 1 or not loop.carries[0].current.axes:
+        return False
+    # Anything that needed scratch would now need it for the whole range.
+    plain = all(v in added[0] or not (v.over or v.op in ("scan", "rename")) for v in values)
+    fixed = all(axis.length not in values for value in values for axis in value.axes)
+    moving = all(span.start in ancestors([load], lambda v: v in loop.body) for load in loads)
+    return plain and fixed and moving
 
 
 class _Merger(Rewriter):
@@ -42,8 +73,27 @@ class _Merger(Rewriter):
         length = build.pointwise("subtract", self.new(span.end), begin)
         if length.op != "extent":
             length = build.pointwise("maximum", length, 0)
-        self.axes[span.axis] = Axis(span.axis.name, length, span.hint, length.known)
-        self.values[span.start], self.values[span.axis.length] = begin, length
-        self.values.update({carry.current: self.new(carry.initial) for carry in loop.carries})
+        whole = Axis(span.axis.name, length, length.known or span.hint, length.known)
+        if span.size is None:  # The loop is now one tile.
+            self.axes[span.axis] = whole
+            self.values[span.start], self.values[span.axis.length] = begin, length
+        else:
+            self.values[span.start] = build.pointwise("add", begin, build.iota(whole))
+        # With nothing carried in, a chain of additions gives just what one iteration adds.
+        self.values.update({c.current: build.constant(0, c.current.dtype) for c in loop.carries})
         self.block(loop.body)
-        self.values.update({carry.final: self.new(carry.following) for carry in loop.carries})
+        for carry in loop.carries:
+            single = len(_additions(carry, loop)) == 1
+            factors = [self.new(v) for v in (_factors(carry) if single else [carry.following])]
+            total = factors[0] if span.size is None else self._sum(factors, whole)
+            self.values[carry.final] = build.pointwise("add", self.new(carry.initial), total)
+
+    def _sum(self, factors: list[Value], whole: Axis) -> Value:
+        first = factors[0]
+        if len(factors) == 2:
+            return self.builder.dot(first, factors[1], [whole])
+        if first.op == "dot":
+            return self.builder.dot(first.operands[0], first.operands[1], [whole, *first.over])
+        if first.op == "reduce" and first.attribute == "add":
+            return self.builder.reduce("add", first.operands[0], [whole, *first.over])
+        return self.builder.reduce("add", first, [whole])

@@ -150,5 +150,5 @@ class ArrayAccess:
                 lanes.store_some_lanes, fn, job.target, stored, pointer, stride, step, mask
             )
         if job.knobs.stream and step == 1 and not at.valid:
-            return partial(lanes.stream_lanes, fn, job.target, stored, pointer)
+            return partial(lanes.stream_lanes, fn, stored, pointer)
         return partial(lanes.store_lanes, fn, job.target, stored, pointer, stride, step, at)

@@ -131,9 +131,9 @@ def store_some_lanes(
             scatter(fn, vector, fn.offset(pointer, offsets), mask)
 
 
-def stream_lanes(fn: Function, target: Target, vector: Reg, pointer: Reg) -> None:
+def stream_lanes(fn: Function, vector: Reg, pointer: Reg) -> None:
     """A contiguous store that bypasses the caches, which the processor offers if it is aligned."""
-    size = min(target.vector_bytes, vector.type.lanes * vector.type.bits // 8)
+    size = min(16, vector.type.lanes * vector.type.bits // 8)  # NumPy aligns arrays to no more.
     address = fn.cast("ptrtoint", pointer, I32)
     aligned = fn.compare("eq", fn.binary("and", address, size - 1), 0)
     with fn.when(aligned):

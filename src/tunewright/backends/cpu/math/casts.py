@@ -65,5 +65,9 @@ def _truncate_float(x: Lanes, result: DType) -> Lanes:
 
 def _truncate_signed(x: Lanes, element: Type) -> Lanes:
     """x86 answers NaN and overflow with the least integer; LLVM would answer with poison."""
+    if x.type.lanes == 1:
+        single, wide = x.width == 32, "64" if element.bits == 64 else ""
+        name = f"llvm.x86.{'sse.cvttss2si' if single else 'sse2.cvttsd2si'}{wide}"
+        return x.holding(x.fn.call(name, element, x.fn.splat(x.reg, 128 // x.width)))
     half = 2.0 ** (element.bits - 1)
     return where(abs(x) < half, x, -half).cast("fptosi", element)

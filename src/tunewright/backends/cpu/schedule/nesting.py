@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.schedule.records import (
+    SHORT,
     Buffer,
     Fill,
     Level,
@@ -231,6 +232,9 @@ class _NestPlanner:
                 levels = levels if tiled else _with_sum_block(levels)
             if reduction is self._product and not own:
                 levels[-1] = _unrolled(levels[-1])
+            elif not own and copies == 1 and 0 < (levels[-1].axis.static or 0) <= 2 * SHORT:
+                cheap = sum(map(element_cost, self._costs.region(reduction.operands))) <= SHORT
+                levels[-1] = _unrolled(levels[-1]) if cheap else levels[-1]
             self._schedule.reductions[reduction] = levels
             inner = vector if vector in reduction.axes else own
             self._plan_region(reduction.operands, [*outer, *levels], inner)
