@@ -226,3 +226,26 @@ def test_a_kernel_may_return_early(run):
     run(maybe, out, True)
     run(maybe, out, False)
     assert out.tolist() == [1] * 5
+
+
+def test_a_python_integer_is_not_cut_to_a_narrow_neighbour(run):
+    def mixed(small, out, n):
+        out[0] = n if n > 0 else small[0]
+        out[1] = max(n, small[0])
+        k, found = n, -1
+        for step in range(n - 1000):
+            k = found = small[step]
+        out[2], out[3] = k, found
+
+    out = np.zeros(4, int)
+    run(mixed, np.ones(5, np.uint8), out, 1000)
+    assert out.tolist() == [1000, 1000, 1000, -1]
+
+
+def test_unrolling_does_not_make_a_computed_index_count_from_the_end(translation):
+    def shifted(x):
+        for k in range(2):
+            x[k - 1] = 0
+
+    stores = translation(shifted, np.zeros(9)).definition.body
+    assert [store.indices[0].known for store in stores] == [-1, 0]

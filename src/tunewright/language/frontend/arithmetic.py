@@ -44,7 +44,9 @@ def as_tile(cx: Context, given: Any) -> Tile:
         return Tile(cx.builder.constant(given, working_dtype(given.dtype)))
     if isinstance(given, int) and not -(2**63) <= given < 2**64:
         return Tile(cx.builder.constant(float(given), FLOAT64), weak=True)
-    dtype = BOOL if isinstance(given, bool) else FLOAT64 if isinstance(given, float) else INT64
+    dtype: DType = (
+        BOOL if isinstance(given, bool) else FLOAT64 if isinstance(given, float) else INT64
+    )
     dtype = UINT64 if dtype == INT64 and given >= 2**63 else dtype
     return Tile(cx.builder.constant(given, dtype), weak=True)
 
@@ -109,6 +111,17 @@ def promoted(tiles: Sequence[Tile]) -> DType:
     if all(tile.weak for tile in tiles) and len({tile.dtype for tile in tiles}) == 1:
         return tiles[0].dtype
     return np.result_type(*(_WEAK_TYPES[t.dtype.kind]() if t.weak else t.dtype for t in tiles))
+
+
+def holding(tiles: Sequence[Tile]) -> DType:
+    """The dtype of what may be any one of these. A Python integer is not cut short to fit it."""
+    dtype = promoted(tiles)
+    for tile in tiles:
+        if tile.weak and tile.dtype == INT64 and dtype.kind in "iu":
+            known = tile.value.known
+            if dtype.itemsize < 4 if known is None else not fits(known, dtype):
+                return INT64
+    return dtype
 
 
 def aligned(cx: Context, tiles: Sequence[Tile]) -> tuple[list[Value], Dims]:

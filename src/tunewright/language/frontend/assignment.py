@@ -59,14 +59,14 @@ def augment(cx: Context, node: ast.AugAssign) -> None:
 
 def _unpack(cx: Context, parts: list[ast.expr], value: Any) -> None:
     if isinstance(value, Tile) and (isinstance(value, TileIndex) or not value.dims):
-        items = [value]
+        items: list[Any] = [value]
     else:
         items = elements(cx, value)
     for n, part in enumerate(parts):
         if isinstance(part, ast.Starred) and len(items) >= len(parts) - 1:
             rest = slice(n, n + len(items) - len(parts) + 1)
             items[rest] = [items[rest]]
-    if len(items) != len(parts) or items == [value]:
+    if len(items) != len(parts) or any(item is value for item in items):
         raise Mistake(
             f"{describe(value)} cannot be unpacked into {len(parts)} names",
             "give one name for each item, or for each dimension of the loop",

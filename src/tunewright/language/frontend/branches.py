@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tunewright.ir.nodes import Carry, Value
-from tunewright.language.frontend.arithmetic import as_tile, converted, negation, promoted, truth
+from tunewright.language.frontend.arithmetic import as_tile, converted, holding, negation, truth
 from tunewright.language.frontend.context import EXIT, FLAGS, LEFT, RETURNED, Context, usable
 from tunewright.language.frontend.emitter import Scope
 from tunewright.language.frontend.errors import Mistake, NeedsConstant
@@ -24,6 +24,7 @@ from tunewright.language.frontend.values import (
 from tunewright.support.watch import ABSENT
 
 _OUTCOME = "<outcome>"
+_RESULT = "the result"
 
 
 @dataclass
@@ -41,6 +42,10 @@ class _Side:
             return name not in self.variables
         has_left = self.variables[LEFT] is True
         return self.variables[RETURNED] is True or (has_left and name not in self.variables)
+
+
+def label_of(name: str) -> str:
+    return _RESULT if "<" in name else f"`{name.removeprefix(EXIT)}`"
 
 
 def is_same(first: Any, second: Any) -> bool:
@@ -116,7 +121,7 @@ class _Merger:
             return unusable[0]
         if not present:
             return ABSENT
-        label = "the result" if "<" in name else f"`{name.removeprefix(EXIT)}`"
+        label = label_of(name)
         try:
             if len(present) < len(heeded):
                 raise Mistake(
@@ -137,6 +142,12 @@ class _Merger:
         if all(isinstance(value, tuple | list) for value in present) and len(first) == len(last):
             columns = ([ABSENT] * len(first) if each is ABSENT else each for each in (yes, no))
             return rebuilt(first, [self._merged(label, *p) for p in zip(*columns, strict=True)])
+        if label == _RESULT and any(value is None for value in present):
+            raise Mistake(
+                f"the branch at {self._cx.place.location} gives a value on one side and None on "
+                "the other",
+                "give a value on every path",
+            )
         raise NeedsConstant(
             f"{label} is {describe(first)} on one side of the branch at "
             f"{self._cx.place.location} and {describe(last)} on the other",
@@ -176,7 +187,7 @@ class _Merger:
             if value is not ABSENT
         ]
         tiles = [tile for _, tile in pairs]
-        dtype, dims = promoted(tiles), self._shape(label, tiles)
+        dtype, dims = holding(tiles), self._shape(label, tiles)
         axes = [axis for axis in dims if axis]
         outer = [
             cx.axes.along(converted(cx, tile, dtype), dims)

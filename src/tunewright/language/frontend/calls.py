@@ -16,7 +16,7 @@ from tunewright.language.frontend.context import RESULT, Closure, Context, Frame
 from tunewright.language.frontend.errors import Mistake
 from tunewright.language.frontend.library import find_function, find_method
 from tunewright.language.frontend.source import FunctionNode, NoSource, find_source
-from tunewright.language.frontend.values import Method, describe, is_static
+from tunewright.language.frontend.values import Method, describe, is_static, plain
 from tunewright.support import purity
 
 _Kind = inspect.Parameter
@@ -38,11 +38,15 @@ def call(cx: Context, function: Any, arguments: list[Any], named: dict[str, Any]
     if isinstance(function, functools.partial):
         fixed, keywords = cx.outside.admit((function.args, function.keywords), "argument")
         return call(cx, function.func, [*fixed, *arguments], keywords | named)
+    if isinstance(getattr(function, "__self__", None), list):
+        raise Mistake(
+            "a list has no methods in a kernel", "write `items = [*items, new]` to append"
+        )
     if isinstance(function, MethodType):
         return call(cx, function.__func__, [function.__self__, *arguments], named)
     if _is_pure(function) and is_static([*arguments, *named.values()]):
         with np.errstate(all="ignore"):
-            return _constant(cx, function(*arguments, **named))
+            return _constant(cx, function(*map(plain, arguments), **named))
     if lowering := find_function(function):
         return _library(cx, lowering, function.__name__, arguments, named)
     if isinstance(function, type) and purity.is_named_tuple(function):
@@ -168,9 +172,7 @@ def _constant(cx: Context, result: Any) -> Any:
     if isinstance(result, np.ndarray):
         if not result.ndim:
             return result[()]
-        # All iterations and all calls share it.
-        result.flags.writeable = False
-        return cx.outside.admit(result, "constant")
+        return cx.outside.table(result)
     if isinstance(result, enumerate | zip | reversed):
         return list(result)
     return result

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tunewright.ir.nodes import Carry, LoopKind, Span
-from tunewright.language.frontend.arithmetic import as_tile, converted, promoted
-from tunewright.language.frontend.branches import is_same
+from tunewright.language.frontend.arithmetic import as_tile, converted, holding, promoted
+from tunewright.language.frontend.branches import is_same, label_of
 from tunewright.language.frontend.context import EXIT, LEFT, Context
 from tunewright.language.frontend.errors import Mistake, NeedsConstant
 from tunewright.language.frontend.values import (
@@ -191,12 +191,14 @@ class Repetition:
         if not is_kept or (new.dims and len(new.dims) != len(old.dims)):
             raise self._change(name, first, last)
         weak = old.weak and new.weak
+        if old.weak and holding([old, new]) != dtype:
+            dtype, weak = holding([old, new]), True
         if (dtype, weak) == (old.dtype, old.weak):
             return first
         return Tile(converted(self._cx, old, dtype).value, old.dims, weak)
 
     def _change(self, name: str, first: Any, last: Any) -> Mistake:
-        label = "the result" if "<" in name else f"`{name.removeprefix(EXIT)}`"
+        label = label_of(name)
         change = f"in {self._where}, from {describe(first)} to {describe(last)}"
         if not (is_numeric(first) and is_numeric(last)) or isinstance(first, TileIndex):
             cure = "let only numbers and tiles change in a loop, or give the new value a new name"

@@ -79,6 +79,17 @@ class Emitter(Builder):
             self.require(equal, Fail("shape", texts, lengths))
         self._scopes = scopes
 
+    def require_filled(self, length: Value, otherwise: Fail) -> None:
+        """An array's extent is checked at entry, which keeps the loops free of branches."""
+        scopes = self._scopes
+        if length.op == "extent" and all(scope.repeats for scope in scopes[2:]):
+            if length in self._checked:
+                return
+            self._checked.add(length)
+            self._scopes = scopes[:1]
+        self.require(self.op("greater", length, 0), otherwise)
+        self._scopes = scopes
+
     # Blocks
 
     def scope(self, repeats: bool) -> Scope:

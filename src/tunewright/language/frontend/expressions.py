@@ -114,7 +114,7 @@ def _items(cx: Context, nodes: Sequence[ast.expr]) -> list[Any]:
 
 
 def _named(cx: Context, keywords: Sequence[ast.keyword]) -> dict[str, Any]:
-    named = {}
+    named: dict[str, Any] = {}
     for keyword in keywords:
         value = evaluate(cx, keyword.value)
         named.update({keyword.arg: value} if keyword.arg else value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tunewright.ir.dtypes import INT64
+from tunewright.ir.dtypes import BOOL, INT64
 from tunewright.ir.nodes import Axis, Fail, Value
 from tunewright.language.frontend.arithmetic import (
     as_index,
@@ -20,6 +20,7 @@ from tunewright.language.frontend.errors import Mistake
 from tunewright.language.frontend.values import (
     ArrayView,
     Dims,
+    Step,
     Tile,
     TileIndex,
     describe,
@@ -54,7 +55,8 @@ def _completed(items: Sequence[Any], rank: int, owner: Any) -> list[Any]:
 
 def _position(cx: Context, item: Any, extent: Value) -> Value:
     position = as_index(cx, item, "an index")
-    return cx.builder.op("add", extent, position) if is_number(item) and item < 0 else position
+    from_the_end = is_number(item) and not isinstance(item, Step) and item < 0
+    return cx.builder.op("add", extent, position) if from_the_end else position
 
 
 def _sliced(cx: Context, item: slice, extent: Value, taken: Dims) -> tuple[Value, Axis | None]:
@@ -211,7 +213,7 @@ def _require_slice_within(cx: Context, positions: Value, axis: Axis | None, leng
 def updated_tile(cx: Context, tile: Tile, key: Any, given: Any) -> Tile:
     """The tile as `tile[key] = given` leaves it."""
     builder = cx.builder
-    chosen, dims = builder.constant(True, as_tile(cx, True).dtype), []
+    chosen, dims = builder.constant(True, BOOL), []
     items = _completed(items_of(key), len(tile.dims), tile)
     for item, axis in zip(items, tile.dims, strict=False):
         if _keeps(item, axis):

@@ -18,7 +18,7 @@ from tunewright.language.frontend.context import BROKE, EXIT, LEFT, RESULT, RETU
 from tunewright.language.frontend.errors import Mistake, NeedsConstant
 from tunewright.language.frontend.expressions import condition_of, evaluate
 from tunewright.language.frontend.sequences import LONGEST_UNROLL, elements
-from tunewright.language.frontend.values import Range, Space, Tile, TileIndex, Unusable
+from tunewright.language.frontend.values import Range, Space, Step, Tile, TileIndex, Unusable
 
 _SHORT_RANGE = 8
 _MOST_COPIES = 32
@@ -97,7 +97,7 @@ def _over_constant_range(cx: Context, node: ast.For, over: range) -> None:
                 raise
             cx.frame.variables = before
             del cx.choices[choices:]
-    _unroll(cx, node, over)
+    _unroll(cx, node, [Step(n) for n in over])
 
 
 def _over_range(cx: Context, node: ast.For, over: Range) -> None:

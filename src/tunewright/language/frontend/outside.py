@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Hashable
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ class Outside:
     def __init__(self, builder: Emitter, axes: Axes) -> None:
         self._builder, self._axes = builder, axes
         self.watches: dict[Hashable, Watch] = {}
+        self._tables: dict[Hashable, NDArray[Any]] = {}
         self.captured: dict[ArrayView, NDArray[Any]] = {}
 
     def declare(self, name: str, given: ArrayType) -> ArrayView:
@@ -50,7 +52,7 @@ class Outside:
         else:
             value = self._item(function.__globals__, name)
             if value is ABSENT:
-                value = function.__builtins__.get(name, ABSENT)
+                value = vars(builtins).get(name, ABSENT)
         return self.admit(value, name)
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -58,7 +60,8 @@ class Outside:
         is_module = isinstance(owner, ModuleType)
         if is_module and owner.__name__ in _FIXED_MODULES:
             return value
-        if is_immutable(owner) or is_pure(owner) or name in getattr(owner, "_fields", ()):
+        is_field = isinstance(owner, tuple) and name in getattr(owner, "_fields", ())
+        if is_field or type(owner) in (tuple, list, dict) or is_immutable(owner) or is_pure(owner):
             return value
         members = getattr(owner, "__dict__", None)
         if type(members) is dict and members.get(name, ABSENT) is value:
@@ -80,6 +83,12 @@ class Outside:
         if isinstance(value, tuple | list):
             return rebuilt(value, [self.admit(item, name) for item in value])
         return value
+
+    def table(self, array: NDArray[Any]) -> ArrayView:
+        """An array that was computed at compile time, and that all calls share."""
+        array.flags.writeable = False
+        key = (array.dtype, array.shape, array.tobytes())
+        return self._array(self._tables.setdefault(key, array), "table")
 
     def _item(self, mapping: dict[str, Any], key: str) -> Any:
         value = mapping.get(key, ABSENT)
@@ -107,6 +116,8 @@ def _is_same(now: Any, before: Any) -> bool:
     """Methods and properties give a new object each time."""
     if type(now) is not type(before):
         return False
-    if isinstance(now, MethodType):
+    if isinstance(now, tuple):
+        return len(now) == len(before) and all(map(_is_same, now, before))
+    if isinstance(now, MethodType | BuiltinMethodType):
         return bool(now == before)
     return now is before or (is_immutable(now) and repr(now) == repr(before))

@@ -52,6 +52,13 @@ class ArrayView:
         return self.array.shape[len(self.picked) :]
 
 
+class Step(int):
+    """The variable of an unrolled `range`, or what is computed from it.
+
+    As an index it never counts from the end, just as if the loop had not been unrolled.
+    """
+
+
 @dataclass(frozen=True)
 class Range:
     start: Any
@@ -102,6 +109,11 @@ def is_static(value: Any) -> bool:
     return not isinstance(value, Tile | ArrayView | Range | Space | Method)
 
 
+def plain(value: Any) -> Any:
+    """NumPy takes only `int` itself for a weak number."""
+    return int(value) if isinstance(value, Step) else value
+
+
 def rebuilt(like: tuple[Any, ...] | list[Any], items: Any) -> Any:
     """A sequence of the same type. Named tuples keep their names."""
     return getattr(like, "_make", type(like))(items)
@@ -112,7 +124,7 @@ def working_dtype(dtype: DType) -> DType:
 
 
 def as_dtype(given: Any) -> DType:
-    dtype = np.dtype(given) if is_static(given) else None
+    dtype: DType | None = np.dtype(given) if is_static(given) else None
     if dtype is None or not (dtype in DTYPES or is_half(dtype)):
         raise Mistake(
             f"kernels have no dtype {describe(given) if dtype is None else dtype}",

@@ -23,7 +23,8 @@ def find(function: Any) -> Lowering | None:
     if isinstance(function, np.ufunc):
         name = function.__name__
         home = sys.modules.get("scipy.special") if name in SCIPY_UFUNCS else np
-        return partial(_ufunc, function) if getattr(home, name, None) is function else None
+        is_genuine = id(getattr(home, name, None)) == id(function)
+        return partial(_ufunc, function) if is_genuine else None
     return None
 
 

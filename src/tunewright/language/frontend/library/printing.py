@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tunewright.ir.dtypes import INT64
+from tunewright.ir.dtypes import BOOL, INT64
 from tunewright.ir.nodes import Fail, Print, Value
 from tunewright.language.frontend.arithmetic import as_tile
 from tunewright.language.frontend.context import Context
@@ -54,7 +54,7 @@ def _laid_out(cx: Context, given: Any) -> Value:
     if value.axes == tuple(tile.axes):
         return value
     # An op's axes are in the order in which its operands bring them.
-    everywhere = builder.filled(True, as_tile(cx, True).dtype, tile.axes)
+    everywhere = builder.filled(True, BOOL, tile.axes)
     return builder.pointwise("where", everywhere, value, value)
 
 

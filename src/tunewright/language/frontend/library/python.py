@@ -13,6 +13,7 @@ from tunewright.language.frontend.arithmetic import (
     as_index,
     as_tile,
     cast,
+    holding,
     integer,
     operate,
     promoted,
@@ -123,10 +124,12 @@ def _extreme(beats: str, cx: Context, first: Any, *others: Any) -> Any:
         tiles = [as_tile(cx, best), as_tile(cx, other)]
         if any(tile.axes for tile in tiles):
             raise Mistake("min and max take scalars", "use np.minimum or np.maximum on tiles")
-        if promoted(tiles).kind in "iu":
-            result: Tile = operate(cx, "maximum" if beats == "greater" else "minimum", *tiles)
-            return result
-        result = where(cx, operate(cx, beats, other, best), other, best)
+        dtype = holding(tiles)
+        first, second = (cast(cx, tile, dtype) for tile in tiles)
+        if dtype.kind in "iu":
+            result: Tile = apply(cx, "maximum" if beats == "greater" else "minimum", first, second)
+        else:
+            result = where(cx, apply(cx, beats, second, first), second, first)
         return weakened(result) if all(tile.weak for tile in tiles) else result
 
     return reduce(better, [first, *others] if others else elements(cx, first))

@@ -30,7 +30,7 @@ def _reduced(cx: Context, name: str, tile: Tile, axis: Any, keepdims: Any) -> Ti
         empty = Fail("shape", (f"{cx.site}: an empty tile has no {name}",))
         for each in over:
             if not cx.axes.is_tiled(each):
-                builder.require(builder.op("greater", each.length, 0), empty)
+                builder.require_filled(each.length, empty)
     if not over:
         return Tile(builder.constant(0) if name.startswith("arg") else tile.value, dims)
     return Tile(builder.reduce(op_for(name, tile.dtype.kind), tile.value, over), dims)
