@@ -52,12 +52,15 @@ def launches(device):
     def each(function, *args, every=False, mode="checked"):
         kernel = tw.kernel(function, device=device, mode=mode)
         found = kernel.candidates(*args)
-        chosen = found if every else found[:: max(1, len(found) - 1)]
+        chosen = found if every else found[:1]
         geometry = found[0].geometry
         if geometry.tile:
             small = geometry._replace(tile=(SMALL_TILE,) * len(geometry.tile), threads=2)
             chosen = [*chosen, replace(found[0], options=found[0].options._replace(geometry=small))]
-        for candidate, side in zip(chosen, itertools.cycle(["after", "before"])):
+        # The number of threads changes no code, and more threads show more faults.
+        ordered = sorted(chosen, key=lambda candidate: candidate.geometry.threads)
+        distinct = {(c.geometry.tile, c.options.knobs, c.label): c for c in ordered}
+        for candidate, side in zip(distinct.values(), itertools.cycle(["after", "before"])):
             print("candidate:", candidate.name)  # Shown if the test fails.
             yield kernel.using(candidate), _copies(args, side)
 

@@ -309,3 +309,60 @@ def test_layouts(device, numbers, view):
     expected = (out + x) * np.where(x > 0, 2, 1)
     add(x, out)
     np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_sums_of_products(gives, numbers, dtype):
+    def sums(x, y, out):
+        for i in tw.tiles(len(x)):
+            rows = x[i, :]
+            out[0, i] = (rows * 3).sum(axis=1)
+            out[1, i] = (rows * rows).sum(axis=1)
+            out[2, i] = (rows * y[:]).sum(axis=1)
+            out[3, i] = (x[i, 0][:, None] * y[:]).sum(axis=1)
+            out[4, i] = (tw.full((i, 5), 2, x.dtype) * x[i, 1][:, None]).sum(axis=1)
+            out[5, i] = (rows[:, :, None] * rows[:, None, :]).sum(axis=(1, 2))
+
+    x, y = numbers(13, 21, dtype=dtype), numbers(21, dtype=dtype)
+    rows = [3 * x.sum(1), (x * x).sum(1), x @ y, x[:, 0] * y.sum(), 10 * x[:, 1], x.sum(1) ** 2]
+    gives(rows, sums, x, y)
+
+
+def test_parts_of_a_tile_in_hand(gives, numbers):
+    def parts(x, out):
+        for i in tw.tiles(len(x)):
+            sums = np.cumsum(x[i, :], axis=1)
+            sums[:, 2] = sums[:, -1]
+            out[i, :] = (sums[:, 1:] - sums[:, :-1])[:, ::-1]
+
+    x = numbers(13, 21)
+    sums = x.cumsum(1)
+    sums[:, 2] = sums[:, -1]
+    gives(np.diff(sums)[:, ::-1].copy(), parts, x)
+
+
+def test_gather_at_an_index_that_was_reduced(gives, numbers):
+    def at_the_peak(x, y, out):
+        for i in tw.tiles(len(x)):
+            out[i] = y[i, x[i, :].argmax(axis=1)]
+
+    x, y = numbers(19, 21), numbers(19, 21)
+    gives(y[np.arange(19), x.argmax(1)], at_the_peak, x, y)
+
+
+def test_scalar_store_between_two_loads_of_a_tile(results, numbers):
+    def eliminate(x):
+        for k in range(len(x) - 1):
+            pivot = x[k, :]
+            x[k, k] = 1
+            for i in tw.tiles(k + 1, len(x)):
+                x[i, :] = (x[i, :] - x[i, k][:, None] * pivot + x[k, :]) % 7
+
+    x = numbers(11, 19, dtype=np.int32)
+    expected = x.copy()
+    for k in range(10):
+        pivot, below = expected[k].copy(), expected[k + 1 :]
+        expected[k, k] = 1
+        below[:] = (below - below[:, k, None] * pivot + expected[k]) % 7
+    for (got,) in results(eliminate, x):
+        np.testing.assert_array_equal(got, expected)

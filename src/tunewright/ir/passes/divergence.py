@@ -62,6 +62,9 @@ class Divergence:
             case Store(atomic=None):
                 own_element = not self.varying.isdisjoint(statement.indices)
                 return own_element or statement.value not in self.varying
+            case Loop(kind="while", body=body):
+                # It may wait for another point, which in the same lanes would wait for it.
+                return not any(isinstance(s, Store) and s.previous for s in walk(body))
             case Loop(kind="tiles"):
                 return not self.diverges(statement) or [s.size for s in statement.spans] == [1]
         return True
