@@ -11,7 +11,7 @@ from tunewright.backends.cpu.emit.frame import WORD, Frame, from_memory, memory_
 from tunewright.backends.cpu.emit.lanes import load_lanes, store_lanes
 from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import I64, Reg, constant
+from tunewright.backends.cpu.llvm.types import I1, I8, I64, VOID, Reg, constant
 from tunewright.backends.cpu.schedule.records import Buffer
 from tunewright.backends.cpu.schedule.reuse import TAG_SLOTS
 from tunewright.ir.nodes import Axis
@@ -98,7 +98,9 @@ class Scratch:
         pointer = fn.allocate(f"[{size} x i8]", LINE)
         with fn.in_prologue():
             # Padding lanes are read, and LLVM may make anything of a read of unwritten stack.
-            fn.do(f"store [{size} x i8] zeroinitializer, {pointer}")
+            # It would split a store of the whole array into one for each byte.
+            fill = constant(0, I8), constant(size, I64), constant(0, I1)
+            fn.call("llvm.memset.inline.p0.i64", VOID, pointer, *fill)
         return pointer
 
     def tag(self, slot: int) -> Reg:
