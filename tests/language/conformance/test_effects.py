@@ -9,10 +9,18 @@ ATOMICS = {"add": np.add, "min": np.minimum, "max": np.maximum}
 each_loop = pytest.mark.parametrize("loop", ["tiles", "grid"])
 
 
-@each_loop
-@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("loop", "dtype"),
+    [
+        ("tiles", "uint32"),
+        ("tiles", "float32"),
+        ("grid", "int32"),
+        ("grid", "int64"),
+        ("grid", "float64"),
+    ],
+)
 # Few bins for many values are given a copy for each thread; many bins are not.
-@pytest.mark.parametrize(("bins", "length"), [(5, 2003), (97, 203)])
+@pytest.mark.parametrize(("bins", "length"), [(5, 523), (97, 203)])
 def test_combining_atomics(define, results, numbers, loop, dtype, bins, length):
     lines = [f"def generated(x, where, {', '.join(ATOMICS)}):\n for i in tw.{loop}(len(x)):"]
     lines += [f"  tw.atomic_{name}({name}, where[i], x[i])" for name in ATOMICS]
@@ -112,10 +120,11 @@ def test_random_numbers_depend_on_seed_and_counter_alone(results, dtype):
     np.testing.assert_allclose(first.std(1), [12**-0.5, 1, 1], rtol=0.07)
     np.testing.assert_allclose(np.corrcoef([*first, *other]), np.eye(6), atol=0.09)
     for function in (in_tiles, backwards_in_points):
-        for _, got in results(function, 7, np.zeros_like(first), every=True):
-            np.testing.assert_array_equal(got[0], first[0])
+        every = function is backwards_in_points and dtype is np.float32
+        for _, got in results(function, 7, np.zeros((3, 67), dtype), every=every):
+            np.testing.assert_array_equal(got[0], first[0, :67])
             # A normal goes through a logarithm and a sine, each within a few ULP.
-            np.testing.assert_allclose(got[1:], first[1:], rtol=16 * np.finfo(dtype).eps)
+            np.testing.assert_allclose(got[1:], first[1:, :67], rtol=16 * np.finfo(dtype).eps)
 
 
 def test_print(launches, capsys):

@@ -15,7 +15,7 @@ SIZES = {
     "06_histogram": (1031,),
     "07_sparse_matvec": (67, 5),
     "08_mandelbrot": (11, 43, 20),
-    "09_monte_carlo": (131,),
+    "09_monte_carlo": (67,),
 }
 
 

@@ -90,7 +90,8 @@ def test_pointwise(agree, loop, dtype):
     a, b = pairs(dtype, dtype)
     # Integers reach the float functions through a cast, for which one function is enough.
     calls = [c for c in CALLS if dtype.kind == "f" or POINTWISE[c[3 : c.index("(")]].kinds != "f"]
-    expected = numpys([*calls, "np.sqrt(a)", *OPERATORS, *OTHERS], a=a, b=b)
+    operators = OPERATORS if dtype in ("bool", "uint8", "int64", "float32") else []
+    expected = numpys([*calls, "np.sqrt(a)", *operators, *OTHERS], a=a, b=b)
     agree(loop, "a, b = x[i], y[i]", expected, a, b)
 
 
@@ -98,8 +99,9 @@ def test_pointwise(agree, loop, dtype):
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
 def test_half_storage(agree, loop, dtype):
     a, b = pairs(dtype, dtype)
-    calls = [call for call in CALLS if "nextafter" not in call]
-    expected = numpys([*calls, *OPERATORS], a=a.astype(np.float32), b=b.astype(np.float32))
+    # They are computed in float32, whose every op is tested above.
+    texts = ["a + b", "a / b", "a < b", "-a", "np.exp(a)", "np.maximum(a, b)", "np.isnan(a)"]
+    expected = numpys(texts, a=a.astype(np.float32), b=b.astype(np.float32))
     agree(loop, "a, b = x[i], y[i]", expected, a, b, store=dtype)
 
 

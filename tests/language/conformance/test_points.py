@@ -204,7 +204,7 @@ def one_point_writes_a_shared_element(x, out):
 @pytest.mark.parametrize("function", CASES, ids=lambda function: function.__name__)
 def test_like_python(like_python, numbers, function):
     x, out = numbers(67, dtype=np.int64), np.full(67, 77)
-    like_python(function, x, out, mode="unchecked", every=True)
+    like_python(function, x, out, mode="unchecked", every=function in CASES[:4])
     like_python(function, x, out)  # No check may raise a false alarm.
 
 

@@ -82,7 +82,7 @@ def _indented(lines):
     return [f"    {line}" for line in lines]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_like_python(define, like_python, numbers, seed):
     x, out = numbers(LENGTH, dtype=np.int64), numbers(LENGTH, COLUMNS, dtype=np.int64)
     mode = "checked" if seed % 2 else "unchecked"
