@@ -27,6 +27,7 @@ class Rewriter:
         self.builder.parameters = list(definition.parameters)
         self.values: dict[Value, Value] = {}
         self.axes: dict[Axis, Axis] = {}
+        self._tile_lengths: dict[Value, Axis] = {}
 
     def run(self) -> Definition:
         self.block(self.definition.body)
@@ -41,7 +42,11 @@ class Rewriter:
     def new_axes(self, axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
         for axis in axes:
             if axis not in self.axes:
-                self.axes[axis] = replace(axis, length=self.new(axis.length))
+                fresh = replace(axis, length=self.new(axis.length))
+                # A second axis along a tile is bounded as the tile is.
+                if tiled := self._tile_lengths.get(axis.length):
+                    fresh.hint, fresh.limit = tiled.hint, tiled.limit
+                self.axes[axis] = fresh
         return tuple(self.axes[axis] for axis in axes)
 
     def block(self, block: Block) -> None:
@@ -98,6 +103,8 @@ class Rewriter:
         span = self.builder.span(old.axis.name, begin, end, old.hint, size, exact=exact)
         span.tuned, span.axis.in_lanes = old.tuned, old.axis.in_lanes
         self.axes[old.axis] = span.axis
+        if old.axis.static is None:
+            self._tile_lengths[old.axis.length] = span.axis
         self.values[old.start], self.values[old.axis.length] = span.start, span.axis.length
         return span
 

@@ -17,7 +17,14 @@ from tunewright.backends.cpu.schedule.records import (
     Step,
     is_short,
 )
-from tunewright.ir.analysis import ancestors, element_cost, is_affine, use_counts, volume
+from tunewright.ir.analysis import (
+    ancestors,
+    element_cost,
+    is_affine,
+    use_counts,
+    volume,
+    written_arrays,
+)
 from tunewright.ir.nodes import (
     Array,
     Block,
@@ -75,6 +82,7 @@ class _Stager:
         self._loop_ends: dict[Loop, int] = {}
         self._writes: dict[Array, list[tuple[Nest, Store]]] = defaultdict(list)
         self._forced: set[Value] = set()
+        self._written = written_arrays(schedule.definition.body)
         self._use_counts = use_counts(schedule.definition.body)
         self._handed_on: dict[Value, Buffer] = {}
 
@@ -133,6 +141,8 @@ class _Stager:
             or value in self._forced
             or (repeated and (value.over or self._costs[value] > cheap))
             or value.op in ("scan", "rename")
+            # Read twice, an index could be changed by a racing thread after it was checked.
+            or (len(uses) > 1 and value.op == "load" and value.attribute in self._written)
             or (value.op == "load" and any(self._overwritten(value, use, loops) for use in uses))
         ):
             return self._place(self._schedule.give_home(value), loops)
