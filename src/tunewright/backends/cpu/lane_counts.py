@@ -6,6 +6,7 @@ from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import element_cost
 from tunewright.ir.nodes import Definition, Loop, Store, Value, walk
 from tunewright.ir.passes.divergence import Divergence
+from tunewright.ir.passes.inner_lanes import runs_in_lanes
 from tunewright.ir.passes.tile_sizes import open_spans
 
 _OPS_PER_GATHER = 8
@@ -32,6 +33,7 @@ def _counts(points: Loop, target: Target) -> list[int]:
     gathers = sum(_is_scattered(access, divergence) for access in accesses)
     arithmetic = sum(map(element_cost, values))
     scalar_first = gathers * _OPS_PER_GATHER > arithmetic
+    scalar_first |= bool(gathers and loops) and all(map(runs_in_lanes, loops))
     if not loops:
         return [1, _PLAIN_TILE] if scalar_first else []
     carried = [
@@ -51,12 +53,6 @@ def _counts(points: Loop, target: Target) -> list[int]:
 def _is_scattered(access: Value | Store, divergence: Divergence) -> bool:
     """Whether neighbouring points reach elements that are not neighbours."""
     array = access.array if isinstance(access, Store) else access.attribute
-    moving = [
-        (i, s)
-        for i, s in zip(access.indices, array.strides, strict=True)
-        if i in divergence.varying
-    ]
-    is_atomic = isinstance(access, Store) and bool(access.atomic and moving)
-    return is_atomic or any(
-        stride != 1 or not divergence.steps_by_one(index) for index, stride in moving
-    )
+    is_atomic = isinstance(access, Store) and bool(access.atomic)
+    moves = not divergence.varying.isdisjoint(access.indices)
+    return (is_atomic and moves) or not divergence.is_contiguous(array, access.indices)

@@ -24,11 +24,14 @@ def cpu_passes(
         # First, while the loops are still the user's and indices are plain sums of their counters.
         passes["bounds checks"] = insert_bounds_checks
     passes["tile sizes"] = partial(set_tile_sizes, sizes=tile)
-    if any(isinstance(s, Loop) and s.kind == "points" for s in walk(definition.body)):
+    kinds = {statement.kind for statement in walk(definition.body) if isinstance(statement, Loop)}
+    if kinds & {"points", "tiles"}:
         from tunewright.ir.passes.fusion import reduce_before_atomics
+        from tunewright.ir.passes.inner_lanes import inner_loops_to_lanes
         from tunewright.ir.passes.lanes import points_to_lanes
 
         passes["lanes"] = points_to_lanes
+        passes["inner lanes"] = inner_loops_to_lanes
         passes["reduced atomics"] = reduce_before_atomics
     if knobs.reduction_block:
         passes["blocked reductions"] = partial(block_reductions, size=knobs.reduction_block)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tunewright.ir.analysis import use_counts
-from tunewright.ir.nodes import Loop, Print, Store, Value, walk
+from tunewright.ir.nodes import Array, Loop, Print, Store, Value, walk
 from tunewright.ir.passes.index_ranges import form_of
 
 
@@ -40,10 +42,15 @@ class Divergence:
         bounds = (value for span in loop.spans for value in (span.begin, span.end))
         return loop.condition in self.varying or not self.varying.isdisjoint(bounds)
 
-    def steps_by_one(self, index: Value) -> bool:
-        """Whether the index grows by one from each point to the next."""
-        moving = {term: weight for term, weight in form_of(index).items() if term in self.varying}
-        return moving == {self._point: 1}
+    def is_contiguous(self, array: Array, indices: Sequence[Value]) -> bool:
+        """Whether neighbouring points reach neighbouring elements, or all the same one."""
+        for index, stride in zip(indices, array.strides, strict=True):
+            moving = {
+                term: weight for term, weight in form_of(index).items() if term in self.varying
+            }
+            if index in self.varying and (stride != 1 or moving != {self._point: 1}):
+                return False
+        return True
 
     @property
     def has_inner_loops(self) -> bool:

@@ -40,7 +40,7 @@ class _Outside(Rewriter):
         with build.loop(spans_now, kind="parallel"):
             self.values[last.start] = build.coordinates(span)
             mask = self._inside(span) if padded else None
-            _Lanes(self, divergence, span.axis, mask).block(loop.body)
+            Lanes(self, divergence, span.axis, mask).block(loop.body)
 
     def _inside(self, span: Span) -> Value:
         build = self.builder
@@ -49,7 +49,9 @@ class _Outside(Rewriter):
         return build.pointwise("less", build.cast(build.iota(span.axis), INT32), count)
 
 
-class _Lanes(Rewriter):
+class Lanes(Rewriter):
+    """Rewrites a scalar body so that its points lie along one axis."""
+
     def __init__(
         self, outer: Rewriter, divergence: Divergence, lane: Axis, mask: Value | None
     ) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from tunewright.ir.analysis import ancestors, is_fixed
 from tunewright.ir.nodes import Axis, Carry, Definition, Loop, Value, walk
+from tunewright.ir.passes.accumulation import accumulation
 from tunewright.ir.passes.dead_values import remove_dead_values
 from tunewright.ir.rewriter import Rewriter
 
@@ -19,18 +20,8 @@ def make_dots_whole(definition: Definition) -> Definition:
 
 
 def _additions(carry: Carry, loop: Loop) -> list[Value]:
-    """The chain of additions from a carry's value to its next; none if it is used in other ways."""
-    chain, link = [], carry.current
-    while link is not carry.following:
-        users = [s for s in loop.body for operand in s.operands if operand is link]
-        user = users[0] if len(users) == 1 else None
-        if not isinstance(user, Value) or not (
-            user.op == "add" or (user.op == "fma" and user.operands[2] is link)
-        ):
-            return []
-        chain.append(link := user)
-    others = [other.following for other in loop.carries if other is not carry]
-    return [] if carry.current in ancestors(others, lambda value: value in loop.body) else chain
+    name, chain = accumulation(carry, loop) or ("", [])
+    return chain if name == "add" else []
 
 
 def _factors(carry: Carry) -> list[Value]:

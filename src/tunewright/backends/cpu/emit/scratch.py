@@ -11,12 +11,14 @@ from tunewright.backends.cpu.emit.frame import WORD, Frame, from_memory, memory_
 from tunewright.backends.cpu.emit.lanes import load_lanes, store_lanes
 from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import I1, I8, I64, VOID, Reg, constant
+from tunewright.backends.cpu.llvm.types import I1, I8, I32, I64, VOID, Reg, constant
 from tunewright.backends.cpu.schedule.records import Buffer
 from tunewright.backends.cpu.schedule.reuse import TAG_SLOTS
 from tunewright.ir.nodes import Axis
 
 LINE = 64
+_TOO_LARGE = 1 << 52
+"""Sizes stop here, where no allocation succeeds, so that they cannot wrap to a small one."""
 _REGISTER_BYTES = 512
 """A buffer this small goes on the stack, from where LLVM may move it to registers."""
 
@@ -30,7 +32,10 @@ class _Layout(NamedTuple):
 
 
 def _times(fn: Function, a: Size, b: Size) -> Size:
-    return a * b if isinstance(a, int) and isinstance(b, int) else fn.mul(a, b)
+    if isinstance(a, int) and isinstance(b, int):
+        return min(a * b, _TOO_LARGE)
+    product = fn.call("llvm.umul.fix.sat.i64", I64, *fn.unify(a, b), constant(0, I32))
+    return fn.intrinsic("umin", product, _TOO_LARGE)
 
 
 def _round_up(fn: Function, size: Size, multiple: int) -> Size:
