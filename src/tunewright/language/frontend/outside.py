@@ -109,7 +109,14 @@ class Outside:
         given = ArrayType(as_dtype(array.dtype), array.shape, static, strides, array.nbytes)
         view = self.declare(name, given)
         self.captured[view] = array
+        layout = _layout(array)
+        self.watches[id(array)] = CallWatch(lambda: _layout(array) == layout)
         return view
+
+
+def _layout(array: NDArray[Any]) -> tuple[object, ...]:
+    """All of it is compiled in, and all can be changed in place."""
+    return array.shape, array.strides, array.dtype, array.flags.writeable
 
 
 def _is_same(now: Any, before: Any) -> bool:
