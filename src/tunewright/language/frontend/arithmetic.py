@@ -52,6 +52,7 @@ def as_tile(cx: Context, given: Any) -> Tile:
 
 
 def load(cx: Context, view: ArrayView, indices: Sequence[Value], dims: Dims) -> Tile:
+    cx.note_access(view, indices, writes=False)
     value = cx.builder.load(view.array, [*view.picked, *indices], site_of(cx, view))
     return Tile(cx.builder.cast(value, working_dtype(value.dtype)), dims)
 

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
+from tunewright.ir.nodes import Value
 from tunewright.language.frontend.axes import Axes
 from tunewright.language.frontend.emitter import Emitter
 from tunewright.language.frontend.errors import Mistake, Place
+from tunewright.language.frontend.hazards import Access
 from tunewright.language.frontend.outside import Outside
 from tunewright.language.frontend.source import FunctionNode, Source
-from tunewright.language.frontend.values import Unusable
+from tunewright.language.frontend.values import ArrayView, Unusable
 from tunewright.support.watch import ABSENT
 
 # Control flow is kept in variables that users cannot name. Each flag implies those before it.
@@ -69,6 +71,8 @@ class Context:
         self.choices: list[tuple[object, ...]] = []
         self.inlining: list[FunctionNode] = [node]
         self.in_parallel = False
+        self.accesses: list[Access] = []
+        """The loads and stores since the body of a parallel loop last began."""
         self.unrolled = 1
         """How many copies of the present statement the enclosing loops make."""
         self._execute = execute
@@ -106,6 +110,9 @@ class Context:
             raise Mistake(f"{type(error).__name__}: {error}", cure, self.place) from None
         finally:
             self.node = outer
+
+    def note_access(self, view: ArrayView, indices: Sequence[Value], writes: bool) -> None:
+        self.accesses.append(Access(view, (*view.picked, *indices), writes, self.place))
 
     def bind(self, name: str, value: Any) -> None:
         self.variables[name] = value

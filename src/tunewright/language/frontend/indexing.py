@@ -130,7 +130,7 @@ def read_array(cx: Context, view: ArrayView, key: Any) -> Tile | ArrayView:
     items = items_of(key)
     if len(items) < len(view.shape) and all(map(_is_scalar, items)):
         picked = (_position(cx, *pair) for pair in zip(items, view.shape, strict=False))
-        return ArrayView(view.array, (*view.picked, *picked))
+        return ArrayView(view.array, (*view.picked, *picked), view.alias)
     return load(cx, view, *address(cx, view, key))
 
 
@@ -150,6 +150,7 @@ def write_array(cx: Context, view: ArrayView, key: Any, given: Any) -> None:
     value = cx.axes.fitted(stored(cx, view, given), dims, cx.site)
     if not set(value.axes) <= {axis for index in indices for axis in index.axes}:
         raise Mistake("several values are stored in one element", "reduce the tile first")
+    cx.note_access(view, indices, writes=True)
     cx.builder.store(view.array, [*view.picked, *indices], value, site_of(cx, view))
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from tunewright.ir.nodes import Fail, Loop, Span, Value, walk
-from tunewright.language.frontend import syntax
+from tunewright.language.frontend import hazards, syntax
 from tunewright.language.frontend.arithmetic import as_flag, as_index, negation
 from tunewright.language.frontend.assignment import assign
 from tunewright.language.frontend.branches import branch, start_afresh, unless
@@ -220,6 +220,8 @@ def _over_space(cx: Context, node: ast.For, space: Space) -> None:
         spans[-1] = cx.axes.span(names[-1], space.begins[-1], space.ends[-1], None)
 
     def iteration() -> None:
+        if parallel:
+            cx.accesses.clear()
         indices = tuple(_index(cx, span, space.of_points) for span in spans)
         assign(cx, node.target, indices if space.gives_tuples else indices[0])
         cx.run(node.body)
@@ -232,6 +234,8 @@ def _over_space(cx: Context, node: ast.For, space: Space) -> None:
         loop.run(partial(unless, cx, BROKE, iteration), parallel)
     finally:
         cx.in_parallel = not parallel
+    if parallel:
+        hazards.refuse_crossed_aliases(cx.accesses)
     if not (parallel and space.of_points):
         loop.close("parallel" if parallel else "tiles", spans)
     elif any(map(_involves_tiles, walk(loop.scope.block))):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
@@ -60,7 +61,9 @@ def _translate(
     for name, given in arguments.items():
         if isinstance(given, ArrayType):
             same = given.same_as
-            parameters[name] = parameters[same] if same else cx.outside.declare(name, given)
+            parameters[name] = (
+                replace(parameters[same], alias=name) if same else cx.outside.declare(name, given)
+            )
         elif isinstance(given, ScalarType):
             scalar = cx.builder.scalar(name, given.dtype)
             cx.axes.samples[scalar] = given.sample

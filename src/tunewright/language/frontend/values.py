@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,8 @@ class ArrayView:
 
     array: Array
     picked: tuple[Value, ...] = ()
+    alias: str = field(default="", compare=False)
+    """The parameter that it came by, if the array is also passed under an earlier one."""
 
     @property
     def shape(self) -> tuple[Value, ...]:

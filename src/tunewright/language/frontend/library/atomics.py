@@ -32,6 +32,7 @@ def _update(cx: Context, name: str, view: Any, index: Any, *operands: Any) -> Ti
     # A value that does not vary along an axis still counts once for each step along it.
     spread = {axis for each in values for axis in each.axes}
     value = cx.builder.broadcast(value, [axis for axis in dims if axis and axis not in spread])
+    cx.note_access(view, values[len(operands) :], writes=True)
     places = (*view.picked, *values[len(operands) :])
     store = Store(view.array, places, value, site_of(cx, view), atomic=name)
     store.expected = next(iter(expected), None)
