@@ -58,3 +58,38 @@ def test_one_array_twice_at_the_same_indices_works(kernel):
     a = np.full((20, 1), -1.0)
     rectify(a, a)
     assert a.ravel().tolist() == [-2] + [2] * 19
+
+
+@pytest.mark.parametrize("width", [3, 300])
+def test_positions_and_extents_are_not_cut_to_a_narrow_integer(kernel, width):
+    @kernel
+    def mix(a, out):
+        for i in tw.grid(a.shape[0]):
+            x, last, narrow = a[i, 0], 0, 0
+            for j in range(a.shape[1]):
+                last = j
+                narrow += a[i, j]
+            out[i, 0] = i * 256 + x
+            out[i, 1] = x % a.shape[1] + x * a.shape[1]
+            out[i, 2] = int(x) * x
+            out[i, 3] = x * last
+            out[i, 4] = x * (min(i, 2) if x else 0)
+            out[i, 5] = narrow
+
+    out = np.zeros((4, 6), int)
+    mix(np.full((4, width), 200, np.uint8), out)
+    shared = [200 % width + 200 * width, 40000, 200 * (width - 1)]
+    expected = [[i * 256 + 200, *shared, 200 * min(i, 2), 200 * width % 256] for i in range(4)]
+    assert out.tolist() == expected
+
+
+def test_positions_are_not_cut_but_stay_weak_against_floats(kernel):
+    @kernel
+    def scale(x, out):
+        for i in tw.grid(x.size):
+            out[i] = x[i] * i / x.size
+
+    x, out = np.full(50, 0.1, np.float32), np.zeros(50)
+    scale(x, out)
+    np.testing.assert_array_equal(out, out.astype(np.float32))
+    np.testing.assert_allclose(out, np.arange(50) / 500, rtol=1e-6)

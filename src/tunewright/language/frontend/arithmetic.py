@@ -18,6 +18,7 @@ from tunewright.language.frontend.values import (
     Dims,
     Tile,
     TileIndex,
+    Wide,
     describe,
     is_number,
     is_static,
@@ -48,7 +49,8 @@ def as_tile(cx: Context, given: Any) -> Tile:
         BOOL if isinstance(given, bool) else FLOAT64 if isinstance(given, float) else INT64
     )
     dtype = UINT64 if dtype == INT64 and given >= 2**63 else dtype
-    return Tile(cx.builder.constant(given, dtype), weak=True)
+    wide = isinstance(given, Wide) and dtype == INT64
+    return Tile(cx.builder.constant(given, dtype), weak=True, wide=wide)
 
 
 def load(cx: Context, view: ArrayView, indices: Sequence[Value], dims: Dims) -> Tile:
@@ -61,9 +63,13 @@ def site_of(cx: Context, view: ArrayView) -> str:
     return f"{cx.site}: array {view.array.name}"
 
 
+def wide_integer(value: Value) -> Tile:
+    return Tile(value, weak=True, wide=True)
+
+
 def integer(value: Value) -> Any:
     """What users see of a length or a position: a Python integer, known or not."""
-    return Tile(value, weak=True) if value.known is None else value.known
+    return wide_integer(value) if value.known is None else Wide(value.known)
 
 
 def as_index(cx: Context, given: Any, role: str) -> Value:
@@ -114,9 +120,18 @@ def promoted(tiles: Sequence[Tile]) -> DType:
     return np.result_type(*(_WEAK_TYPES[t.dtype.kind]() if t.weak else t.dtype for t in tiles))
 
 
+def _widened(tiles: Sequence[Tile]) -> list[Tile]:
+    """Where they meet a narrower integer, wide integers are int64."""
+    if any(tile.wide for tile in tiles):
+        dtype = promoted(tiles)
+        if dtype.kind in "iu" and dtype.itemsize < INT64.itemsize:
+            return [Tile(tile.value) if tile.wide else tile for tile in tiles]
+    return list(tiles)
+
+
 def holding(tiles: Sequence[Tile]) -> DType:
     """The dtype of what may be any one of these. A Python integer is not cut short to fit it."""
-    dtype = promoted(tiles)
+    dtype = promoted(_widened(tiles))
     for tile in tiles:
         if tile.weak and tile.dtype == INT64 and dtype.kind in "iu":
             known = tile.value.known
@@ -154,7 +169,7 @@ def negation(cx: Context, given: Any) -> bool | Tile:
 
 
 def where(cx: Context, condition: Any, yes: Any, no: Any) -> Tile:
-    sides = [as_tile(cx, yes), as_tile(cx, no)]
+    sides = _widened([as_tile(cx, yes), as_tile(cx, no)])
     dtype = promoted(sides)
     tiles = [cast(cx, as_tile(cx, condition), BOOL), *(converted(cx, s, dtype) for s in sides)]
     values, dims = aligned(cx, tiles)
@@ -164,8 +179,7 @@ def where(cx: Context, condition: Any, yes: Any, no: Any) -> Tile:
 def apply(cx: Context, name: str, *operands: Any) -> Any:
     """One of NumPy's ufuncs, by name."""
     tiles = [as_tile(cx, operand) for operand in operands]
-    if name in COMPARISONS:
-        tiles = _comparable(tiles)
+    tiles = _comparable(tiles) if name in COMPARISONS else _widened(tiles)
     ufunc = getattr(np, name)
     given = [_WEAK_TYPES[t.dtype.kind] if t.weak and t.dtype != BOOL else t.dtype for t in tiles]
     if all(tile.weak for tile in tiles) and UINT64 not in [tile.dtype for tile in tiles]:
@@ -217,16 +231,20 @@ def operate(cx: Context, name: str, *operands: Any) -> Any:
         return shifted
     if not all(tile.weak for tile in tiles):
         return apply(cx, name, *tiles)
+    wide = any(tile.wide for tile in tiles)
     if name not in COMPARISONS and not name.startswith("bitwise"):
         tiles = [Tile(cast(cx, t, INT64).value, (), True) if t.dtype == BOOL else t for t in tiles]
     if name == "power" and (tiles[1].value.known or 0) < 0:
         tiles[0] = cast(cx, tiles[0], FLOAT64)
     result = apply(cx, name, *tiles)
-    return tuple(map(weakened, result)) if isinstance(result, tuple) else weakened(result)
+    if isinstance(result, tuple):
+        return tuple(weakened(each, wide) for each in result)
+    return weakened(result, wide)
 
 
-def weakened(tile: Tile) -> Tile:
-    return Tile(tile.value, tile.dims, weak=not tile.dims)
+def weakened(tile: Tile, wide: bool = False) -> Tile:
+    weak = not tile.dims
+    return Tile(tile.value, tile.dims, weak, wide and weak and tile.dtype == INT64)
 
 
 def _shifted(cx: Context, name: str, tiles: list[Tile]) -> TileIndex | None:

@@ -15,7 +15,7 @@ from tunewright.language.frontend.errors import Mistake
 from tunewright.language.frontend.indexing import updated_tile, write_array
 from tunewright.language.frontend.operators import binary
 from tunewright.language.frontend.sequences import elements, require_static_key, subscript
-from tunewright.language.frontend.values import ArrayView, Tile, TileIndex, describe
+from tunewright.language.frontend.values import ArrayView, Tile, TileIndex, Wide, describe
 
 
 def assign(cx: Context, target: ast.expr, value: Any) -> None:
@@ -36,11 +36,14 @@ def assign(cx: Context, target: ast.expr, value: Any) -> None:
 
 def augment(cx: Context, node: ast.AugAssign) -> None:
     def combined(old: Any) -> Any:
-        new = binary(cx, node.op, old, expressions.evaluate(cx, node.value))
+        operand = expressions.evaluate(cx, node.value)
+        new = binary(cx, node.op, old, operand)
         if not isinstance(old, Tile) or not old.dims or isinstance(old, TileIndex):
             return new
         # In place, a NumPy array keeps its dtype and its shape.
-        if not np.can_cast(new.dtype, old.dtype, "same_kind"):
+        is_wide = isinstance(operand, Wide) or (isinstance(operand, Tile) and operand.wide)
+        was_widened = is_wide and old.dtype.kind == "u" and new.dtype.kind == "i"
+        if not was_widened and not np.can_cast(new.dtype, old.dtype, "same_kind"):
             raise Mistake(
                 f"the result is {new.dtype}, which would change the type of {describe(old)}",
                 "start it with its final dtype, or convert the operand with .astype",

@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tunewright.ir.nodes import Carry, Value
-from tunewright.language.frontend.arithmetic import as_tile, converted, holding, negation, truth
+from tunewright.language.frontend.arithmetic import (
+    as_tile,
+    converted,
+    holding,
+    negation,
+    truth,
+    weakened,
+)
 from tunewright.language.frontend.context import EXIT, FLAGS, LEFT, RETURNED, Context, usable
 from tunewright.language.frontend.emitter import Scope
 from tunewright.language.frontend.errors import Mistake, NeedsConstant
@@ -56,7 +63,7 @@ def is_same(first: Any, second: Any) -> bool:
     if isinstance(first, tuple | list):
         return len(first) == len(second) and all(map(is_same, first, second))
     if isinstance(first, Tile):
-        return (first.value, first.dims, first.weak) == (second.value, second.dims, second.weak)
+        return vars(first) == vars(second)
     if isinstance(first, ArrayView):
         return bool(first == second)
     # Unlike equality, this tells the two zeros apart.
@@ -206,4 +213,6 @@ class _Merger:
                 carry.following = builder.broadcast(following, axes)
             side.carries.append(carry)
             value = carry.final
-        return Tile(value, dims, all(tile.weak for tile in tiles))
+        merged = Tile(value, dims)
+        wide = any(tile.wide for tile in tiles)
+        return weakened(merged, wide) if all(tile.weak for tile in tiles) else merged

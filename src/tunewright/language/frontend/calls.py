@@ -16,7 +16,7 @@ from tunewright.language.frontend.context import RESULT, Closure, Context, Frame
 from tunewright.language.frontend.errors import Mistake
 from tunewright.language.frontend.library import find_function, find_method
 from tunewright.language.frontend.source import FunctionNode, NoSource, find_source
-from tunewright.language.frontend.values import Method, describe, is_static, plain
+from tunewright.language.frontend.values import Method, derived, describe, is_static, plain
 from tunewright.support import purity
 
 _Kind = inspect.Parameter
@@ -46,7 +46,7 @@ def call(cx: Context, function: Any, arguments: list[Any], named: dict[str, Any]
         return call(cx, function.__func__, [function.__self__, *arguments], named)
     if _is_pure(function) and is_static([*arguments, *named.values()]):
         with np.errstate(all="ignore"):
-            return _constant(cx, function(*map(plain, arguments), **named))
+            return _constant(cx, derived(function(*map(plain, arguments), **named), arguments))
     if lowering := find_function(function):
         return _library(cx, lowering, function.__name__, arguments, named)
     if isinstance(function, type) and purity.is_named_tuple(function):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tunewright.ir.dtypes import INT64
 from tunewright.ir.nodes import Carry, LoopKind, Span
 from tunewright.language.frontend.arithmetic import as_tile, converted, holding, promoted
 from tunewright.language.frontend.branches import is_same, label_of
@@ -95,7 +96,7 @@ class Repetition:
 
             def leaf(initial: Any) -> Tile:
                 tile = as_tile(self._cx, initial)
-                return Tile(getattr(next(carries), role), tile.dims, tile.weak)
+                return Tile(getattr(next(carries), role), tile.dims, tile.weak, tile.wide)
 
             return _mapped(leaf, self._initial[name])
 
@@ -193,9 +194,12 @@ class Repetition:
         weak = old.weak and new.weak
         if old.weak and holding([old, new]) != dtype:
             dtype, weak = holding([old, new]), True
-        if (dtype, weak) == (old.dtype, old.weak):
+        if new.wide and dtype.kind in "iu" and dtype.itemsize < 4:
+            raise self._change(name, first, last)
+        wide = weak and dtype == INT64 and (old.wide or new.wide)
+        if (dtype, weak, wide) == (old.dtype, old.weak, old.wide):
             return first
-        return Tile(converted(self._cx, old, dtype).value, old.dims, weak)
+        return Tile(converted(self._cx, old, dtype).value, old.dims, weak, wide)
 
     def _change(self, name: str, first: Any, last: Any) -> Mistake:
         label = label_of(name)

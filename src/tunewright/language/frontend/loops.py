@@ -10,7 +10,7 @@ from typing import Any
 
 from tunewright.ir.nodes import Fail, Loop, Span, Value, walk
 from tunewright.language.frontend import hazards, syntax
-from tunewright.language.frontend.arithmetic import as_flag, as_index, negation
+from tunewright.language.frontend.arithmetic import as_flag, as_index, negation, wide_integer
 from tunewright.language.frontend.assignment import assign
 from tunewright.language.frontend.branches import branch, start_afresh, unless
 from tunewright.language.frontend.carrying import GO_ON, Repetition
@@ -107,7 +107,7 @@ def _over_range(cx: Context, node: ast.For, over: Range) -> None:
         op("not_equal", step, 0), Fail("assertion", (f"{cx.site}: the range's step is zero",))
     )
     if isinstance(node.target, ast.Name) and not _is_integer(cx.variables.get(node.target.id)):
-        cx.variables[node.target.id] = Tile(start, weak=True)
+        cx.variables[node.target.id] = wide_integer(start)
     begin, end = start, stop
     if step.known != 1:
         begin, end = cx.builder.constant(0), _trip_count(cx, start, stop, step)
@@ -115,7 +115,7 @@ def _over_range(cx: Context, node: ast.For, over: Range) -> None:
     def enter(position: Value) -> None:
         if step.known != 1:
             position = op("add", start, op("multiply", position, step))
-        assign(cx, node.target, Tile(position, weak=True))
+        assign(cx, node.target, wide_integer(position))
 
     if syntax.early_exit(node.body):
         cx.variables[_COUNTER] = Tile(op("subtract", begin, 1))
@@ -249,7 +249,7 @@ def _over_space(cx: Context, node: ast.For, space: Space) -> None:
 
 def _index(cx: Context, span: Span, is_point: bool) -> Tile:
     if is_point:
-        return Tile(span.start, weak=True)
+        return wide_integer(span.start)
     return TileIndex(cx.builder.coordinates(span), (span.axis,), span=span, begin=span.start)
 
 

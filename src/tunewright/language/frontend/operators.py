@@ -14,7 +14,7 @@ from tunewright.language.frontend.arithmetic import negation, operate
 from tunewright.language.frontend.context import Context
 from tunewright.language.frontend.library.products import matmul
 from tunewright.language.frontend.sequences import elements
-from tunewright.language.frontend.values import Step, is_static, plain
+from tunewright.language.frontend.values import Step, derived, is_static, plain
 
 _OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], str]] = {
     ast.Add: (operator.add, "add"),
@@ -77,4 +77,4 @@ def _compute(cx: Context, op: ast.AST, *operands: Any) -> Any:
     with np.errstate(all="ignore"):
         result = function(*map(plain, operands))
     is_step = type(result) is int and any(isinstance(each, Step) for each in operands)
-    return Step(result) if is_step else result
+    return Step(result) if is_step else derived(result, operands)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,8 @@ class Tile:
     value: Value
     dims: Dims = ()
     weak: bool = False
+    wide: bool = False
+    """A weak integer from a loop variable, an extent or `int`. No narrower integer cuts it."""
 
     @property
     def dtype(self) -> DType:
@@ -54,7 +57,11 @@ class ArrayView:
         return self.array.shape[len(self.picked) :]
 
 
-class Step(int):
+class Wide(int):
+    """An extent that is compiled in, or what is computed from it. See `Tile.wide`."""
+
+
+class Step(Wide):
     """The variable of an unrolled `range`, or what is computed from it.
 
     As an index it never counts from the end, just as if the loop had not been unrolled.
@@ -113,7 +120,13 @@ def is_static(value: Any) -> bool:
 
 def plain(value: Any) -> Any:
     """NumPy takes only `int` itself for a weak number."""
-    return int(value) if isinstance(value, Step) else value
+    return int(value) if isinstance(value, Wide) else value
+
+
+def derived(result: Any, operands: Sequence[Any]) -> Any:
+    """A compile-time result, which is wide if it is an integer and an operand is wide."""
+    is_wide = type(result) is int and any(isinstance(each, Wide) for each in operands)
+    return Wide(result) if is_wide else result
 
 
 def rebuilt(like: tuple[Any, ...] | list[Any], items: Any) -> Any:

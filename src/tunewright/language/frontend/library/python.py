@@ -70,7 +70,9 @@ def _ldexp(cx: Context, x: Any, exponent: Any) -> Any:
 
 def _to_integer(name: str, cx: Context, x: Any) -> Tile:
     tile = as_tile(cx, x)
-    return weakened(cast(cx, apply(cx, name, tile) if tile.dtype.kind == "f" else tile, INT64))
+    return weakened(
+        cast(cx, apply(cx, name, tile) if tile.dtype.kind == "f" else tile, INT64), wide=True
+    )
 
 
 for _name in ("floor", "ceil", "trunc"):
@@ -81,7 +83,7 @@ def _convert(dtype: DType, cx: Context, x: Any) -> Tile:
     tile = as_tile(cx, x)
     if tile.axes:
         raise Mistake(f"{describe(x)} is not one number", "convert a tile with .astype")
-    return Tile(cast(cx, tile, dtype).value, weak=True)
+    return weakened(Tile(cast(cx, tile, dtype).value), wide=True)
 
 
 lowers(int)(partial(_convert, INT64))
@@ -130,7 +132,8 @@ def _extreme(beats: str, cx: Context, first: Any, *others: Any) -> Any:
             result: Tile = apply(cx, "maximum" if beats == "greater" else "minimum", first, second)
         else:
             result = where(cx, apply(cx, beats, second, first), second, first)
-        return weakened(result) if all(tile.weak for tile in tiles) else result
+        wide = any(tile.wide for tile in tiles)
+        return weakened(result, wide) if all(tile.weak for tile in tiles) else result
 
     return reduce(better, [first, *others] if others else elements(cx, first))
 
