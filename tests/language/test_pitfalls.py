@@ -93,3 +93,41 @@ def test_positions_are_not_cut_but_stay_weak_against_floats(kernel):
     scale(x, out)
     np.testing.assert_array_equal(out, out.astype(np.float32))
     np.testing.assert_allclose(out, np.arange(50) / 500, rtol=1e-6)
+
+
+def total_of_points(x, out):
+    for i in tw.grid(x.shape[0]):
+        out[0] += x[i, 0]
+
+
+def totals_of_rows(x, out):
+    for i, j in tw.tiles(x.shape):
+        out[i] = out[i] + x[i, j].sum(axis=1)
+
+
+def totals_of_columns(x, out):
+    for i in tw.grid(x.shape[0]):
+        for j in range(x.shape[1]):
+            out[j] += x[i, j]
+
+
+@pytest.mark.parametrize("function", [total_of_points, totals_of_rows, totals_of_columns])
+def test_an_update_that_iterations_share_is_refused(function):
+    with pytest.raises(tw.CompileError, match=r"(?s)same element of `out`.*tw\.atomic_add"):
+        tw.kernel(function)(np.ones((50, 50)), np.zeros(50))
+
+
+def test_an_update_that_one_iteration_makes_is_allowed(kernel):
+    @kernel
+    def count(out):
+        for _ in tw.grid(1):
+            out[0] += 1
+        for i in tw.grid(out.size):
+            if i == 3:
+                out[0] += 1
+        for i in tw.grid(1, out.size):
+            for j in range(i, i + 1):
+                out[j] += 1
+
+    count(out := np.zeros(40))
+    assert out.tolist() == [2] + [1] * 39

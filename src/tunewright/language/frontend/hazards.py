@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from tunewright.ir.nodes import Value
+from tunewright.ir.analysis import ancestors
+from tunewright.ir.nodes import Block, Loop, Span, Store, Value, defined_in
 from tunewright.language.frontend.errors import Mistake, Place
 from tunewright.language.frontend.values import ArrayView
 
@@ -47,3 +48,47 @@ def refuse_crossed_aliases(accesses: Sequence[Access]) -> None:
                     "pass a copy for one of them",
                     other.place,
                 )
+
+
+def refuse_shared_updates(accesses: Sequence[Access], spans: Sequence[Span], body: Block) -> None:
+    """Finds an update, as in `out[0] += x[i]`, that all steps of a dimension make to one place."""
+    inner = {value for value in defined_in(Loop((), "parallel", body=body)) if value.op == "bound"}
+    for span in filter(_may_repeat, spans):
+        for store in _repeated_stores(body, inner | {span.start, span.axis.length}):
+            if _reads_itself(store):
+                writes = (each for each in accesses if each.writes)
+                raise Mistake(
+                    f"the iterations over `{span.axis.name}` run in parallel, and would all "
+                    f"update the same element of `{store.array.name}`",
+                    "use tw.atomic_add (or tw.atomic_min, tw.atomic_max), or make that "
+                    "dimension an inner loop",
+                    next(each.place for each in writes if each.indices == store.indices),
+                )
+
+
+def _may_repeat(span: Span) -> bool:
+    begin, end = span.begin.known, span.end.known
+    return begin is None or end is None or end - begin > (span.size or 1)
+
+
+def _repeated_stores(block: Block, varying: set[Value]) -> Iterator[Store]:
+    """The plain stores of which neither the place nor whether they happen can vary."""
+
+    def varies(values: Sequence[Value]) -> bool:
+        parts = ancestors(values, lambda _: True)
+        return any(part in varying and part.op != "constant" for part in parts)
+
+    for each in block:
+        if isinstance(each, Store) and not each.atomic and not varies(each.indices):
+            yield each
+        elif isinstance(each, Loop) and each.kind == "tiles":
+            if not varies([bound for span in each.spans for bound in (span.begin, span.end)]):
+                yield from _repeated_stores(each.body, varying - {s.start for s in each.spans})
+
+
+def _reads_itself(store: Store) -> bool:
+    loads = (part for part in ancestors([store.value], lambda _: True) if part.op == "load")
+    return any(
+        load.attribute is store.array and _same_indices(load.indices, store.indices)
+        for load in loads
+    )
