@@ -131,3 +131,79 @@ def test_an_update_that_one_iteration_makes_is_allowed(kernel):
 
     count(out := np.zeros(40))
     assert out.tolist() == [2] + [1] * 39
+
+
+def rebinds(a, out):
+    for i in tw.tiles(a.shape[0]):
+        out = a[i] * 2  # noqa: F841
+
+
+def sets_an_item(a, out):
+    for i in tw.grid(a.shape[0]):
+        row = a[i, :]
+        for j in range(a.shape[1]):
+            row[j] = 5
+
+
+def adds_in_place(a, out):
+    for i in tw.grid(a.shape[0]):
+        row = out[i, 1:]
+        row += 1
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (rebinds, "writes nothing"),
+        (sets_an_item, "slice of `a`"),
+        (adds_in_place, "slice of `out`"),
+    ],
+)
+def test_a_write_that_would_vanish_is_refused(function, message):
+    with pytest.raises(tw.CompileError, match=message):
+        tw.kernel(function)(np.ones((50, 50)), np.zeros((50, 50)))
+
+
+def test_a_write_to_a_copy_of_a_slice_is_allowed(kernel):
+    @kernel
+    def patch(a, out):
+        for i in tw.grid(a.shape[0]):
+            row = a[i, :].copy()
+            row[0] = 5
+            out[i, :] = row
+
+    patch(a := np.ones((2, 3)), out := np.zeros((2, 3)))
+    assert (a.tolist(), out.tolist()) == ([[1, 1, 1]] * 2, [[5, 1, 1]] * 2)
+
+
+@pytest.mark.parametrize("steps", [10, 2001])
+def test_a_long_swap_compiles_a_few_steps(kernel, steps):
+    @kernel
+    def advance(a, b, last):
+        for t in range(steps):
+            for i in tw.tiles(a.size):
+                b[i] = a[i] + t
+            a, b = b, a
+        last[0], last[1] = a[0], t
+
+    advance(np.zeros(20), np.zeros(20), last := np.zeros(2))
+    assert last.tolist() == [sum(range(steps)), steps - 1]
+
+
+def swaps_at_run_time(a, b):
+    for _ in range(a.size):
+        for i in tw.grid(a.size):
+            b[i] = a[i] + 1
+        a, b = b, a
+
+
+def swaps_by_index(a, b):
+    for t in range(1000):
+        for i in tw.grid(a.size):
+            (a, b)[t % 2][i] = t
+
+
+@pytest.mark.parametrize("function", [swaps_at_run_time, swaps_by_index])
+def test_a_swap_that_cannot_be_compiled_says_what_works(function):
+    with pytest.raises(tw.CompileError, match=r"two steps in each iteration.*into Python"):
+        tw.kernel(function)(np.zeros(50), np.zeros(50))

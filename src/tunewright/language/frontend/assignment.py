@@ -22,6 +22,9 @@ def assign(cx: Context, target: ast.expr, value: Any) -> None:
     with cx.at(target):
         match target:
             case ast.Name(name):
+                old = cx.variables.get(name)
+                if isinstance(old, ArrayView) and not isinstance(value, ArrayView):
+                    cx.rebound.setdefault(name, cx.place)
                 cx.bind(name, value)
             case ast.Tuple(parts) | ast.List(parts):
                 _unpack(cx, parts, value)
@@ -57,7 +60,17 @@ def augment(cx: Context, node: ast.AugAssign) -> None:
     if isinstance(old, ArrayView):
         write_array(cx, old, ..., combined(subscript(cx, old, ...)))
     else:
+        _refuse_write_to_slice(old)
         assign(cx, node.target, combined(old))
+
+
+def _refuse_write_to_slice(target: Any) -> None:
+    if isinstance(target, Tile) and target.slice_of:
+        raise Mistake(
+            f"this changes a slice of `{target.slice_of}`, which in a kernel is a copy, so the "
+            "array would not change as it does in NumPy",
+            f"assign to `{target.slice_of}[...]` itself, or take the slice with .copy()",
+        )
 
 
 def _unpack(cx: Context, parts: list[ast.expr], value: Any) -> None:
@@ -101,6 +114,7 @@ def _assign_item(cx: Context, target: ast.Subscript, new: Callable[[Any], Any]) 
             f"`{root.id}` is passed by value, so the caller would not see this assignment",
             "return the new value, or pass an array",
         )
+    _refuse_write_to_slice(owner)
     # Tiles and lists are values: the variable gets a changed copy.
     if isinstance(owner, Tile):
         assign(cx, target.value, updated_tile(cx, owner, key, value))

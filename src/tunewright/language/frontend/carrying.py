@@ -15,6 +15,7 @@ from tunewright.language.frontend.branches import is_same, label_of
 from tunewright.language.frontend.context import EXIT, LEFT, Context
 from tunewright.language.frontend.errors import Mistake, NeedsConstant
 from tunewright.language.frontend.values import (
+    ArrayView,
     Tile,
     TileIndex,
     Unusable,
@@ -26,6 +27,10 @@ from tunewright.language.frontend.values import (
 
 GO_ON = "<go on>"
 """The variable that a `while` loop tests."""
+SWAP_CURE = (
+    "take two steps in each iteration, from one array to the other and back, or move the loop "
+    "into Python, around the call"
+)
 
 
 def _can_carry(value: Any) -> bool:
@@ -96,7 +101,8 @@ class Repetition:
 
             def leaf(initial: Any) -> Tile:
                 tile = as_tile(self._cx, initial)
-                return Tile(getattr(next(carries), role), tile.dims, tile.weak, tile.wide)
+                value = getattr(next(carries), role)
+                return Tile(value, tile.dims, tile.weak, tile.wide, tile.slice_of)
 
             return _mapped(leaf, self._initial[name])
 
@@ -206,6 +212,8 @@ class Repetition:
         change = f"in {self._where}, from {describe(first)} to {describe(last)}"
         if not (is_numeric(first) and is_numeric(last)) or isinstance(first, TileIndex):
             cure = "let only numbers and tiles change in a loop, or give the new value a new name"
+            if isinstance(first, ArrayView) and isinstance(last, ArrayView):
+                cure = SWAP_CURE
             return NeedsConstant(f"{label} changes {change}", cure)
         if as_tile(self._cx, first).dims != as_tile(self._cx, last).dims:
             cure = "start it with its final shape, as in tw.zeros((i, j)), or reduce the new value"

@@ -73,6 +73,8 @@ class Context:
         self.in_parallel = False
         self.accesses: list[Access] = []
         """The loads and stores since the body of a parallel loop last began."""
+        self.rebound: dict[str, Place] = {}
+        """The variables that held an array, and where they were given something else."""
         self.unrolled = 1
         """How many copies of the present statement the enclosing loops make."""
         self._execute = execute

@@ -131,7 +131,12 @@ def read_array(cx: Context, view: ArrayView, key: Any) -> Tile | ArrayView:
     if len(items) < len(view.shape) and all(map(_is_scalar, items)):
         picked = (_position(cx, *pair) for pair in zip(items, view.shape, strict=False))
         return ArrayView(view.array, (*view.picked, *picked), view.alias)
-    return load(cx, view, *address(cx, view, key))
+    tile = load(cx, view, *address(cx, view, key))
+    if tile.dims and not any(
+        isinstance(item, Tile | ArrayView) and not _is_scalar(item) for item in items
+    ):
+        tile.slice_of = view.alias or view.array.name
+    return tile
 
 
 def stored(cx: Context, view: ArrayView, given: Any) -> Tile:
@@ -195,7 +200,7 @@ def read_tile(cx: Context, tile: Tile, key: Any) -> Tile:
                 "index the array that it came from; a tile takes integers, slices and None",
             )
         value = cx.builder.resampled(value, axis, positions) if axis else value
-    return Tile(value, tuple(dims))
+    return Tile(value, tuple(dims), slice_of=tile.slice_of if dims else "")
 
 
 def _require_slice_within(cx: Context, positions: Value, axis: Axis | None, length: Value) -> None:

@@ -13,7 +13,7 @@ from tunewright.language.frontend import hazards, syntax
 from tunewright.language.frontend.arithmetic import as_flag, as_index, negation, wide_integer
 from tunewright.language.frontend.assignment import assign
 from tunewright.language.frontend.branches import branch, start_afresh, unless
-from tunewright.language.frontend.carrying import GO_ON, Repetition
+from tunewright.language.frontend.carrying import GO_ON, SWAP_CURE, Repetition
 from tunewright.language.frontend.context import BROKE, EXIT, LEFT, RESULT, RETURNED, Context
 from tunewright.language.frontend.errors import Mistake, NeedsConstant
 from tunewright.language.frontend.expressions import condition_of, evaluate
@@ -22,6 +22,7 @@ from tunewright.language.frontend.values import Range, Space, Step, Tile, TileIn
 
 _SHORT_RANGE = 8
 _MOST_COPIES = 32
+_PERIODS = (2, 3)
 _COUNTER = "<counter>"
 
 
@@ -88,16 +89,34 @@ def _over_constant_range(cx: Context, node: ast.For, over: range) -> None:
     may_be_large = not cx.in_parallel and syntax.contains(node.body, ast.For)
     is_short = not over[_SHORT_RANGE:] and len(over) * cx.unrolled <= _MOST_COPIES
     if may_be_large or not is_short:
+        attempts = [partial(_over_range, cx, node, Range(over.start, over.stop, over.step))]
+        if not cx.in_parallel and over[_SHORT_RANGE:] and not syntax.early_exit(node.body):
+            attempts += [partial(_by_periods, cx, node, over, period) for period in _PERIODS]
         before, choices = dict(cx.variables), len(cx.choices)
-        try:
-            _over_range(cx, node, Range(over.start, over.stop, over.step))
-            return
-        except NeedsConstant:
-            if over[LONGEST_UNROLL // cx.unrolled :]:
-                raise
-            cx.frame.variables = before
-            del cx.choices[choices:]
+        for attempt in attempts:
+            try:
+                attempt()
+                return
+            except NeedsConstant:
+                if attempt is attempts[-1] and over[LONGEST_UNROLL // cx.unrolled :]:
+                    raise
+                cx.frame.variables = dict(before)
+                del cx.choices[choices:]
     _unroll(cx, node, [Step(n) for n in over])
+
+
+def _by_periods(cx: Context, node: ast.For, over: range, period: int) -> None:
+    """Takes so many steps an iteration that arrays which change places are back in their own."""
+    op, constant, count = cx.builder.op, cx.builder.constant, len(over) // period
+    span = cx.axes.span(_names(node.target, 1)[0], constant(0), constant(count), 1)
+    assign(cx, node.target, wide_integer(constant(over.start)))
+
+    def iteration() -> None:
+        offset = op("multiply", span.start, period * over.step)
+        _unroll(cx, node, [wide_integer(op("add", offset, n)) for n in over[:period]])
+
+    Repetition(cx, _assigned(node)).run(iteration).close("tiles", [span])
+    _unroll(cx, node, [wide_integer(constant(n)) for n in over[count * period :]])
 
 
 def _over_range(cx: Context, node: ast.For, over: Range) -> None:
@@ -211,6 +230,12 @@ def _over_space(cx: Context, node: ast.For, space: Space) -> None:
                 "a parallel loop cannot be left early: its iterations have no order",
                 "use `continue` to skip the rest of an iteration",
             )
+    if parallel and cx.unrolled > _MOST_COPIES:
+        raise Mistake(
+            f"the loop around this one has to be unrolled, which would compile {cx.unrolled} "
+            f"copies of it; the limit is {_MOST_COPIES}",
+            SWAP_CURE,
+        )
     names = _names(node.target, len(space.ends))
     spans = [
         cx.axes.span(*each)

@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from tunewright.ir.analysis import ancestors, written_arrays
-from tunewright.ir.nodes import Block, Loop, Value, walk
+from tunewright.ir.nodes import Block, Loop, Print, Store, Value, walk
 from tunewright.ir.passes.dead_values import remove_dead_values
 from tunewright.language.frontend.calls import open_function, run_function
 from tunewright.language.frontend.context import Context
@@ -74,6 +74,13 @@ def _translate(
             parameters[name] = cx.outside.admit(given.value, name)
     run_function(cx, node, parameters)
     definition = remove_dead_values(cx.builder.finish())
+    if not any(isinstance(each, Store | Print) for each in walk(definition.body)):
+        for name, place in cx.rebound.items():
+            raise Mistake(
+                f"this kernel writes nothing: the assignment only gives the name `{name}` a new value",
+                f"assign to the array's elements, as in {name}[i] = ...",
+                place,
+            )
     return Translation(
         definition,
         tuple(cx.outside.watches.values()),

@@ -25,6 +25,8 @@ class Tile:
     weak: bool = False
     wide: bool = False
     """A weak integer from a loop variable, an extent or `int`. No narrower integer cuts it."""
+    slice_of: str = ""
+    """The array of which NumPy would have made it a view."""
 
     @property
     def dtype(self) -> DType:

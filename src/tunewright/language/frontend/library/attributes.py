@@ -44,7 +44,7 @@ def attribute(cx: Context, owner: Any, name: str) -> Any:
             return dtype.itemsize
         case "T":
             tile = as_tile(cx, owner)
-            return Tile(tile.value, tile.dims[::-1])
+            return Tile(tile.value, tile.dims[::-1], slice_of=tile.slice_of)
         case "mT":
             tile = as_tile(cx, owner)
             if len(tile.dims) < 2:
