@@ -207,3 +207,25 @@ def swaps_by_index(a, b):
 def test_a_swap_that_cannot_be_compiled_says_what_works(function):
     with pytest.raises(tw.CompileError, match=r"two steps in each iteration.*into Python"):
         tw.kernel(function)(np.zeros(50), np.zeros(50))
+
+
+def test_numpy_random_points_to_tw_random():
+    def noise(out):
+        out[0] = np.random.rand()
+
+    with pytest.raises(tw.CompileError, match=r"tw\.random"):
+        tw.kernel(noise)(np.zeros(1))
+
+
+def test_numpy_norm_shape_and_empty_maximum(kernel, capsys):
+    @kernel
+    def measure(x, ends, out):
+        print(x.shape)
+        for i in tw.grid(out.size):
+            out[i] = np.linalg.norm(x[: ends[i]]) + x[: ends[i]].max()
+
+    measure(x := np.arange(100.0), np.array([5, 100]), out := np.zeros(2))
+    np.testing.assert_allclose(out, [np.linalg.norm(x[:5]) + 4, np.linalg.norm(x) + 99])
+    assert capsys.readouterr().out == "(100,)\n"
+    with pytest.raises(ValueError, match="empty tile has no maximum"):
+        measure(x, np.array([5, 0]), out)

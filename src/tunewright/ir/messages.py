@@ -12,6 +12,7 @@ _ERRORS: dict[str, type[Exception]] = {
     "assertion": AssertionError,
     "shape": CompileError,
     "race": Error,
+    "empty": ValueError,
 }
 
 

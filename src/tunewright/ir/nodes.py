@@ -149,7 +149,7 @@ class Store:
 class Fail:
     """Stops the kernel. The message is the texts with a scalar integer between each two."""
 
-    error: Literal["bounds", "assertion", "shape", "race"]
+    error: Literal["bounds", "assertion", "shape", "race", "empty"]
     texts: tuple[str, ...]
     operands: tuple[Value, ...] = ()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tunewright.language import intrinsics as tw
-from tunewright.support.errors import BoundsError, CompileError
+from tunewright.support.errors import BoundsError
 
 
 def test_print_shows_tiles_as_numpy_does(run, capsys):
@@ -61,5 +61,5 @@ def test_an_empty_tile_has_no_maximum(run):
     def largest(x, n):
         x[0] = x[:n].max()
 
-    with pytest.raises(CompileError, match="an empty tile has no maximum"):
+    with pytest.raises(ValueError, match="an empty tile has no maximum"):
         run(largest, np.zeros(5), 0)

@@ -42,7 +42,7 @@ def call(cx: Context, function: Any, arguments: list[Any], named: dict[str, Any]
         raise Mistake(
             "a list has no methods in a kernel", "write `items = [*items, new]` to append"
         )
-    if isinstance(function, MethodType):
+    if isinstance(function, MethodType) and not _is_random(function):
         return call(cx, function.__func__, [function.__self__, *arguments], named)
     if _is_pure(function) and is_static([*arguments, *named.values()]):
         with np.errstate(all="ignore"):
@@ -59,10 +59,16 @@ def call(cx: Context, function: Any, arguments: list[Any], named: dict[str, Any]
         admitted = cx.outside.admit(given[0], "default")
         keywords = {name: cx.outside.admit(value, name) for name, value in given[1].items()}
         return _inline(cx, frame, node, _bound(node, (admitted, keywords), arguments, named))
-    raise Mistake(
-        f"{describe(function)} cannot be called in a kernel",
-        "use a function that the kernel reference lists, or a plain Python helper",
-    )
+    cure = "use a function that the kernel reference lists, or a plain Python helper"
+    if _is_random(function):
+        cure = "draw with tw.random(seed, counter) or tw.normal(seed, counter)"
+    raise Mistake(f"{describe(function)} cannot be called in a kernel", cure)
+
+
+def _is_random(function: Any) -> bool:
+    homes = (function, type(getattr(function, "__self__", None)))
+    modules = (f"{getattr(home, '__module__', '')}." for home in homes)
+    return any(module.startswith(("numpy.random.", "random.")) for module in modules)
 
 
 def open_function(function: FunctionType) -> tuple[Frame, FunctionNode]:

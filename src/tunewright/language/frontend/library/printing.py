@@ -44,7 +44,9 @@ def _pieces(value: Any) -> list[Any]:
     if not isinstance(value, tuple | list):
         return [value]
     items = [piece for item in value for piece in (", ", *_pieces(item))][1:]
-    return ["[", *items, "]"] if isinstance(value, list) else ["(", *items, ")"]
+    if isinstance(value, list):
+        return ["[", *items, "]"]
+    return ["(", *items, ",)" if len(value) == 1 else ")"]
 
 
 def _laid_out(cx: Context, given: Any) -> Value:

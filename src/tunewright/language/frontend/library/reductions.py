@@ -27,7 +27,7 @@ def _reduced(cx: Context, name: str, tile: Tile, axis: Any, keepdims: Any) -> Ti
         None if n in gone else d for n, d in enumerate(tile.dims) if keeps or n not in gone
     )
     if name.endswith(("imum", "max", "min")):
-        empty = Fail("shape", (f"{cx.site}: an empty tile has no {name}",))
+        empty = Fail("empty", (f"{cx.site}: an empty tile has no {name}",))
         for each in over:
             if not cx.axes.is_tiled(each):
                 builder.require_filled(each.length, empty)
@@ -85,6 +85,12 @@ lowers(np.cumprod, method="cumprod")(partial(_scan, "multiply"))
 @lowers(np.count_nonzero)
 def _count_nonzero(cx: Context, a: Any, axis: Any = None, *, keepdims: Any = False) -> Tile:
     return _total("add", cx, cast(cx, as_tile(cx, a), BOOL), axis, keepdims=keepdims)
+
+
+@lowers(np.linalg.norm)
+def _norm(cx: Context, x: Any, *, axis: Any = None, keepdims: Any = False) -> Any:
+    squares = apply(cx, "square", _floats(cx, x, None))
+    return apply(cx, "sqrt", _reduced(cx, "add", squares, axis, keepdims))
 
 
 def _count(cx: Context, tile: Tile, axis: Any) -> Tile:
