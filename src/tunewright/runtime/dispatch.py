@@ -75,13 +75,13 @@ class Dispatcher:
         for entry in () if kwargs else tuple(entries):
             values = bind(entry.program, args)
             if values is not None:
-                self.__go_native()
+                self._go_native()
                 result = run_bound(entry.program, values)
                 _record_hit(entries, entry)
                 return result
         return self._miss(*args, **kwargs)
 
-    def __go_native(self) -> None:
+    def _go_native(self) -> None:
         from tunewright.runtime.native_call import native_call
 
         self.__call__ = native_call(self.__state) or self.__call__

@@ -6,6 +6,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tunewright.backends.cpu.native.buffers import buffers
+from tunewright.backends.cpu.native.pool import parallel_for_address
 from tunewright.runtime.dispatch import Dispatcher
 from tunewright.runtime.execute import allocate, bind, resolve
 from tunewright.runtime.program import Program
@@ -23,6 +25,10 @@ def spoil(output: NDArray[Any]) -> None:
 class Trial(Dispatcher):
     def __init__(self, program: Program) -> None:
         self._program = program
+        # With an empty cache these are compiled, which must not count against a candidate.
+        self._go_native()
+        parallel_for_address(threads=2)
+        buffers()
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         """The first run, which is the one that is checked.

@@ -368,11 +368,12 @@ def test_scalar_store_between_two_loads_of_a_tile(results, numbers):
         np.testing.assert_array_equal(got, expected)
 
 
-def test_a_tuned_tile_against_itself(gives, numbers):
+def test_a_tuned_tile_against_itself(results, numbers):
     def columns_sum_to_one(x, out):
         for i in tw.tiles(len(x)):
             weights = np.exp(x[i][:, None] - x[i][None, :])
             out[i] = (weights / weights.sum(axis=0)[None, :]).sum(axis=0) + x[i]
 
     x = numbers(37, high=1)
-    gives(x + 1, columns_sum_to_one, x)
+    for _, got in results(columns_sum_to_one, x, np.zeros_like(x)):
+        np.testing.assert_allclose(got, x + 1, atol=2e-6)
