@@ -229,3 +229,20 @@ def test_numpy_norm_shape_and_empty_maximum(kernel, capsys):
     assert capsys.readouterr().out == "(100,)\n"
     with pytest.raises(ValueError, match="empty tile has no maximum"):
         measure(x, np.array([5, 0]), out)
+
+
+@pytest.mark.parametrize("device", ["cpu", "interpreter"])
+@pytest.mark.parametrize("space", [tw.grid, tw.tiles])
+@pytest.mark.parametrize("offset", [-1, 1])
+def test_validate_reports_a_read_of_what_another_iteration_writes(device, space, offset):
+    @tw.kernel(mode="validate", device=device)
+    def spread(x, offset):
+        for i in space(1, x.size - 1):
+            x[i] += x[i + offset]
+
+    spread(x := np.ones(40), 0)
+    assert x.tolist() == [1, *[2] * 38, 1]
+    with pytest.raises(tw.Error, match=r"a read and a write race for x\[\d+\]"):
+        spread(x, offset)
+    with pytest.raises(tw.BoundsError, match="array x"):
+        spread(x, offset * 10**9)

@@ -123,7 +123,7 @@ def kernel(
     """Compile a function that loops over `tiles` or a `grid`, and writes to its array arguments.
 
     In mode `checked` an index out of range raises `BoundsError`, `unchecked` trusts the kernel,
-    and `validate` also reports writes that race.
+    and `validate` also reports iterations that race.
     """
     check_device(device)
     if mode not in (modes := get_args(ExecutionMode)):

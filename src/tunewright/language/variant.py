@@ -85,7 +85,7 @@ class Variant:
                 self.read.add(names[statement.attribute])
         if validate:
             definition, shadowed = report_races(definition)
-            shadows = {f"writers of {names[array]}": names[array] for array in shadowed}
+            shadows = {f"shadow {n} of {names[a]}": names[a] for n, a in enumerate(shadowed)}
             self.shadows |= shadows
             operands += shadows
         if self.signature.in_memory:
