@@ -63,7 +63,7 @@ def is_same(first: Any, second: Any) -> bool:
     if isinstance(first, tuple | list):
         return len(first) == len(second) and all(map(is_same, first, second))
     if isinstance(first, Tile):
-        return vars(first) == vars(second)
+        return bool(vars(first) == vars(second))
     if isinstance(first, ArrayView):
         return bool(first == second)
     # Unlike equality, this tells the two zeros apart.

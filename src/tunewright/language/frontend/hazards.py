@@ -82,7 +82,8 @@ def _repeated_stores(block: Block, varying: set[Value]) -> Iterator[Store]:
         if isinstance(each, Store) and not each.atomic and not varies(each.indices):
             yield each
         elif isinstance(each, Loop) and each.kind == "tiles":
-            if not varies([bound for span in each.spans for bound in (span.begin, span.end)]):
+            bounds = [bound for span in each.spans for bound in (span.begin, span.end)]
+            if not varies(bounds):
                 yield from _repeated_stores(each.body, varying - {s.start for s in each.spans})
 
 

@@ -77,7 +77,7 @@ def _translate(
     if not any(isinstance(each, Store | Print) for each in walk(definition.body)):
         for name, place in cx.rebound.items():
             raise Mistake(
-                f"this kernel writes nothing: the assignment only gives the name `{name}` a new value",
+                f"this kernel writes nothing: the assignment only rebinds the name `{name}`",
                 f"assign to the array's elements, as in {name}[i] = ...",
                 place,
             )

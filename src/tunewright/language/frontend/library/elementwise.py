@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -58,7 +59,7 @@ def astype(cx: Context, x: Any, dtype: Any) -> Tile:
 
 @lowers(np.copy, method="copy")
 def _copy(cx: Context, a: Any) -> Tile:
-    return as_tile(cx, a)
+    return replace(as_tile(cx, a), slice_of="")
 
 
 lowers(np.where)(where)
