@@ -10,6 +10,7 @@ from tunewright.support.errors import TuneError
 from tunewright.tuning import progress
 from tunewright.tuning.candidate import Candidate, canonical
 from tunewright.tuning.measure import Clock
+from tunewright.tuning.options import DEFAULT_MEASURING, Measuring
 from tunewright.tuning.progress import Event
 from tunewright.tuning.race import Race
 from tunewright.tuning.record import Benchmark, TuningRecord
@@ -27,6 +28,7 @@ def search(
     bench: Workbench,
     budget: float,
     clock: Clock,
+    measuring: Measuring = DEFAULT_MEASURING,
 ) -> tuple[TuningRecord, bool]:
     """Fill in a blank record. Also tells whether Ctrl-C cut the search short.
 

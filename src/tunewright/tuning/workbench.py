@@ -11,6 +11,7 @@ from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.compare import Verdict
 from tunewright.tuning.copies import Copies
 from tunewright.tuning.measure import Clock, Sampler
+from tunewright.tuning.options import Measuring
 from tunewright.tuning.validate import Expectation
 
 
@@ -25,6 +26,17 @@ class Workbench(Protocol):
 
     def sample(self, name: str) -> float:
         """Nanoseconds per call of an admitted candidate."""
+
+
+def make_workbench(
+    reference: Callable[..., object],
+    args: tuple[Any, ...],
+    kwargs: Mapping[str, Any] | None,
+    reduction_length: int,
+    clock: Clock,
+    measuring: Measuring,
+) -> Workbench:
+    return LocalWorkbench(reference, args, kwargs, reduction_length, clock)
 
 
 class LocalWorkbench:
