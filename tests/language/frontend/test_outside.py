@@ -42,7 +42,8 @@ def test_globals_are_read_and_watched_natively(run, translation):
     assert out.tolist() == [6, 8, 10, 12, 14, 16]
     result = translation(uses_globals, out)
     assert [array is TABLE for array in result.captured] == [True]
-    assert not any(isinstance(watch, CallWatch) for watch in result.watches)
+    # Only the layout of the array takes a Python call.
+    assert sum(isinstance(watch, CallWatch) for watch in result.watches) == 1
 
 
 @pytest.mark.parametrize("name", ["SCALE", "TABLE", "helper", "shift", "abs"])

@@ -75,6 +75,8 @@ class Outside:
     def admit(self, value: Any, name: str) -> Any:
         """What the kernel sees of a value."""
         if isinstance(value, np.ndarray):
+            layout = _layout(value)
+            self.watches[id(value)] = CallWatch(lambda: _layout(value) == layout)
             return self._array(value, name)
         if type(value) in (list, dict, set):
             self.watches[id(value)] = CallWatch(unchanged(value))
@@ -109,8 +111,6 @@ class Outside:
         given = ArrayType(as_dtype(array.dtype), array.shape, static, strides, array.nbytes)
         view = self.declare(name, given)
         self.captured[view] = array
-        layout = _layout(array)
-        self.watches[id(array)] = CallWatch(lambda: _layout(array) == layout)
         return view
 
 
