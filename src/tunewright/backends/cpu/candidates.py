@@ -14,7 +14,7 @@ from tunewright.backends.cpu.lane_counts import lane_counts
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import Boundedness, Geometry, LaunchCandidate, Options
 from tunewright.ir.analysis import written_arrays
-from tunewright.ir.nodes import Definition
+from tunewright.ir.nodes import Definition, Loop, walk
 from tunewright.ir.passes.block_reductions import blockable_reductions, blocked_axis
 from tunewright.ir.passes.tile_sizes import open_spans
 from tunewright.support.system import cache_sizes
@@ -96,13 +96,14 @@ class _Structure:
         self.fixed = bool(fixed) and all(fixed)
         self.model = CostModel(definition, target, knobs, fixed)
         self._threads = threads
+        self._prefetches = self.model.pipelines_rows(cache_sizes()[1])
         spans = open_spans(definition)
         self._ladders = [
             [size] if size else _ladder(span.hint, granule)
-            for span, granule, size in zip(spans, self.model.granules, fixed, strict=True)
+            for span, granule, size in zip(spans, self.model.granules(), fixed, strict=True)
         ]
         self.best = self._candidate(self._descend(threads), threads)
-        if threads > 1 and self.best.score < _WORTH_THREADS_NS:
+        if threads > 1 and self.best.score < _WORTH_THREADS_NS and _work_is_known(definition):
             alone = self._candidate(self._descend(1), 1)
             self.best = min(alone, self.best, key=lambda candidate: candidate.score)
 
@@ -143,7 +144,7 @@ class _Structure:
     def _candidate(self, tile: Sequence[int], threads: int) -> LaunchCandidate:
         estimate = self.model.estimate(tile, threads)
         knobs = self.knobs
-        if self.model.pipelines_far_rows and tile:
+        if self._prefetches and tile:
             knobs = knobs._replace(
                 prefetch=tile[-1]
             )  # The next tile arrives while this one computes.
@@ -159,6 +160,18 @@ class _Structure:
             round(estimate.ops / estimate.groups),
             boundedness,
         )
+
+
+def _work_is_known(definition: Definition) -> bool:
+    """If the data decides how long a loop runs, a few points may be a great deal of work."""
+    loops = [statement for statement in walk(definition.body) if isinstance(statement, Loop)]
+    counted = all(
+        span.end.op in ("constant", "extent")
+        for loop in loops
+        if not loop.parallel
+        for span in loop.spans
+    )
+    return counted and not any(loop.kind == "while" for loop in loops)
 
 
 def _ladder(hint: int, granule: int) -> list[int]:

@@ -30,6 +30,14 @@ class Buffer:
     """Whether a reader has fixed the order of the axes."""
     outlives_group: bool = False
 
+    def lay_out(self, levels: Sequence[Level], last: Axis | None, panel: int = 0) -> None:
+        """Orders the axes as these loops walk them, unless an earlier reader has had its way."""
+        if not self.laid_out:
+            order = {level.axis: position for position, level in enumerate(levels)}
+            self.axes = tuple(sorted(self.axes, key=lambda a: (a is last, order.get(a, -1))))
+            self.panel = panel if len(self.axes) > 1 else 0
+            self.laid_out = True
+
 
 class Level(NamedTuple):
     """One loop of a nest."""
@@ -48,8 +56,12 @@ class Level(NamedTuple):
     """The copies are the rows of a square block that is transposed in registers."""
 
     @property
+    def step(self) -> int:
+        return self.lanes * self.copies
+
+    @property
     def trips(self) -> int:
-        return -(-self.axis.hint // (self.lanes * self.copies))
+        return -(-self.axis.hint // self.step)
 
 
 class Fill(NamedTuple):

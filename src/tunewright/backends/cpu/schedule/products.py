@@ -1,0 +1,87 @@
+"""A dot's register tile: rows that run side by side and share an operand, which may be packed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tunewright.backends.cpu.knobs import Knobs
+from tunewright.backends.cpu.schedule.records import Buffer, Level, Nest, is_short
+from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
+from tunewright.backends.cpu.targets import Target
+from tunewright.ir.analysis import volume
+from tunewright.ir.nodes import Axis, Value
+
+_SMALL_OPERAND_BYTES = 16 * 1024
+"""An operand this small stays in the first-level cache however it is laid out."""
+
+
+class RegisterTile(NamedTuple):
+    dot: Value
+    row: Axis
+    rows: int
+    vectors: int
+    """Zero leaves their number to the rule for plain loops."""
+
+
+def find_register_tile(
+    nest: Nest,
+    axes: Sequence[Axis],
+    vector: Axis | None,
+    costs: VectorCosts,
+    target: Target,
+    knobs: Knobs,
+) -> RegisterTile | None:
+    dots = [value for value in costs.reductions(nest.roots) if value.op == "dot"]
+    for dot in sorted(dots, key=lambda value: -volume(value.over)):
+        if all(map(is_short, dot.over)) or (vector and vector not in dot.axes):
+            continue
+        streamed = [operand for operand in dot.operands if not vector or vector in operand.axes]
+        for row in reversed(axes):
+            shares = any(row not in operand.axes for operand in streamed)
+            if shares and row in dot.axes and row is not vector and row.hint > 1:
+                rows, vectors = _shape(row, vector, costs.lanes, target, knobs)
+                return RegisterTile(dot, row, min(rows, row.hint), vectors)
+    return None
+
+
+def _shape(
+    row: Axis, vector: Axis | None, lanes: int, target: Target, knobs: Knobs
+) -> tuple[int, int]:
+    if not vector:
+        return 4, 0
+    rows, vectors = target.product_tile
+    if vector.hint <= lanes:
+        rows, vectors = 8, 1
+    elif row.hint <= 2:
+        vectors *= 2
+    elif row.hint <= 16 and row.hint % rows:
+        rows = 4  # It divides the usual small batches, so no step is wasted.
+    return knobs.rows or rows, knobs.unroll or vectors
+
+
+def pack_operands(
+    tile: RegisterTile,
+    nest: Nest,
+    vector: Axis,
+    costs: VectorCosts,
+    knobs: Knobs,
+    home_of: Callable[[Value], Buffer],
+) -> None:
+    """`home_of` gives a value's buffer, and makes one if it has none."""
+    dot, row = tile.dot, tile.row
+    levels = {level.axis: level for level in nest.levels}
+    order = [*nest.levels, *map(Level, dot.over)]
+    for operand in dot.operands:
+        ready, plain = costs.is_leaf(operand), operand.op == "load"
+        small = volume(operand.axes) * operand.dtype.itemsize <= _SMALL_OPERAND_BYTES
+        if vector in operand.axes and row not in operand.axes:
+            lies_well = plain and small and (vector.limit is None or vector.static is not None)
+            if ready or (levels[row].trips > 1 and not (lies_well or knobs.in_place)):
+                home_of(operand).lay_out(order, vector, levels[vector].lanes)
+        elif vector not in operand.axes and row in operand.axes and not ready:
+            across = not small and costs.stride(operand, row) == 1
+            if not plain:  # It is read an element at a time, so its arithmetic would be scalar.
+                home_of(operand).lay_out(order, dot.over[-1])
+            elif across and levels[vector].trips > 1 and not knobs.in_place:
+                home_of(operand).lay_out(order, row, 2 * costs.lanes)

@@ -1,0 +1,34 @@
+"""Loads square blocks along one axis and turns them in registers, in place of gathering lanes."""
+
+from __future__ import annotations
+
+from tunewright.backends.cpu.schedule.records import Fill, Level, Nest
+from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
+from tunewright.ir.analysis import element_cost, is_affine
+from tunewright.ir.nodes import Axis, Value
+
+_CHEAP_BODY = 12
+"""The body is written once for each row of a block, and beside a longer one a gather is cheap."""
+_MOST_LANES = 16
+
+
+def transpose_in_registers(nest: Nest, vector: Axis, costs: VectorCosts) -> None:
+    """Replaces the nest's two innermost loops, if a load is contiguous only across the vector."""
+    region, lanes = costs.region(nest.roots), costs.lanes
+    cheap = sum(element_cost(value) for value in region if vector in value.axes) <= _CHEAP_BODY
+    plain = all(level.copies == 1 for level in nest.levels) and not costs.reductions(nest.roots)
+    if not (cheap and plain and lanes <= min(_MOST_LANES, vector.hint)):
+        return
+    gathered = [value for value in region if _is_gathered(value, vector, costs)]
+    contiguous = (axis for load in gathered for axis in load.axes if costs.stride(load, axis) == 1)
+    if across := next((axis for axis in contiguous if axis.hint >= lanes), None):
+        others = [level for level in nest.levels if level.axis not in (across, vector)]
+        block = [Level(across, copies=lanes, exact=True, turned=True), Level(vector, lanes, lanes)]
+        # A buffer is in cache whichever way it is walked, so the array's rows are read through.
+        nest.levels = [*others, *(block[::-1] if isinstance(nest.outputs[0], Fill) else block)]
+
+
+def _is_gathered(value: Value, vector: Axis, costs: VectorCosts) -> bool:
+    if value.op != "load" or value.mask or costs.is_leaf(value):
+        return False
+    return costs.stride(value, vector) is None and all(map(is_affine, value.indices))
