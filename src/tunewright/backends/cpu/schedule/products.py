@@ -80,8 +80,8 @@ def pack_operands(
             if ready or (levels[row].trips > 1 and not (lies_well or knobs.in_place)):
                 home_of(operand).lay_out(order, vector, levels[vector].lanes)
         elif vector not in operand.axes and row in operand.axes and not ready:
+            # It is read an element at a time: arithmetic on it would be scalar, and if its rows
+            # run across memory each step would touch a new line.
             across = not small and costs.stride(operand, row) == 1
-            if not plain:  # It is read an element at a time, so its arithmetic would be scalar.
+            if not plain or (across and levels[vector].trips > 1 and not knobs.in_place):
                 home_of(operand).lay_out(order, dot.over[-1])
-            elif across and levels[vector].trips > 1 and not knobs.in_place:
-                home_of(operand).lay_out(order, row, 2 * costs.lanes)
