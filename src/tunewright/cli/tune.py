@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +9,9 @@ import typer
 
 from tunewright.cli import output, summary
 from tunewright.cli import script as scripts
-from tunewright.cli.progress import ProgressBars
 from tunewright.runtime import reports
 from tunewright.support import settings
 from tunewright.support.settings_sources import parse_all
-from tunewright.tuning import progress
 
 
 def tune(
@@ -43,7 +40,6 @@ def tune(
     with scripts.divert_stdout() if as_json else scripts.keep_stdout() as stdout:
         with (
             settings.override(tune="explore", **changes),
-            progress.listen(ProgressBars(output.console(sys.stderr))),
             reports.collect() as collected,
         ):
             ending = scripts.run(script, source, arguments or [])

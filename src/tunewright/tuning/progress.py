@@ -1,11 +1,13 @@
-"""Tells listeners how tuning is going. Showing it is their business."""
+"""Tells listeners how tuning is going. The display on a terminal is always one of them."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
+from tunewright.tuning.display import Display
 from tunewright.tuning.record import TuningRecord
 
 
@@ -24,7 +26,9 @@ class Event(NamedTuple):
     record: TuningRecord | None = None
 
 
-_listeners: dict[object, Callable[[Event], object]] = {}
+_listeners: dict[object, Callable[[Event], object]] = {Display: Display()}
+if hasattr(os, "register_at_fork"):  # The terminal is the parent's to draw on.
+    os.register_at_fork(after_in_child=lambda: _listeners.pop(Display, None))
 
 
 @contextmanager
