@@ -107,3 +107,17 @@ sys.stdout.close()
 def test_forked_child_prints_no_summary(cli, script):
     result = cli("tune", script(f"{PUBLISH}publish()\nimport os\nif os.fork(): os.wait()"))
     assert result.stdout.count("scale") == 1
+
+
+def test_a_traceback_has_the_scripts_frames_only(cli, script):
+    source = """
+    import tunewright as tw
+    try:
+        tw.jit(3)
+    except TypeError:
+        tw.jit(lambda x: 1 / x)(0)
+    """
+    errors = cli("tune", script(source)).stderr
+    files = {line.split('"')[1] for line in errors.splitlines() if line.startswith('  File "')}
+    assert {os.path.basename(file) for file in files} == {"job.py"}
+    assert "jit takes a function" in errors and "ZeroDivisionError" in errors

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tunewright.cli import cache
 from tunewright.cli.devices import devices
 from tunewright.cli.tune import tune
 
@@ -18,6 +19,7 @@ app = typer.Typer(
 # Everything after the script's name belongs to the script, even "--help".
 app.command(context_settings={"allow_interspersed_args": False})(tune)
 app.command()(devices)
+app.add_typer(cache.app, name="cache")
 
 
 def _show_version(wanted: bool) -> None:

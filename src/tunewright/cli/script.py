@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import NamedTuple, TextIO
 
 _INTERRUPTED = 130
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Ending(NamedTuple):
@@ -71,10 +72,20 @@ def _execute(source: bytes, filename: str, module: ModuleType) -> Ending:
     except KeyboardInterrupt:
         return Ending(_INTERRUPTED, "was interrupted")
     except BaseException as error:
-        script_frames = error.__traceback__.tb_next if error.__traceback__ else None
-        traceback.print_exception(type(error), error, script_frames)
+        _print_traceback(error)
         return Ending(1, f"raised {type(error).__name__}")
     return Ending(0)
+
+
+def _print_traceback(error: BaseException) -> None:
+    """Without Tunewright's frames, also in the errors that led to this one."""
+    whole = traceback.TracebackException.from_exception(error)
+    waiting = [whole]
+    while waiting:
+        part = waiting.pop()
+        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(_PACKAGE)]
+        waiting += filter(None, [part.__cause__, part.__context__, *(part.exceptions or ())])
+    print(*whole.format(), sep="", end="", file=sys.stderr)
 
 
 def _requested(code: object) -> Ending:

@@ -23,7 +23,8 @@ from tunewright.support.digest import digest
 SECTION_LIMIT = 512 * 2**20
 _LAYOUT = "store-v1"
 _MAGIC = b"tunewright-entry-1\n"
-_CHECKSUM_END = len(_MAGIC) + 64
+_DIGEST = 64
+_CHECKSUM_END = len(_MAGIC) + _DIGEST
 _SHARDS = 256
 _BLOCK = 4096  # The least that a file occupies.
 _HOUR = 3600.0
@@ -223,6 +224,9 @@ def _scan(folder: Path) -> list[os.DirEntry[str]]:
 def _entries_in(shard: Path) -> list[Entry]:
     entries = []
     for found in _scan(shard):
+        stem = found.name.partition(".")[0]
+        if len(stem) != _DIGEST or stem[:2] != shard.name:  # Someone else's file.
+            continue
         with suppress(OSError):  # Another process may have removed it meanwhile.
             status = found.stat()
             entries.append(Entry(Path(found.path), status.st_size, status.st_mtime))
