@@ -195,3 +195,18 @@ def test_eight_threads_each_get_their_result_from_one_tuning():
         list(pool.map(run, inputs, outputs))
     np.testing.assert_array_equal(outputs, 2 * inputs)
     assert tw.stats().tunings - before == 1
+
+
+def test_a_choice_in_an_unrolled_loop_is_one_choice():
+    @tw.kernel
+    def rows(x, out):
+        for row in range(3):
+            for i in tw.tiles(x.shape[1], size=tw.choice(8, 16)):
+                out[row, i] = x[row, i] * 2
+        for i in tw.tiles(x.shape[1], size=32):
+            for row in (0, 1, 2):
+                out[row, i] += tw.choice(1, 1.0)
+
+    x, out = np.ones((3, 99)), np.zeros((3, 99))
+    labels = {candidate.label for candidate in rows.candidates(x, out)}
+    assert labels == {"choice=8,1", "choice=8,1.0", "choice=16,1", "choice=16,1.0"}

@@ -69,6 +69,8 @@ class Context:
         self.outside = Outside(self.builder, self.axes)
         self.picks = picks
         self.choices: list[tuple[object, ...]] = []
+        self.choice_places: list[tuple[ast.AST, int]] = []
+        """Each choice's call and number of options. Copies of one call share their pick."""
         self.inlining: list[FunctionNode] = [node]
         self.in_parallel = False
         self.accesses: list[Access] = []

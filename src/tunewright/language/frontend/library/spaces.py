@@ -54,7 +54,11 @@ def _choice(cx: Context, *options: Any) -> Any:
         raise NeedsConstant(
             "tw.choice needs one or more compile-time options", "list them, as in tw.choice(2, 4)"
         )
-    n = len(cx.choices)
-    cx.choices.append(options)
+    del cx.choice_places[len(cx.choices) :]  # A loop that is translated again takes its own back.
+    place = cx.node, len(options)
+    if place not in cx.choice_places:
+        cx.choice_places.append(place)
+        cx.choices.append(options)
+    n = cx.choice_places.index(place)
     # An earlier choice may have led to another `tw.choice` than the one that this pick was for.
     return options[cx.picks[n] if n < len(cx.picks) and cx.picks[n] < len(options) else 0]
