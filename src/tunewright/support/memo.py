@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
@@ -25,12 +26,19 @@ class Memo(Generic[Key, Result]):
         self._lock = threading.RLock()
 
     def get(self, key: Key, make: Callable[[], Result]) -> Result:
-        with self._lock:
+        # One result that is being made must not keep other threads from those that are ready.
+        if not self._lock.acquire(blocking=False):
+            with suppress(KeyError):
+                return self._results[key]
+            self._lock.acquire()
+        try:
             result = self._results.pop(key) if key in self._results else make()
             self._results[key] = result
             if len(self._results) > self._capacity:
                 del self._results[next(iter(self._results))]
             return result
+        finally:
+            self._lock.release()
 
     def clear(self) -> None:
         with self._lock:
