@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     blas: bool = True
     budget: float = 2.0
     dump_ir: bool = False
+    compare_all: bool = False
 
 
 _KEY = "settings"

@@ -124,6 +124,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "blas": _flag,
     "budget": _seconds,
     "dump_ir": _flag,
+    "compare_all": _flag,
 }
 
 

@@ -10,6 +10,9 @@ from tunewright.support.store import open_store
 from tunewright.tuning.record import TuningRecord
 
 _SECTION = "records"
+_FAMILIES = "families"
+_FAMILY_FORMAT = 1
+_LARGEST_FAMILY = 256
 
 
 def address(name: str, key: str, backend: str, environment: str) -> str:
@@ -25,6 +28,22 @@ def load(place: str) -> TuningRecord | None:
 def save(record: TuningRecord) -> None:
     place = address(record.name, record.key, record.backend, record.environment)
     open_store(_SECTION).put(place, json.dumps(record.to_dict()).encode())
+    if record.family:
+        # Two writers at once may lose a member. That costs a hint, so no lock is taken.
+        home = address(record.name, record.family, record.backend, record.environment)
+        members = [*{**family_members(home), record.key: record.sizes}.items()][-_LARGEST_FAMILY:]
+        index = {"format": _FAMILY_FORMAT, "members": dict(members)}
+        open_store(_FAMILIES).put(home, json.dumps(index).encode())
+
+
+def family_members(place: str) -> dict[str, tuple[int, ...]]:
+    """The sizes of each key stored for a family. One small read, whatever the store holds."""
+    try:
+        index = json.loads(open_store(_FAMILIES).get(place) or b"")
+        members = index["members"] if index["format"] == _FAMILY_FORMAT else {}
+        return {key: tuple(map(int, sizes)) for key, sizes in members.items()}
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return {}
 
 
 def claim(place: str) -> AbstractContextManager[bool]:

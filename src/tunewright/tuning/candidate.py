@@ -16,13 +16,16 @@ NO_DETAILS: Mapping[str, JSON] = MappingProxyType({})
 class Candidate(NamedTuple):
     """`prepare` does the slow set-up, such as compiling, and gives the callable to be timed.
 
-    A stored result counts only while `fingerprint` and `details` stay the same.
+    A stored result counts only while `fingerprint` and `details` stay the same. `parameters` (its
+    place in a space) and `estimate` (a cost, lower is better) only guide the search.
     """
 
     name: str
     prepare: Callable[[], Callable[..., object]]
     fingerprint: str = ""
     details: Mapping[str, JSON] = NO_DETAILS
+    parameters: Mapping[str, JSON] = NO_DETAILS
+    estimate: float | None = None
 
 
 def canonical(value: object) -> str:

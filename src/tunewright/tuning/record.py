@@ -26,6 +26,7 @@ class Benchmark(NamedTuple):
     description: str = ""
     fingerprint: str = ""
     details: Mapping[str, JSON] = NO_DETAILS
+    banned: bool = False
 
     def difference_from(self, candidate: Candidate) -> str | None:
         """How the candidate has changed since this was measured, if it has."""
@@ -44,7 +45,10 @@ class Choice(NamedTuple):
 
 
 class TuningRecord(NamedTuple):
-    """The outcome for one key. `declared` is the default: the choice made without measuring."""
+    """The outcome for one key. `declared` is the default: the choice made without measuring.
+
+    Records of one `family` differ only in their `sizes`. A `retired` one is to be tuned again.
+    """
 
     name: str
     key: str
@@ -59,6 +63,9 @@ class TuningRecord(NamedTuple):
     checksum: str = ""
     seconds: float = 0.0
     notes: tuple[str, ...] = ()
+    family: str = ""
+    sizes: tuple[int, ...] = ()
+    retired: bool = False
 
     @property
     def winner(self) -> Benchmark | None:
@@ -72,6 +79,24 @@ class TuningRecord(NamedTuple):
         """
         best = min(self._timed(), key=lambda each: each.median_ns or 0.0, default=None)
         return Choice(best.name, "measured") if best else Choice(self.declared, "declared")
+
+    def ranking(self) -> list[str]:
+        """The candidates that worked: the selected one, then the rest from fastest to slowest."""
+        timed = sorted(self._timed(), key=lambda b: (b.name != self.selected, b.median_ns or 0.0))
+        return [each.name for each in timed]
+
+    def banning(self, name: str, reason: str) -> TuningRecord:
+        """This record with a candidate ruled out, and the next best selected in its place."""
+        benchmarks = tuple(
+            each._replace(status="failed", reason=f"banned: {reason}", banned=True)
+            if each.name == name
+            else each
+            for each in self.benchmarks
+        )
+        record = self._replace(benchmarks=benchmarks)
+        if ranking := record.ranking():
+            return record._replace(selected=ranking[0])
+        return record._replace(selected=self.declared, source="declared")
 
     def refusal(self, candidates: Sequence[Candidate]) -> str | None:
         """Why the selected candidate cannot be applied to today's candidates; None if it can."""
@@ -106,7 +131,7 @@ class TuningRecord(NamedTuple):
     def from_dict(cls, data: Mapping[str, Any]) -> TuningRecord:
         """The reverse of `to_dict`. Raises `ValueError` for anything else."""
         try:
-            fields = {**data, "notes": tuple(data["notes"])}
+            fields = {**data, "notes": tuple(data["notes"]), "sizes": tuple(data.get("sizes", ()))}
             if (version := fields.pop("format")) != FORMAT:
                 raise ValueError(f"the tuning record has format {version!r}, not {FORMAT}")
             fields["benchmarks"] = tuple(Benchmark(**each) for each in data["benchmarks"])

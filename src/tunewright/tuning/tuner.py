@@ -2,25 +2,36 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tunewright.support import settings
 from tunewright.support.errors import TuneError
 from tunewright.support.settings_sources import parse_all
 from tunewright.tuning import archive
 from tunewright.tuning.candidate import Candidate, checksum
-from tunewright.tuning.record import TuningRecord
+from tunewright.tuning.record import Benchmark, TuningRecord
+
+if TYPE_CHECKING:
+    from tunewright.tuning.options import Measuring
 
 _Slot = tuple[Path | None, str]  # A cache folder and an address in it.
 
 _being_tuned: dict[_Slot, object] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_being_tuned.clear)
+
+
+class Lookup(NamedTuple):
+    """Only "hit" and "unchecked" have a record, and only that of a hit may be applied."""
+
+    state: Literal["hit", "miss", "unchecked", "pending"]
+    record: TuningRecord | None = None
 
 
 class Tuner:
@@ -35,10 +46,15 @@ class Tuner:
     def lookup(
         self, key: str, candidates: Sequence[Candidate], *, backend: str, environment: str
     ) -> TuningRecord | None:
-        """The record for exactly these candidates in this environment. Never measures."""
+        """The record for exactly these candidates in this environment. Never measures.
+
+        A retired record counts only under `cache-only`, where nothing would replace it.
+        """
         slot = self._slot(key, backend, environment)
 
         def applies(record: TuningRecord) -> bool:
+            if record.retired and settings.current().tune != "cache-only":
+                return False
             same = record.checksum == checksum(candidates, environment)
             return same and record.refusal(candidates) is None
 
@@ -48,6 +64,53 @@ class Tuner:
             self._known[slot] = record
             return record
         return None
+
+    def find(
+        self, key: str, candidates: Sequence[Candidate] | None, *, backend: str, environment: str
+    ) -> Lookup:
+        """How a key stands. Without candidates to compare it with, a record is "unchecked"."""
+        slot = self._slot(key, backend, environment)
+        if candidates is None:
+            if record := self._latest(slot):
+                return Lookup("unchecked", record)
+        elif record := self.lookup(key, candidates, backend=backend, environment=environment):
+            return Lookup("hit", record)
+        if slot in _being_tuned:
+            return Lookup("pending")
+        with archive.claim(slot[1]) as free:
+            return Lookup("miss" if free else "pending")
+
+    def nearest(
+        self, family: str, sizes: Sequence[int], *, backend: str, environment: str
+    ) -> TuningRecord | None:
+        """The family's record whose sizes differ by the least factor. It is a hint, unchecked."""
+        members = archive.family_members(archive.address(self.name, family, backend, environment))
+        for known in list(self._known.values()):
+            if family and known.family == family:
+                members[known.key] = known.sizes
+
+        def distance(key: str) -> float:
+            pairs = zip(members[key], sizes, strict=True)
+            return sum(abs(math.log((abs(a) + 1) / (abs(b) + 1))) for a, b in pairs)
+
+        for key in sorted(
+            (key for key in members if len(members[key]) == len(sizes)), key=distance
+        ):
+            record = self._latest(self._slot(key, backend, environment))
+            if record and record.winner:
+                return record
+        return None
+
+    def ban(self, record: TuningRecord, reason: str) -> TuningRecord:
+        """Rule out the record's winner until its code changes. Gives the record that results.
+
+        The next best takes over. With none, the key is a miss, and the source is "declared".
+        """
+        return self._amend(record, lambda latest: latest.banning(record.selected, reason))
+
+    def retire(self, record: TuningRecord) -> None:
+        """Have the key measured afresh by the next `tune`. Bans stay."""
+        self._amend(record, lambda latest: latest._replace(retired=True))
 
     def tune(
         self,
@@ -64,11 +127,18 @@ class Tuner:
         description: str = "",
         notes: tuple[str, ...] = (),
         force: bool = False,
+        measuring: Measuring | None = None,
+        start_with: Sequence[str] = (),
+        family: str = "",
+        sizes: Sequence[int] = (),
     ) -> TuningRecord:
         """Choose a candidate within `budget` seconds. Only copies of the arguments are used.
 
         While another thread or process tunes the key, the answer comes at once: the default, with
         source "declared". Ctrl-C stores the best so far, and is then raised as usual.
+
+        After the default come those named in `start_with`, and the winner nearest in `sizes`
+        within the `family`. `force` sets aside the stored record, with its bans.
         """
         self._check_names(candidates)
         budget = parse_all({"budget": budget}, self.name)["budget"]
@@ -76,7 +146,8 @@ class Tuner:
         def stored() -> TuningRecord | None:
             if force:
                 return None
-            return self.lookup(key, candidates, backend=backend, environment=environment)
+            record = self.lookup(key, candidates, backend=backend, environment=environment)
+            return None if record and record.retired else record
 
         if record := stored():
             return record
@@ -86,6 +157,8 @@ class Tuner:
             notes=notes,
             environment=environment,
             checksum=checksum(candidates, environment),
+            family=family,
+            sizes=tuple(map(int, sizes)),
         )
         with _claim(slot) as granted:
             if not granted:
@@ -93,12 +166,28 @@ class Tuner:
             if record := stored():  # Someone finished between the look-up and the claim.
                 return record
 
+            from tunewright.tuning.options import DEFAULT_MEASURING
             from tunewright.tuning.search import search
-            from tunewright.tuning.workbench import LocalWorkbench
+            from tunewright.tuning.workbench import make_workbench
 
-            earlier = None if force else self._known.get(slot) or archive.load(slot[1])
-            bench = LocalWorkbench(reference, args, kwargs, reduction_length, self._clock)
-            record, interrupted = search(blank, candidates, earlier, bench, budget, self._clock)
+            measuring = measuring or DEFAULT_MEASURING
+            earlier = None if force else self._latest(slot)
+            bans = _standing_bans(earlier, candidates)
+            if earlier and earlier.retired:
+                earlier = None
+            if family and (
+                near := self.nearest(family, sizes, backend=backend, environment=environment)
+            ):
+                start_with = [*start_with, near.selected]
+            entrants = _in_order([c for c in candidates if c.name not in bans], start_with)
+            bench = make_workbench(
+                reference, args, kwargs, reduction_length, self._clock, measuring
+            )
+            record, interrupted = search(
+                blank, entrants, earlier, bench, budget, self._clock, measuring=measuring
+            )
+            outcomes = {each.name: each for each in record.benchmarks} | bans
+            record = record._replace(benchmarks=tuple(outcomes[each.name] for each in candidates))
             self._known[slot] = record._replace(source="cache")
             archive.save(record)
         if interrupted:
@@ -108,6 +197,20 @@ class Tuner:
     def clear(self) -> None:
         """Forget what is held in memory. Stored records stay."""
         self._known.clear()
+
+    def _latest(self, slot: _Slot) -> TuningRecord | None:
+        return archive.load(slot[1]) or self._known.get(slot)
+
+    def _amend(
+        self, record: TuningRecord, change: Callable[[TuningRecord], TuningRecord]
+    ) -> TuningRecord:
+        slot = self._slot(record.key, record.backend, record.environment)
+        latest = self._latest(slot)  # It may hold bans that the caller has not seen.
+        amended = change(latest if latest and latest.checksum == record.checksum else record)
+        if amended.benchmarks:  # A stand-in for a pending key must not replace the real record.
+            self._known[slot] = amended
+            archive.save(amended)
+        return amended
 
     def _slot(self, key: str, backend: str, environment: str) -> _Slot:
         return settings.current().cache_dir, archive.address(self.name, key, backend, environment)
@@ -120,6 +223,26 @@ class Tuner:
             if candidate.name in seen:
                 raise TuneError(f"{self.name}: two candidates are named {candidate.name!r}")
             seen.add(candidate.name)
+
+
+def _standing_bans(
+    earlier: TuningRecord | None, candidates: Sequence[Candidate]
+) -> dict[str, Benchmark]:
+    """Bans on unchanged candidates. If no other could win, the inputs were at fault: all lapse."""
+    today = {each.name: each for each in candidates}
+    unchanged = [
+        old
+        for old in (earlier.benchmarks if earlier else ())
+        if old.name in today and old.difference_from(today[old.name]) is None
+    ]
+    if sum(old.status not in ("ok", "skipped") for old in unchanged) == len(today):
+        return {}
+    return {old.name: old for old in unchanged if old.banned}
+
+
+def _in_order(candidates: list[Candidate], start_with: Sequence[str]) -> list[Candidate]:
+    places = {name: place for place, name in enumerate(dict.fromkeys(start_with))}
+    return [candidates[0], *sorted(candidates[1:], key=lambda c: places.get(c.name, len(places)))]
 
 
 @contextmanager
