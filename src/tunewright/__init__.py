@@ -29,6 +29,7 @@ from tunewright.support.errors import (
     TuneError,
 )
 from tunewright.support.settings import override as settings
+from tunewright.tuning.autotune import autotune
 
 __all__ = [
     "BoundsError",
@@ -44,6 +45,7 @@ __all__ = [
     "atomic_exchange",
     "atomic_max",
     "atomic_min",
+    "autotune",
     "choice",
     "devices",
     "full",

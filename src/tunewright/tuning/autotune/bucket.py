@@ -1,0 +1,236 @@
+"""One key on one device: its candidates, its record, and who serves each call that has the key."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from tunewright.support import settings
+from tunewright.support.digest import digest
+from tunewright.support.errors import TuneError
+from tunewright.tuning import progress
+from tunewright.tuning.autotune import keys, pipeline, trials
+from tunewright.tuning.autotune.fingerprint import Survey
+from tunewright.tuning.autotune.recipe import Lineup, Recipe
+from tunewright.tuning.candidate import Candidate
+from tunewright.tuning.copies import Call
+from tunewright.tuning.drift import Drift
+from tunewright.tuning.record import Benchmark, TuningRecord
+from tunewright.tuning.tuner import Tuner
+
+
+class Device(NamedTuple):
+    """`survey` is of the reference, then each function of the line-up, then the space's values."""
+
+    name: str
+    environment: str
+    lineup: Lineup
+    survey: Survey
+
+
+class Decision(NamedTuple):
+    """`record` is given if the candidate was measured. A `lasting` one holds for like calls."""
+
+    candidate: Candidate
+    record: TuningRecord | None = None
+    lasting: bool = True
+
+
+class Bucket:
+    def __init__(
+        self,
+        recipe: Recipe,
+        tuner: Tuner,
+        clock: Callable[[], int],
+        device: Device,
+        key: Hashable,
+        text: str,
+    ) -> None:
+        self._recipe, self._tuner, self._clock = recipe, tuner, clock
+        self.device, self._text = device, text
+        self._where = {"backend": device.name, "environment": device.environment}
+        self.drift = Drift(clock)
+        self._record: TuningRecord | None = None
+        self._variants: dict[str, Candidate] = {}
+        self._coverage: dict[str, trials.Coverage] = {}
+        self._stand_ins: dict[keys.Parts, Candidate] = {}
+
+        lineup, survey = device.lineup, device.survey
+        priorities = recipe.priorities(lineup, key)
+        code = dict(zip(lineup.functions, survey.digests[1:], strict=False))
+        calls_others = dict(zip(lineup.functions, survey.composites[1:], strict=False))
+        self.candidates: dict[str, Candidate] = {}
+        self._skipped: list[Benchmark] = []
+        for each in sorted(lineup.candidates, key=lambda c: -priorities[lineup.owners[c.name]]):
+            owner = lineup.owners[each.name]
+            if priorities[owner] < 0:
+                self._skipped.append(Benchmark(each.name, "skipped", "its priority is negative"))
+            else:
+                values = survey.digests[-1] if each.parameters else ""
+                fingerprint = digest(survey.digests[0], code[owner], values)
+                self.candidates[each.name] = each._replace(fingerprint=fingerprint)
+        if not self.candidates:
+            raise TuneError(f"{recipe.name}: every candidate has a negative priority for {text}")
+        self.names = list(self.candidates)
+        self._pipelines = {name for name in self.names if calls_others[lineup.owners[name]]}
+        self._reference = lineup.reference
+        if survey.composites[0]:
+            self._reference = pipeline.pinned(lineup.reference, None)
+
+    def decide(self, call: Call, parts: keys.Parts) -> Decision:
+        """Who is to serve the call. Only copies of its arguments are touched."""
+        now = settings.current()
+        if now.compare_all:
+            self._compare_all(call)
+        record = None if now.tune == "off" else self._record or self._stored()
+        if record is None:
+            if now.tune in ("off", "cache-only"):
+                return Decision(self.candidates[self.names[0]])
+            if self._tuner.find(self._text, self._last_listed(), **self._where).state == "pending":
+                return self._stand_in(call, parts)
+            record = self._measure(call, now.budget)
+            if record.source == "declared":
+                return self._stand_in(call, parts)
+            if record.source == "measured":
+                return Decision(self._variants[record.selected], record)
+        return self._serving(record, call, parts)
+
+    def tune(self, call: Call, budget: float) -> TuningRecord:
+        record = self._stored()
+        if record is None or record.retired:
+            record = self._measure(call, budget)
+        return record._replace(benchmarks=(*record.benchmarks, *self._skipped))
+
+    def ban(self, record: TuningRecord, name: str, problem: Exception) -> None:
+        self._tuner.ban(record._replace(selected=name), trials.describe(problem))
+        self._record = None
+
+    def retire(self, record: TuningRecord) -> None:
+        self._tuner.retire(record)
+        self._record = None
+
+    def _last_listed(self) -> list[Candidate]:
+        return list((self._variants or self.candidates).values())
+
+    def _stored(self) -> TuningRecord | None:
+        listed = list(self.candidates.values())
+        if self._pipelines and (found := self._tuner.find(self._text, None, **self._where).record):
+            listed = pipeline.recorded_variants(listed, found)
+        record = self._tuner.lookup(self._text, listed, **self._where)
+        if record:
+            self._adopt(record, listed)
+            progress.emit(progress.Event("finished", record.name, record.key, 0, 0, record=record))
+        return record
+
+    def _adopt(self, record: TuningRecord, listed: list[Candidate]) -> None:
+        self._variants = {**self._variants, **{each.name: each for each in listed}}
+        self._record = record
+        self._stand_ins.clear()
+
+    def _measure(self, request: Call, budget: float) -> TuningRecord:
+        start, call, listed = self._clock(), self._trial_call(request), []
+        parts, measuring = keys.parts_of(*call), self._recipe.measuring
+        for each in self.candidates.values():
+            # Finding the sites runs a candidate in this process, which isolation must prevent.
+            trusted = not measuring.isolate or each.prepare() is self.device.lineup.reference
+            if each.name in self._pipelines and trusted:
+                listed += pipeline.variants(each, trials.sites_of(each, call).options)
+            else:
+                listed.append(each)
+        try:
+            record = self._tuner.tune(
+                self._text,
+                listed,
+                self._reference,
+                *call,
+                backend=self.device.name,
+                environment=self.device.environment,
+                budget=max(budget - (self._clock() - start) / 1e9, budget / 100),
+                reduction_length=keys.longest_axis(parts),
+                description=keys.text_of(parts),
+                measuring=measuring,
+                family=keys.family_of(parts),
+                sizes=keys.sizes_of(parts),
+            )
+        except TuneError:
+            trials.copies_of(call)  # If this is the cause, its message says what to do.
+            raise
+        if record.source != "declared":
+            self._adopt(record, listed)
+        return record
+
+    def _serving(self, record: TuningRecord, call: Call, parts: keys.Parts) -> Decision:
+        """The best candidate that is right for these exact sizes."""
+        winner = self._variants[record.selected]
+        coverage = self._coverage.setdefault(winner.name, trials.Coverage())
+        proven = keys.text_of(parts) == record.description or coverage.vouches_for(parts)
+        if proven or self._is_reference(winner):
+            return Decision(winner, record)
+        rest = [
+            b.name for b in record.benchmarks if b.status in ("skipped", "failed") and not b.banned
+        ]
+        ranked = [self._variants[name] for name in (*record.ranking(), *rest)]
+        trial = self._trial_call(call)
+        try:
+            chosen, refusals = self._first_working(ranked, trial)
+        except trials.Uncopyable:
+            return Decision(winner, record)
+        except TuneError:  # The reference rejects the call, and can best tell the caller why.
+            reference = self._reference
+            return Decision(Candidate("reference", lambda: reference), lasting=False)
+        coverage.note(parts, served=chosen is winner)
+        return Decision(self._required(chosen, refusals), record)
+
+    def _stand_in(self, call: Call, parts: keys.Parts) -> Decision:
+        """Serves a call while someone else tunes its key."""
+        chosen = self._stand_ins.get(parts)
+        if chosen is None:
+            ranked = [
+                each._replace(prepare=lambda each=each: pipeline.pinned(each.prepare(), None))  # type: ignore[misc]
+                if each.name in self._pipelines
+                else each
+                for each in self.candidates.values()
+            ]
+            chosen = ranked[0]
+            if not self._is_reference(chosen):
+                chosen = self._required(*self._first_working(ranked, self._trial_call(call)))
+            self._stand_ins[parts] = chosen
+        return Decision(chosen, lasting=False)
+
+    def _is_reference(self, candidate: Candidate) -> bool:
+        return candidate.prepare() is self._reference
+
+    def _first_working(self, ranked: list[Candidate], call: Call) -> tuple[Candidate | None, str]:
+        refusals = ""
+        for outcome in self._try(ranked, call):
+            if outcome.status == "ok":
+                return outcome.candidate, refusals
+            refusals += str(outcome)
+        return None, refusals
+
+    def _required(self, chosen: Candidate | None, refusals: str) -> Candidate:
+        if chosen is None:
+            raise TuneError(f"{self._recipe.name}: no candidate can serve this call{refusals}")
+        return chosen
+
+    def _compare_all(self, call: Call) -> None:
+        found = self._try(self.candidates.values(), self._trial_call(call))
+        if wrong := "".join(str(each) for each in found if each.status == "wrong"):
+            raise TuneError(f"{self._recipe.name}: candidates disagree with the reference{wrong}")
+
+    def _try(self, candidates: Iterable[Candidate], call: Call) -> Iterable[trials.Outcome]:
+        measuring = self._recipe.measuring
+        return trials.outcomes(candidates, self._reference, call, measuring, self._clock)
+
+    def _trial_call(self, call: Call) -> Call:
+        if self._recipe.inputs is None:
+            return call
+        made: Any = self._recipe.inputs(*call.args, **call.kwargs)
+        if isinstance(made, Mapping):
+            return Call((), dict(made))
+        if not isinstance(made, tuple):
+            raise TuneError(
+                f"{self._recipe.name}: inputs= must return a tuple of positional arguments or a "
+                f"dict of keyword arguments, not a {type(made).__name__}"
+            )
+        return Call(made, call.kwargs)

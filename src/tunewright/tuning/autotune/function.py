@@ -1,0 +1,228 @@
+"""The callable that `tw.autotune` returns. A warm call is one table look-up and a few checks."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from types import MethodType
+from typing import Any
+
+from numpy import ndarray
+
+from tunewright.support import settings
+from tunewright.tuning.autotune import keys, pipeline
+from tunewright.tuning.autotune.bucket import Bucket, Decision, Device
+from tunewright.tuning.autotune.environment import environment_of
+from tunewright.tuning.autotune.fingerprint import Composite, Place, Survey
+from tunewright.tuning.autotune.keys import outline
+from tunewright.tuning.autotune.recipe import Recipe
+from tunewright.tuning.copies import Call
+from tunewright.tuning.record import TuningRecord
+from tunewright.tuning.tuner import Tuner
+
+_MOST_ROUTES = 4096
+_MOST_REBINDINGS = 8  # A variable that keeps changing is data, and no reason to tune again.
+_NS_BETWEEN_TIMINGS = 50_000
+_MOST_CALLS_BETWEEN_TIMINGS = 16
+_NEVER = -1
+
+_pipeline_scope = pipeline.scope.get
+
+
+class _Route:
+    """How calls with one outline are served, and the variables on which that rests."""
+
+    __slots__ = (
+        "bucket",
+        "cells",
+        "countdown",
+        "decision",
+        "items",
+        "period",
+        "recorded_ns",
+        "run",
+    )
+
+    def __init__(self, bucket: Bucket) -> None:
+        self.bucket = bucket
+        survey = bucket.device.survey
+        self.items: tuple[Any, ...] = (settings.watch()[:], *survey.items.values())
+        self.cells = tuple(survey.cells.values())
+        self.run: Callable[..., Any] | None = None
+        self.countdown = self.period = _NEVER
+
+    def follow(self, decision: Decision, parts: keys.Parts) -> None:
+        self.decision, record = decision, decision.record
+        # Only the sizes that were measured have a time to be held to.
+        measured = record.winner if record and record.description == keys.text_of(parts) else None
+        if measured and settings.current().tune != "cache-only":
+            self.recorded_ns = measured.median_ns or 1.0
+            calls = int(_NS_BETWEEN_TIMINGS / self.recorded_ns)
+            self.countdown = self.period = 1 + min(calls, _MOST_CALLS_BETWEEN_TIMINGS)
+        self.run = decision.candidate.prepare()
+
+
+class Autotuned(Composite):
+    """Call it as you would call a candidate. `clock` gives nanoseconds."""
+
+    def __init__(self, recipe: Recipe, clock: Callable[[], int] = time.perf_counter_ns) -> None:
+        self.__name__ = recipe.name
+        self._recipe, self._clock, self._key_function = recipe, clock, recipe.key_function
+        self._tuner = Tuner(recipe.name, clock=clock)
+        self._routes: dict[Hashable, _Route] = {}
+        self._devices: dict[Hashable, tuple[Device, dict[str, Bucket]]] = {}
+        self._rebindings: Counter[Place] = Counter()
+
+    def __repr__(self) -> str:
+        return f"<autotuned function {self.__name__}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        signature: Any = ()
+        for value in args:
+            if type(value) is ndarray:
+                signature += (value.shape, value.strides, value.dtype)
+            else:
+                signature += (outline(value),)
+        if kwargs:
+            signature = (
+                *[(name, outline(value)) for name, value in kwargs.items()],
+                ...,
+                signature,
+            )
+        if self._key_function is not None:
+            signature = signature, self._key_function(*args, **kwargs)
+        try:
+            route = self._routes[signature]
+            for table, key, expected in route.items:
+                if table[key] is not expected:
+                    raise KeyError(key)
+            for cell, expected in route.cells:
+                if cell.cell_contents is not expected:
+                    raise KeyError(cell)
+            run = route.run
+        except (KeyError, TypeError, ValueError):  # Also an unhashable key, or an emptied cell.
+            route = run = None
+        if run is None or route is None or _pipeline_scope() is not None:
+            return self._call_slowly(signature, route, Call(args, kwargs))
+        route.countdown -= 1
+        if route.countdown <= 0 < route.period:
+            return self._call_timed(route, run, args, kwargs)
+        try:
+            return run(*args, **kwargs)
+        except Exception as problem:
+            self._blame(route, problem)
+            raise
+
+    def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
+        """The record for calls like this one; if there is none, `budget` seconds go to making it."""
+        seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
+        call = Call(args, kwargs)
+        bucket = self._bucket(call, keys.parts_of(*call))
+        try:
+            record: TuningRecord = pipeline.within(None, bucket.tune, call, seconds)
+        finally:
+            self._drop_routes(bucket)
+        return record
+
+    def clear(self) -> None:
+        """Forget all that is held in memory, on every device. Stored records stay."""
+        self._routes.clear()
+        self._devices.clear()
+        self._rebindings.clear()
+        self._tuner.clear()
+
+    def ingredients(self) -> object:
+        return self._recipe.ingredients
+
+    def _call_slowly(self, signature: Hashable, route: _Route | None, call: Call) -> Any:
+        if (scope := _pipeline_scope()) is None:
+            return self._call_anew(signature, call)
+        if route is None:
+            route = _Route(self._bucket(call, keys.parts_of(*call)))
+            self._remember(signature, route)
+        bucket = route.bucket
+        label = scope.label(self.__name__, bucket, bucket.names)
+        if scope.choices is None:
+            return bucket.device.lineup.reference(*call.args, **call.kwargs)
+        if chosen := bucket.candidates.get(scope.choices.get(label, "")):
+            return chosen.prepare()(*call.args, **call.kwargs)
+        # The pipeline took a branch that tuning did not see.
+        return pipeline.within(None, self, *call.args, **call.kwargs)
+
+    def _call_anew(self, signature: Hashable, call: Call) -> Any:
+        parts = keys.parts_of(*call)
+        route = _Route(self._bucket(call, parts))
+        route.follow(route.bucket.decide(call, parts), parts)
+        if route.decision.lasting and not settings.current().compare_all:
+            self._remember(signature, route)
+        try:
+            return route.decision.candidate.prepare()(*call.args, **call.kwargs)
+        except Exception as problem:
+            self._blame(route, problem)
+            raise
+
+    def _call_timed(
+        self, route: _Route, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        route.countdown, start = route.period, self._clock()
+        try:
+            result = run(*args, **kwargs)
+        except Exception as problem:
+            self._blame(route, problem)
+            raise
+        elapsed, record = self._clock() - start, route.decision.record
+        if record and route.bucket.drift.observe(elapsed, route.recorded_ns):
+            route.bucket.retire(record)
+            self._drop_routes(route.bucket)
+        return result
+
+    def _blame(self, route: _Route, problem: Exception) -> None:
+        candidate, record, _ = route.decision
+        if record:
+            route.bucket.ban(record, candidate.name, problem)
+            self._drop_routes(route.bucket)
+
+    def _remember(self, signature: Hashable, route: _Route) -> None:
+        if len(self._routes) >= _MOST_ROUTES:
+            self._routes.clear()
+        with suppress(TypeError):  # A key that cannot be hashed takes the slow path each time.
+            self._routes[signature] = route
+
+    def _drop_routes(self, bucket: Bucket) -> None:
+        for signature, route in list(self._routes.items()):
+            if route.bucket is bucket:
+                self._routes.pop(signature, None)
+
+    def _bucket(self, call: Call, parts: keys.Parts) -> Bucket:
+        device, buckets = self._device(keys.device_of(parts))
+        key: Any
+        if self._key_function is None:
+            key = keys.bucketed(parts, self._recipe.level)
+            text = keys.text_of(key)
+        else:
+            key = self._key_function(*call.args, **call.kwargs)
+            text = keys.custom_text(key)
+        if text not in buckets:
+            made = Bucket(self._recipe, self._tuner, self._clock, device, key, text)
+            buckets.setdefault(text, made)
+        return buckets[text]
+
+    def _device(self, name: str) -> tuple[Device, dict[str, Bucket]]:
+        """The state for a device, built again if a variable that the code reads was rebound."""
+        now = settings.current()
+        slot = name, now.cache_dir, now.threads, now.tune == "cache-only"
+        known = self._devices.get(slot)
+        if known and not (rebound := known[0].survey.rebound()):
+            return known
+        self._rebindings.update(rebound if known else ())
+        data = {place for place, times in self._rebindings.items() if times >= _MOST_REBINDINGS}
+        lineup = self._recipe.lineup(name)
+        code = {id(v): v for c in lineup.candidates for v in c.parameters.values() if callable(v)}
+        survey = Survey([lineup.reference, *lineup.functions.values(), [*code.values()]], data)
+        state = self._devices[slot] = Device(name, environment_of(name), lineup, survey), {}
+        return state

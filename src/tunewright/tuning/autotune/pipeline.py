@@ -1,0 +1,101 @@
+"""Picks together the choices of the autotuned operations that one candidate calls.
+
+A variant is the candidate with a choice pinned at each site. A site is an operation and a key,
+labelled in the order of the first calls, so that labels hold across the sizes of a bucket.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextvars import ContextVar
+from itertools import product
+from typing import Any
+
+from tunewright.tuning.candidate import Candidate
+from tunewright.tuning.record import TuningRecord
+
+Function = Callable[..., Any]
+_MOST_VARIANTS = 512
+
+
+class Scope:
+    """One run of a pipeline. Without `choices`, every operation runs its reference."""
+
+    def __init__(self, choices: Mapping[str, str] | None) -> None:
+        self.choices = choices
+        self.options: dict[str, Sequence[str]] = {}
+        self._labels: dict[Hashable, str] = {}
+
+    def label(self, name: str, site: Hashable, options: Sequence[str]) -> str:
+        if site not in self._labels:
+            label, number = name, 1
+            while label in self.options:
+                number += 1
+                label = f"{name}#{number}"
+            self._labels[site], self.options[label] = label, options
+        return self._labels[site]
+
+
+scope: ContextVar[Scope | None] = ContextVar("pipeline", default=None)
+
+
+def within(inner: Scope | None, run: Function, /, *args: Any, **kwargs: Any) -> Any:
+    token = scope.set(inner)
+    try:
+        return run(*args, **kwargs)
+    finally:
+        scope.reset(token)
+
+
+def pinned(run: Function, choices: Mapping[str, str] | None) -> Function:
+    return lambda *args, **kwargs: within(Scope(choices), run, *args, **kwargs)
+
+
+def variants(base: Candidate, options: Mapping[str, Sequence[str]]) -> list[Candidate]:
+    """The one with every default comes first, and keeps the candidate's own name."""
+    if not options:
+        return [base]
+    combinations = _combinations(list(options.values()))
+    return [
+        _variant(base, dict(zip(options, chosen, strict=True)), is_default=number == 0)
+        for number, chosen in enumerate(combinations)
+    ]
+
+
+def recorded_variants(bases: Sequence[Candidate], record: TuningRecord) -> list[Candidate]:
+    """The candidates that a record was made from, with today's code. Nothing has to run."""
+    known: dict[object, list[tuple[str, Any]]] = {}
+    for each in record.benchmarks:
+        if isinstance(choices := each.details.get("inner"), Mapping):
+            known.setdefault(each.details.get("candidate"), []).append((each.name, choices))
+    found = []
+    for base in bases:
+        own = known.get(base.name, [])
+        found += [_variant(base, choices, name == base.name) for name, choices in own] or [base]
+    return found
+
+
+def _variant(base: Candidate, choices: Mapping[str, str], is_default: bool) -> Candidate:
+    chosen = ", ".join(f"{label}={name}" for label, name in sorted(choices.items()))
+    return base._replace(
+        name=base.name if is_default else f"{base.name}[{chosen}]",
+        prepare=lambda: pinned(base.prepare(), choices),
+        details={"candidate": base.name, "inner": choices},
+        parameters={**base.parameters, **choices},
+    )
+
+
+def _combinations(axes: list[Sequence[str]]) -> list[tuple[str, ...]]:
+    """All of them, or else every single change from the defaults and a fixed sample of the rest."""
+    default = tuple(axis[0] for axis in axes)
+    singles = [
+        (*default[:at], name, *default[at + 1 :]) for at, axis in enumerate(axes) for name in axis
+    ]
+    if math.prod(map(len, axes)) <= _MOST_VARIANTS:
+        others = list(product(*axes))
+    else:
+        pick = random.Random(0).choice
+        others = [tuple(map(pick, axes)) for _ in range(_MOST_VARIANTS)]
+    return list(dict.fromkeys([*singles, *others]))
