@@ -18,7 +18,7 @@ from tunewright.runtime import reports
 from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
 from tunewright.runtime.execute import MISS, bind
-from tunewright.runtime.usage import Usage
+from tunewright.runtime.usage import CONFIRMING_BUDGET, Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.counters import count
 from tunewright.support.errors import CompileError, ConfigError, KernelFault, TuneError
@@ -54,7 +54,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self._known: dict[Hashable, list[Specialisation | Refusal]] = {}
         self._by_structure: dict[Hashable, Dispatcher] = {}
         self._warned: set[Fallback] = set()
-        self._usage = Usage()
+        self._usage = Usage(self._forget)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else JitMethod(self, instance)
@@ -102,7 +102,9 @@ class JitFunction(Dispatcher, Generic[P, R]):
             variant = found or self._compile(call)
             if not found and not self._strict and _is_churning(known):
                 variant = fallback.refusal_of_layouts(call, _CHURN)
-            variant = self._tuned_if_due(variant, call)
+            if isinstance(variant, Specialisation):
+                self._compare_if_asked(variant, call)
+                variant = self._tuned_if_due(variant, call, is_new=not found)
             if isinstance(variant, Refusal) and variant.suspects_call and not self._strict:
                 # If the call is wrong, NumPy says why, in its own words and at the user's line.
                 result = self._run_plainly(*args, **kwargs)
@@ -176,19 +178,30 @@ class JitFunction(Dispatcher, Generic[P, R]):
             call.plain(*Copies(tuple(call.leaves), None).call.args)
         return planned
 
+    def _compare_if_asked(self, spec: Specialisation, call: Call) -> None:
+        if settings.current().compare_all and not in_trial():
+            from tunewright.graph.plan_tuning import compare_candidates
+
+            compare_candidates(spec, call)
+
     def _tuned_if_due(
-        self, variant: Specialisation | Refusal, call: Call
+        self, spec: Specialisation, call: Call, is_new: bool
     ) -> Specialisation | Refusal:
-        if isinstance(variant, Refusal) or variant.is_tuned:
-            return variant
-        if self._usage.wants_tuning(variant.program):
-            try:
-                self._tune(variant, call, settings.current().budget)
-            except KernelFault:
-                pass  # The caller's own run raises the kernel's error.
-            except (TuneError, CompileError) as problem:
-                return fallback.refusal_of_layouts(call, str(problem))
-        return variant
+        def measure() -> float:
+            from tunewright.graph.plan_tuning import time_plan
+
+            return time_plan(spec, call, CONFIRMING_BUDGET)
+
+        try:
+            if not is_new and settings.current().tune in ("auto", "explore"):
+                spec.refresh()
+            if self._usage.is_due(spec.program, spec.is_tuned, measure):
+                self._tune(spec, call, settings.current().budget)
+        except KernelFault:
+            pass  # The caller's own run raises the kernel's error.
+        except (TuneError, CompileError) as problem:
+            return fallback.refusal_of_layouts(call, str(problem))
+        return spec
 
     def _tune(self, spec: Specialisation, call: Call, budget: float) -> TuningRecord:
         from tunewright.graph.plan_tuning import tune_plan, whole_record
@@ -204,7 +217,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self.uninstall_all()
 
     def _report(self, variant: Specialisation | Refusal, call: Call) -> None:
-        if not reports.wanted():
+        if not reports.wanted() or in_trial():
             return
         if isinstance(variant, Refusal):
             reason = str(variant.fallback)

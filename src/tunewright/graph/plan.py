@@ -36,6 +36,8 @@ class PlannedKernel:
     writes: tuple[str, ...]
     selected: LaunchCandidate
     """The stored winner, if there is one, or else the first candidate."""
+    refusal: str | None
+    """Why a stored winner is not used."""
     _choices: LaunchChoices = field(repr=False)
 
     @property
@@ -57,6 +59,7 @@ class PlannedKernel:
                 f"{self.name}: {self.summary}",
                 f"    reads {', '.join(self.reads) or 'nothing'}; writes {', '.join(self.writes)}",
                 f"    {chosen.boundedness}; {chosen.name} (of {len(self.candidates)} candidates)",
+                *([f"    refused the stored winner {self.refusal}"] if self.refusal else []),
                 *(f"    {line}  {line.text()}".rstrip() for line in self.lines),
             ]
         )

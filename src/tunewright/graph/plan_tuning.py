@@ -24,6 +24,7 @@ from tunewright.language.tuning import tune_kernel_or_warn
 from tunewright.runtime import reports
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.execute import allocate, bind, resolve, run_program
+from tunewright.runtime.launch_tuning import BEING_TUNED, Workload, claim
 from tunewright.runtime.program import Number, Program, View
 from tunewright.runtime.signature import guard_for
 from tunewright.runtime.trial import Trial
@@ -44,20 +45,27 @@ class Mismatch(TuneError):
 
 @on_trial()
 def tune_plan(spec: Specialisation, call: Call, budget: float) -> list[TuningRecord]:
-    deadline = time.monotonic() + budget
-    records = [choices.stored() for choices in spec.choices]
+    stored = (choices.stored() for choices in spec.choices)
+    records = [None if record and record.retired else record for record in stored]
     if all(records):
         return list(filter(None, records))
+    with claim("plan", spec.choices) as granted:
+        if granted:
+            return _tune_steps(spec, call, records, time.monotonic() + budget)
+    return [r or c.undecided(BEING_TUNED) for c, r in zip(spec.choices, records, strict=True)]
+
+
+def _tune_steps(
+    spec: Specialisation, call: Call, records: Sequence[TuningRecord | None], deadline: float
+) -> list[TuningRecord]:
     default = spec.program_with([choices.candidates[0] for choices in spec.choices])
     leaves, launches = call.leaves, [step.call for step in spec.steps if step.call]
     if launches:
         # Kernels change arguments in place, and may fail in ways that are the caller's to see.
         leaves = call.over_arrays(lambda *given: given)(*Copies(call.arrays, None).call.args)
         _require_no_fault(default, call)
-    checkable = not any(each.choices.depends_on_order for each in launches)
-    verdict = _check_default(spec, default, call) if checkable else Verdict(True)
-    if not verdict.ok:
-        raise Mismatch(f"the compiled {spec.name} differs from plain NumPy: {verdict.reason}")
+    if not any(each.choices.depends_on_order for each in launches):
+        _require_match(spec, default, call)
 
     values = dict(enumerate(bind(default, leaves) or ()))
     shares = {
@@ -69,16 +77,28 @@ def tune_plan(spec: Specialisation, call: Call, budget: float) -> list[TuningRec
     for number, step in enumerate(spec.steps):
         total = sum(shares.values()) or 1
         share = (deadline - time.monotonic()) * shares.pop(step.kernel.id, 0) / total
-        tune = _tune_call if step.call else _tune_fused
-        found.append(tune(spec, default, number, values, max(share, _LEAST_BUDGET)))
+        share = max(share, _LEAST_BUDGET)
+        if step.call:
+            found.append(_tune_call(spec, default, number, values, share))
+        else:
+            found.append(_tune_fused(spec, default, number, values, share, call.describe()))
         for slot, (_, last) in default.lifetimes.items():
             if last == number:
                 values.pop(slot, None)
     return found
 
 
+def _runner(program: Program) -> Callable[..., Any]:
+    return lambda *leaves: run_program(program, leaves)
+
+
+def _require_match(spec: Specialisation, default: Program, call: Call) -> None:
+    if not (verdict := _check_default(spec, default, call)).ok:
+        raise Mismatch(f"the compiled {spec.name} differs from plain NumPy: {verdict.reason}")
+
+
 def _require_no_fault(program: Program, call: Call) -> None:
-    run = call.over_arrays(lambda *leaves: run_program(program, leaves))
+    run = call.over_arrays(_runner(program))
     try:
         run(*Copies(call.arrays, None).call.args)
     except Exception as problem:
@@ -86,7 +106,12 @@ def _require_no_fault(program: Program, call: Call) -> None:
 
 
 def _tune_fused(
-    spec: Specialisation, whole: Program, number: int, values: dict[int, Any], budget: float
+    spec: Specialisation,
+    whole: Program,
+    number: int,
+    values: dict[int, Any],
+    budget: float,
+    signature: str,
 ) -> TuningRecord:
     """Also adds what the step computes to the values, if another step follows."""
     step, choices = spec.steps[number], spec.choices[number]
@@ -95,7 +120,7 @@ def _tune_fused(
     inputs = [values[slot] for slot in slots]
     prepare = partial(_alone, spec, whole, number, slots, inputs)
     reference = prepare(choices.candidates[0])
-    record = choices.tune(prepare, reference, inputs, budget)
+    record = choices.tune(prepare, reference, inputs, budget, Workload(signature, step.arguments))
     if number + 1 < len(spec.steps):
         values.update(zip(step.written, reference(*inputs), strict=True))
     return record
@@ -163,7 +188,7 @@ def _check(
     spec: Specialisation, program: Program, reference: Callable[..., Any], call: Call
 ) -> Verdict:
     length = max((choices.reduction_length for choices in spec.choices), default=1)
-    run = call.over_arrays(lambda *leaves: run_program(program, leaves))
+    run = call.over_arrays(_runner(program))
 
     def jittered(jitter: Jitter | None, *arrays: Any) -> Any:
         return call.over_arrays(partial(run_with_jitter, spec.trace, jitter))(*arrays)
@@ -187,7 +212,7 @@ def _check_default(spec: Specialisation, default: Program, call: Call) -> Verdic
     if _numpy_is_affordable(reduced):
         return _check(reduced, reduced.program, call.plain, small)
     slow = Specialisation(spec.name, spec.trace, backend_for("interpreter")).program
-    return _check(spec, default, lambda *leaves: run_program(slow, leaves), call)
+    return _check(spec, default, _runner(slow), call)
 
 
 def whole_record(spec: Specialisation, call: Call, records: Sequence[TuningRecord]) -> TuningRecord:
@@ -211,16 +236,45 @@ def whole_record(spec: Specialisation, call: Call, records: Sequence[TuningRecor
 
 
 @on_trial()
+def time_plan(spec: Specialisation, call: Call, budget: float) -> float:
+    trial = Trial(spec.program)
+    trial.install(spec.program)
+    return median_ns(call.over_arrays(trial), call.arrays, None, budget)
+
+
+@on_trial()
+def compare_candidates(spec: Specialisation, call: Call) -> None:
+    """Raises TuneError unless the function is right with each candidate of each kernel."""
+    if any(step.call.choices.depends_on_order for step in spec.steps if step.call):
+        return
+    defaults = [choices.candidates[0] for choices in spec.choices]
+    default = spec.program_with(defaults)
+    try:
+        _require_no_fault(default, call)
+    except KernelFault:
+        return  # The caller's own run raises the kernel's error.
+    reference: Callable[..., Any] = call.plain
+    if not _numpy_is_affordable(spec):
+        _require_match(spec, default, call)
+        reference = _runner(default)
+
+    def judge(number: int, candidate: LaunchCandidate) -> Verdict:
+        program = spec.program_with([*defaults[:number], candidate, *defaults[number + 1 :]])
+        return _check(spec, program, reference, call)
+
+    for number, choices in enumerate(spec.choices):
+        choices.require_agreement(partial(judge, number))
+
+
+@on_trial()
 def report(spec: Specialisation, call: Call) -> reports.FunctionReport:
     """Times the tuned function beside the plain one."""
     pairs = zip(spec.steps, spec.records, strict=True)
     kernels = tuple(reports.KernelReport(step.summary, record) for step, record in pairs if record)
-    trial = Trial(spec.program)
-    trial.install(spec.program)
-    tuned_ns = median_ns(call.over_arrays(trial), call.arrays)
+    tuned_ns = time_plan(spec, call, reports.BUDGET)
     timed = reports.FunctionReport(spec.name, call.describe(), kernels, tuned_ns)
     if not _numpy_is_affordable(spec):
         return timed
     error = _check(spec, spec.program, call.plain, call).largest_error
-    numpy_ns = median_ns(call.over_arrays(call.plain), call.arrays)
+    numpy_ns = median_ns(call.over_arrays(call.plain), call.arrays, None, reports.BUDGET)
     return timed._replace(numpy_ns=numpy_ns, largest_error=error)

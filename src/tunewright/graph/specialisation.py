@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from tunewright.backends.protocol import Backend
@@ -11,7 +12,7 @@ from tunewright.backends.records import LaunchCandidate
 from tunewright.graph.plan import Plan, PlannedKernel
 from tunewright.graph.planning.planner import plan_steps
 from tunewright.graph.tracing import Trace
-from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.launch_tuning import LaunchChoices, backed_by
 from tunewright.runtime.program import Program
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord
@@ -45,11 +46,23 @@ class Specialisation:
 
     @cached_property
     def program(self) -> Program:
-        return self.program_with(self.selected)
+        return self._program_for(self.records)
 
     def adopt(self, records: Sequence[TuningRecord | None]) -> None:
-        self.records = list(records)
-        self.program = self.program_with(self.selected)
+        self.program = self._program_for(records)
+
+    def refresh(self) -> None:
+        """Takes up the records that another function, thread or process has made meanwhile."""
+        pairs = list(zip(self.choices, self.records, strict=True))
+        records = [record if c.is_final(record) else c.stored() or record for c, record in pairs]
+        if records != self.records:
+            self.adopt(records)
+
+    def _program_for(self, records: Sequence[TuningRecord | None]) -> Program:
+        usable = [(c, c.loadable(record)) for c, record in zip(self.choices, records, strict=True)]
+        program = self.program_with([choices.chosen(record) for choices, record in usable])
+        self.records = [record for _, record in usable]
+        return replace(program, launches=tuple(map(backed_by, program.launches, self.records)))
 
     def program_with(self, candidates: Sequence[LaunchCandidate]) -> Program:
         launches = tuple(
@@ -77,6 +90,7 @@ class Specialisation:
                 tuple(self.names[slot] for slot in step.read),
                 tuple(self.names[slot] for slot in step.written),
                 candidate,
+                None if settings.current().tune == "off" else choices.refusal(),
                 choices,
             )
             for step, candidate, choices in zip(

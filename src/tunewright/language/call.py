@@ -13,11 +13,12 @@ from tunewright.backends.records import LaunchCandidate
 from tunewright.ir.dtypes import INT64
 from tunewright.language.arguments import aliases
 from tunewright.language.launch import program_for
-from tunewright.language.printing import is_on_trial
 from tunewright.language.source import KernelSource
 from tunewright.runtime import reports
+from tunewright.runtime.launch_tuning import backed_by
 from tunewright.runtime.program import Number, Program
 from tunewright.runtime.signature import describe
+from tunewright.runtime.usage import CONFIRMING_BUDGET, in_trial
 from tunewright.support import settings
 from tunewright.support.errors import CompileError, KernelFault
 from tunewright.tuning import TuningRecord
@@ -52,13 +53,21 @@ class KernelCall:
     def selected(self) -> LaunchCandidate:
         return self.choices.chosen(self._record)
 
+    @property
+    def _all(self) -> dict[str, Any]:
+        """The arguments and the captured arrays."""
+        return {**self._values, **self._arrays}
+
     def program(self, arity: int) -> Program:
         """It takes the first so many arguments. The rest are defaults, and no arrays."""
         variant, items = self.choices.variant, list(self._values.items())
         given, defaults = dict(items[:arity]), dict(items[arity:])
         slots = {name: slot for slot, name in enumerate([*given, *variant.captured])}
+        self._record = self.choices.loadable(self._record)
+        bare = program_for(self.choices, self.selected, given, variant.captured, defaults)
         program = replace(
-            program_for(self.choices, self.selected, given, variant.captured, defaults),
+            bare,
+            launches=(backed_by(bare.launches[0], self._record),),
             watches=(self._settings, *variant.watches),
             ranges={
                 Number(slots[n], INT64): variant.counts[n] for n in variant.counts if n in given
@@ -98,7 +107,7 @@ class KernelCall:
         from tunewright.language.tuning import tune_kernel
 
         try:
-            self._record = tune_kernel(self.choices, {**self._values, **self._arrays}, budget)
+            self._record = tune_kernel(self.choices, self._all, budget)
         except KernelFault as fault:
             raise fault.error from None
         name = self.choices.kernel.name
@@ -108,22 +117,27 @@ class KernelCall:
         """The caller's own run follows whatever happens here, and raises the kernel's errors."""
         from tunewright.language.tuning import tune_kernel_or_warn
 
-        if is_on_trial():
-            return
-        values = {**self._values, **self._arrays}
         try:
-            self._record = tune_kernel_or_warn(self.choices, values, settings.current().budget)
+            self._record = tune_kernel_or_warn(self.choices, self._all, settings.current().budget)
         except KernelFault:
             return
 
-    def report(self) -> None:
-        if not reports.wanted() or is_on_trial() or self._record is None:
-            return
+    def compare_candidates(self) -> None:
+        from tunewright.language.tuning import compare_candidates
+
+        compare_candidates(self.choices, self._all, settings.current().budget)
+
+    def time(self, budget: float = CONFIRMING_BUDGET) -> float:
+        """The selected candidate's median on copies, in nanoseconds."""
         from tunewright.language.tuning import time_kernel
 
-        median = None
-        if self._record.winner:
-            median = time_kernel(self.choices, self.selected, {**self._values, **self._arrays})
+        return time_kernel(self.choices, self.selected, self._all, budget)
+
+    def report(self) -> None:
+        if not reports.wanted() or in_trial() or self._record is None or not self.is_tuned:
+            return
         name, signature = self.choices.kernel.name, describe(self._values.values())
-        kernels = (reports.KernelReport("kernel", self._record),)
-        reports.publish(reports.FunctionReport(name, signature, kernels, median))
+        if reports.is_first((name, signature, self._record.key)):
+            median = self.time(reports.BUDGET) if self._record.winner else None
+            kernels = (reports.KernelReport("kernel", self._record),)
+            reports.publish(reports.FunctionReport(name, signature, kernels, median))

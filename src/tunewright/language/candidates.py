@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.backends.protocol import Backend
+from tunewright.backends.protocol import Backend, LoadedKernel
 from tunewright.backends.records import (
     AddressType,
     CompiledKernel,
@@ -118,9 +118,7 @@ class KernelChoices(LaunchChoices):
 
     def decline(self, reason: str) -> TuningRecord:
         """Keeps the default for the rest of this process."""
-        name = self.candidates[0].name
-        record = TuningRecord(self.kernel.name, self.key, self.backend.name, name, name, "declared")
-        self._declined = record._replace(notes=(reason,))
+        self._declined = self.undecided(reason)
         return self._declined
 
     def stored(self) -> TuningRecord | None:
@@ -132,9 +130,15 @@ class KernelChoices(LaunchChoices):
     def launch(self, candidate: Any, arguments: tuple[Any, ...]) -> Launch:
         given: Mapping[str, Any] = dict(zip(self.operands, arguments, strict=True))
         own = tuple(given[name] for name in self._versions[candidate.label].operands)
+        return super().launch(candidate, own)
+
+    def load(self, candidate: Any) -> LoadedKernel:
         kernel = self._kernels[candidate.label]
-        loaded = load_with_silent_twin(kernel, self.backend, candidate.options)
-        return Launch(loaded, own, candidate.geometry.threads, candidate.score)
+        return load_with_silent_twin(kernel, self.backend, candidate.options)
+
+    def _parameters(self, candidate: Any) -> dict[str, Any]:
+        picks = {f"choice{n}": _label([pick]) for n, pick in enumerate(candidate.choices)}
+        return super()._parameters(candidate) | picks
 
     def compile(self, candidate: Any) -> CompiledKernel:
         return compile_kernel(self._kernels[candidate.label], self.backend, candidate.options)

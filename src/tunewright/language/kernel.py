@@ -11,7 +11,7 @@ from tunewright.backends.records import CompiledKernel, ExecutionMode, LaunchCan
 from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name
 from tunewright.runtime.execute import MISS
-from tunewright.runtime.usage import Usage
+from tunewright.runtime.usage import Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.errors import CompileError, ConfigError
 from tunewright.tuning import TuningRecord
@@ -39,7 +39,7 @@ class KernelFunction(Dispatcher, Generic[P]):
         self._kernel_function = function
         self._options = device, mode, pinned
         self._converted = LeafDispatcher()
-        self._usage = Usage()
+        self._usage = Usage(self._forget)
 
     def __repr__(self) -> str:
         return f"<kernel {self._kernel_function.__name__}>"
@@ -91,13 +91,16 @@ class KernelFunction(Dispatcher, Generic[P]):
             return
         call = self._prepare(values)
         program = call.program(len(leaves))
-        if not call.is_tuned and self._usage.wants_tuning(program):
+        usage = self._usage
+        if settings.current().compare_all and not in_trial():
+            call.compare_candidates()
+        if usage.is_due(program, call.is_tuned, call.time):
             call.tune_if_possible()
             if call.is_tuned:
                 self._forget()  # Other shapes may share the record.
-                program = call.program(len(leaves))
+            program = call.program(len(leaves))
         call.report()
-        self._usage.run(program, [*leaves, *program.captured], dispatcher, call.is_tuned)
+        usage.run(program, [*leaves, *program.captured], dispatcher, call.is_tuned)
 
     def _prepare(self, values: Mapping[str, Any], target: str | None = None) -> KernelCall:
         from tunewright.language.call import KernelCall

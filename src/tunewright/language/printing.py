@@ -22,9 +22,12 @@ _on_trial = ContextVar("on_trial", default=False)
 @contextmanager
 def on_trial() -> Iterator[None]:
     """Kernels that this thread runs meanwhile are silent, and start no tuning of their own."""
+    from tunewright.tuning import progress
+
     token = _on_trial.set(True)
     try:
-        yield
+        with progress.trials():
+            yield
     finally:
         _on_trial.reset(token)
 

@@ -23,7 +23,9 @@ from tunewright.language.launch import program_for
 from tunewright.language.printing import on_trial
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.execute import run_program
+from tunewright.runtime.launch_tuning import BEING_TUNED, Workload, claim
 from tunewright.runtime.program import Program
+from tunewright.runtime.signature import describe
 from tunewright.runtime.trial import Trial, spoil
 from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, check, median_ns
@@ -40,19 +42,22 @@ Values = Mapping[str, Any]
 
 def tune_kernel(choices: KernelChoices, values: Values, budget: float) -> TuningRecord:
     """The values are those of the arguments and the captured arrays. They are only read."""
-    if record := choices.stored():
+    if (record := choices.stored()) and not record.retired:
         return record
     if choices.depends_on_order:
         return choices.decline(
             "its results depend on the order of its atomics, so no candidate can be checked"
         )
     end = time.monotonic() + budget
-    with on_trial():
+    with claim("kernel", [choices]) as granted, on_trial():
+        if not granted:
+            return choices.undecided(BEING_TUNED)
         bench = _Bench(choices, values)
+        workload = Workload(describe(values.values()), values.values())
         try:
             note = _check_default(choices, bench.values, budget * _INTERPRETER_SHARE)
             inputs, left = list(bench.inputs.values()), max(end - time.monotonic(), 1e-3)
-            return choices.tune(bench.trial, bench.reference, inputs, left, notes=(note,))
+            return choices.tune(bench.trial, bench.reference, inputs, left, workload, (note,))
         except TuneError as problem:
             if problem.__cause__ is not None:
                 raise KernelFault(problem.__cause__) from None
@@ -72,10 +77,29 @@ def tune_kernel_or_warn(choices: KernelChoices, values: Values, budget: float) -
         return choices.decline(str(problem))
 
 
-def time_kernel(choices: KernelChoices, candidate: LaunchCandidate, values: Values) -> float:
+def time_kernel(
+    choices: KernelChoices, candidate: LaunchCandidate, values: Values, budget: float
+) -> float:
     with on_trial():
         bench = _Bench(choices, values)
-        return median_ns(bench.trial(candidate), tuple(bench.inputs.values()))
+        return median_ns(bench.trial(candidate), tuple(bench.inputs.values()), None, budget)
+
+
+def compare_candidates(choices: KernelChoices, values: Values, budget: float) -> None:
+    """Raises TuneError unless every candidate does what the default and the interpreter do."""
+    if choices.depends_on_order:
+        return
+    with on_trial():
+        bench = _Bench(choices, values)
+        _check_default(choices, bench.values, budget * _INTERPRETER_SHARE)
+        inputs, length = tuple(bench.inputs.values()), choices.reduction_length
+        try:
+            choices.require_agreement(
+                lambda each: check(bench.trial(each), bench.reference, inputs, None, length)
+            )
+        except TuneError as problem:
+            if problem.__cause__ is None:  # Otherwise the caller's own run raises the cause.
+                raise
 
 
 class _Bench:

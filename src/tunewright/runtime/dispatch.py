@@ -51,13 +51,18 @@ class Dispatcher:
         """A copy starts with no entries: their plans hold addresses that the original owns."""
         return vars(self)
 
-    def install(self, program: Program, calls: int | None = None) -> None:
-        """Try the program before all others. With `calls`, drop it after so many hits."""
+    def install(self, program: Program, calls: int | None = None) -> Callable[[], int]:
+        """Try the program before all others. With `calls`, drop it after so many hits.
+
+        What it gives tells how many of those calls have been made.
+        """
+        allowed = _UNLIMITED if calls is None else min(calls, _MOST_CALLS)
+        head = np.array([allowed, 0], np.int64)
         if calls is None or calls > 0:
-            head = np.array([_UNLIMITED if calls is None else min(calls, _MOST_CALLS), 0], np.int64)
             entries = self.__state[1]
             entries.insert(0, Entry(object(), head, program, []))
             del entries[MAX_ENTRIES:]
+        return lambda: allowed - int(head[0])
 
     def uninstall_all(self) -> None:
         # A call that is under way keeps the old list, and so cannot bring an entry back.

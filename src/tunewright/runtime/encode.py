@@ -193,7 +193,7 @@ class _Encoder:
 
     def step(self, launch: Launch, words: list[records.Offset]) -> records.Step:
         kernel = cast(NativeLoadedKernel, launch.kernel)
-        raise_failure = self.memory.reference(partial(_raise_failure, kernel))
+        raise_failure = self.memory.reference(partial(_raise_failure, launch))
         return records.Step(cast(int, kernel.native_entry), self.memory.table(words), raise_failure)
 
 
@@ -216,6 +216,9 @@ def _converted_bits(dtype: DType, number: Any) -> int | None:
     return None if scalar is None else scalar_bits(scalar)
 
 
-def _raise_failure(kernel: NativeLoadedKernel, report: bytes) -> NoReturn:
+def _raise_failure(launch: Launch, report: bytes) -> NoReturn:
     *record, status = array("q", report)
-    raise kernel.failure(status, record)
+    problem = cast(NativeLoadedKernel, launch.kernel).failure(status, record)
+    if launch.winner:
+        launch.winner.note_failure(problem)
+    raise problem

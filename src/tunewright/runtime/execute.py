@@ -76,7 +76,12 @@ def run_bound(program: Program, bound: Sequence[Any]) -> Any:
             if values[slot] is None:
                 values[slot] = make(program.allocations[slot - first])
         count("launches")
-        launch.kernel.launch([resolve(each, values) for each in launch.arguments], launch.threads)
+        try:
+            launch.kernel.launch([resolve(a, values) for a in launch.arguments], launch.threads)
+        except Exception as problem:
+            if launch.winner:
+                launch.winner.note_failure(problem)
+            raise
         for slot in slots:
             if slot in lifetimes and lifetimes[slot][1] == step:
                 values[slot] = None

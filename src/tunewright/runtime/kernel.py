@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import AddressType, CompileRequest, ExecutionMode, Options
-from tunewright.ir.nodes import Definition
+from tunewright.ir.nodes import Definition, Value, walk
 from tunewright.ir.printer import print_definition
 from tunewright.support.digest import digest
 
 INT32_LIMIT = 2**31 - 2**16
 """Offsets below this are safe in 32 bits, even in a vector's lanes past the end."""
+
+_HINT = r"\bhint (\d+)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +34,21 @@ class Kernel:
     def id(self) -> str:
         """Equal for kernels that differ in names alone."""
         return digest(print_definition(self.definition, names=False), self.address_type, self.mode)
+
+    @cached_property
+    def summary(self) -> str:
+        """What it does, in a line. Kernels with one id have one summary."""
+        statements = walk(self.definition.body)
+        ops = Counter(
+            s.op if isinstance(s, Value) else type(s).__name__.lower() for s in statements
+        )
+        return ", ".join(f"{n} {op}" for op, n in ops.items())
+
+    @property
+    def family(self) -> tuple[str, tuple[int, ...]]:
+        """An id for the kernels that differ from it in their size classes alone, and its own."""
+        parts = re.split(_HINT, print_definition(self.definition, names=False))
+        return digest(*parts[::2], self.mode), tuple(map(int, parts[1::2]))
 
     def request(self, backend: Backend, options: Options) -> CompileRequest:
         # The thread count is an argument of the launch, and changes no code.

@@ -2,25 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tunewright.backends.protocol import Backend
+from tunewright.backends.protocol import Backend, LoadedKernel
 from tunewright.backends.records import CompiledKernel, LaunchCandidate
 from tunewright.ir.analysis import longest_reduction
 from tunewright.runtime.compile_cache import candidates_for, compile_kernel, load_kernel
 from tunewright.runtime.kernel import Kernel, compiler_id
-from tunewright.runtime.program import Launch
-from tunewright.support.errors import InternalError
-from tunewright.tuning import Candidate, Tuner, TuningRecord
+from tunewright.runtime.program import Launch, View
+from tunewright.runtime.usage import forget_all
+from tunewright.support.digest import digest
+from tunewright.support.errors import BoundsError, CompileError, Error, InternalError, TuneError
+from tunewright.tuning import Candidate, Tuner, TuningRecord, archive
+
+if TYPE_CHECKING:
+    from tunewright.tuning import Verdict
 
 Runner = Callable[..., object]
 
 # One tuner serves all kernels, so that equal kernels in different functions share their records.
-_tuner = Tuner("kernel")
+TUNER_NAME = "kernel"
+_tuner = Tuner(TUNER_NAME)
+
+BEING_TUNED = "another thread or process is tuning this key"
+_USERS_ERRORS = (BoundsError, AssertionError, CompileError, Error, ValueError)
+"""Exactly these types are what a kernel's own checks raise, whichever candidate runs it."""
+
+
+class Winner(NamedTuple):
+    """The record behind a launch, and the most time that it allows at the launch's size."""
+
+    record: TuningRecord
+    expected_ns: float
+
+    def note_failure(self, problem: BaseException) -> None:
+        """Bans the candidate, unless the fault lies with the kernel's text or its arguments."""
+        is_users = type(problem) in _USERS_ERRORS and problem.__cause__ is None
+        could_not_print = isinstance(problem, OSError | UnicodeError)
+        if isinstance(problem, Exception) and not is_users and not could_not_print:
+            _ban(self.record, problem)
+
+    def retire(self) -> None:
+        _tuner.retire(self.record)
+        forget_all()
+
+
+class Workload(NamedTuple):
+    """The call that a kernel is tuned for: the user's signature, and the kernel's operands."""
+
+    signature: str
+    operands: Iterable[Any]
 
 
 class LaunchChoices:
@@ -45,9 +82,11 @@ class LaunchChoices:
         """Whether tuning has nothing to add to the record."""
         return record is not None and record.source != "declared"
 
+    def load(self, candidate: LaunchCandidate) -> LoadedKernel:
+        return load_kernel(self.kernel, self.backend, candidate.options)
+
     def launch(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> Launch:
-        loaded = load_kernel(self.kernel, self.backend, candidate.options)
-        return Launch(loaded, arguments, candidate.geometry.threads, candidate.score)
+        return Launch(self.load(candidate), arguments, candidate.geometry.threads, candidate.score)
 
     def compile(self, candidate: LaunchCandidate) -> CompiledKernel:
         return compile_kernel(self.kernel, self.backend, candidate.options)
@@ -57,10 +96,32 @@ class LaunchChoices:
         return next(named, self.candidates[0])
 
     def stored(self) -> TuningRecord | None:
-        entrants = self._entrants(_never_prepared)
-        return _tuner.lookup(
-            self.key, entrants, backend=self.backend.name, environment=self._environment()
-        )
+        return _tuner.lookup(self.key, self._described, **self._place())
+
+    def refusal(self) -> str | None:
+        """Why the record that is kept for this kernel does not apply, if there is such a one."""
+        record = _tuner.find(self.key, None, **self._place()).record
+        if record is None or self.stored():
+            return None
+        if record.retired:
+            return f"{record.selected}: it has turned markedly slower than its record"
+        reason = record.refusal(self._described) or "the other candidates have changed"
+        return f"{record.selected}: {reason}"
+
+    def loadable(self, record: TuningRecord | None) -> TuningRecord | None:
+        """The record once each winner that cannot be compiled or loaded has given way."""
+        while record and record.winner:
+            try:
+                self.load(self.chosen(record))
+                break
+            except CompileError as problem:
+                record = _ban(record, problem)
+        return record
+
+    def undecided(self, reason: str) -> TuningRecord:
+        name = self.candidates[0].name
+        record = TuningRecord(self.kernel.name, self.key, self.backend.name, name, name, "declared")
+        return record._replace(notes=(reason,))
 
     def tune(
         self,
@@ -68,9 +129,11 @@ class LaunchChoices:
         reference: Runner,
         arguments: Sequence[Any],
         budget: float,
+        workload: Workload,
         notes: tuple[str, ...] = (),
     ) -> TuningRecord:
         """Candidates run on copies of the arguments, and must do what the reference does."""
+        family, size_classes = self.kernel.family
         return _tuner.tune(
             self.key,
             self._entrants(prepare),
@@ -78,16 +141,25 @@ class LaunchChoices:
             tuple(arguments),
             budget=budget,
             reduction_length=self.reduction_length,
-            description=self.kernel.name,
+            description=f"{self.kernel.name}: {workload.signature}",
             notes=notes,
-            backend=self.backend.name,
-            environment=self._environment(),
+            family=family,
+            sizes=(*size_classes, _elements(workload.operands)),
+            **self._place(),
         )
 
-    def _environment(self) -> str:
-        backend = self.backend
-        facts = [backend.description(), backend.identity(), f"{backend.threads} threads"]
-        return "; ".join([*facts, f"NumPy {np.__version__}", compiler_id()])
+    def require_agreement(self, judge: Callable[[LaunchCandidate], Verdict]) -> None:
+        """Raises TuneError with the reason of each candidate that is judged wrong."""
+        verdicts = [(candidate.name, judge(candidate)) for candidate in self.candidates]
+        if wrong := "".join(f"\n  {name}: {v.reason}" for name, v in verdicts if not v.ok):
+            raise TuneError(f"{self.kernel.name}: candidates disagree with the reference{wrong}")
+
+    def _place(self) -> dict[str, Any]:
+        return {"backend": self.backend.name, "environment": environment(self.backend)}
+
+    @cached_property
+    def _described(self) -> list[Candidate]:
+        return self._entrants(_never_prepared)
 
     def _entrants(self, prepare: Callable[[LaunchCandidate], Runner]) -> list[Candidate]:
         return [
@@ -96,6 +168,7 @@ class LaunchChoices:
                 partial(prepare, candidate),
                 self.key,
                 {
+                    "summary": self.kernel.summary,
                     "index": index,
                     "tile": list(candidate.geometry.tile),
                     "threads": candidate.geometry.threads,
@@ -104,9 +177,47 @@ class LaunchChoices:
                     "bytes_per_group": candidate.bytes_per_group,
                     "ops_per_group": candidate.ops_per_group,
                 },
+                parameters=self._parameters(candidate),
+                estimate=candidate.score,
             )
             for index, candidate in enumerate(self.candidates)
         ]
+
+    def _parameters(self, candidate: LaunchCandidate) -> dict[str, Any]:
+        """Its place in the space that the search explores."""
+        tile = {f"tile{n}": size for n, size in enumerate(candidate.geometry.tile)}
+        return {**tile, "threads": candidate.geometry.threads, **dict(candidate.options.knobs)}
+
+
+def environment(backend: Backend) -> str:
+    """All that a kernel's record depends on, besides the kernel."""
+    facts = [backend.description(), backend.identity(), f"{backend.threads} threads"]
+    return "; ".join([*facts, f"NumPy {np.__version__}", compiler_id()])
+
+
+def claim(job: str, kernels: Sequence[LaunchChoices]) -> AbstractContextManager[bool]:
+    """Try to be the one who tunes these. Unlike the tuner's claim, it covers the checks before."""
+    places = (part for each in kernels for part in (each.key, environment(each.backend)))
+    return archive.claim(digest(job, *places))
+
+
+def backed_by(launch: Launch, record: TuningRecord | None) -> Launch:
+    """The launch of a record's winner, which answers for its failures and its speed."""
+    if record is None or (measured := record.winner) is None:
+        return launch
+    # One record serves a range of sizes. Work can grow faster than the data, and caches run out.
+    growth = _elements(launch.arguments) / max((1, *record.sizes[-1:]))
+    return launch._replace(winner=Winner(record, (measured.median_ns or 0) * max(1, growth) ** 2))
+
+
+def _elements(operands: Iterable[Any]) -> int:
+    return sum(math.prod(each.shape) for each in operands if isinstance(each, View | np.ndarray))
+
+
+def _ban(record: TuningRecord, problem: BaseException) -> TuningRecord:
+    amended = _tuner.ban(record, f"{type(problem).__name__}: {problem}")
+    forget_all()
+    return amended
 
 
 def _never_prepared(candidate: LaunchCandidate) -> Runner:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -18,6 +18,9 @@ from tunewright.backends.protocol import LoadedKernel
 from tunewright.ir.dtypes import DType
 from tunewright.runtime.signature import ArrayGuard, Guard
 from tunewright.support.watch import Watch
+
+if TYPE_CHECKING:
+    from tunewright.runtime.launch_tuning import Winner
 
 
 class Allocation(NamedTuple):
@@ -56,6 +59,8 @@ class Launch(NamedTuple):
     """One for each parameter. Anything but a view or a number is a fixed NumPy scalar."""
     threads: int
     estimated_ns: float
+    winner: Winner | None = None
+    """Set where a tuning record chose the kernel."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from tunewright.tuning.record import TuningRecord
+
+BUDGET = 0.2
+"""Seconds for each timing in a report."""
 
 
 class KernelReport(NamedTuple):
@@ -32,6 +35,7 @@ class FunctionReport(NamedTuple):
 
 
 _collectors: dict[object, list[FunctionReport]] = {}
+_reported: set[Hashable] = set()
 
 
 @contextmanager
@@ -39,6 +43,7 @@ def collect() -> Iterator[list[FunctionReport]]:
     """A list that receives the reports of every thread until the block ends."""
     token = object()
     reports = _collectors[token] = []
+    _reported.clear()
     try:
         yield reports
     finally:
@@ -48,6 +53,13 @@ def collect() -> Iterator[list[FunctionReport]]:
 def wanted() -> bool:
     """Whether anyone collects. A report costs timings, so none is made otherwise."""
     return bool(_collectors)
+
+
+def is_first(subject: Hashable) -> bool:
+    """Whether the collectors have yet to hear of it. From now on they count as told."""
+    is_new = subject not in _reported
+    _reported.add(subject)
+    return is_new
 
 
 def publish(report: FunctionReport) -> None:

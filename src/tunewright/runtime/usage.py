@@ -1,65 +1,162 @@
-"""Tells when a function has run long enough to be worth tuning, without timing its warm calls."""
+"""Tells when a function is worth tuning, or tuning again, without timing its warm calls."""
 
 from __future__ import annotations
 
+import sys
 import time
-from collections.abc import Hashable, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tunewright.runtime.dispatch import Dispatcher
+from tunewright.runtime.dispatch import Dispatcher, make_room
 from tunewright.runtime.execute import run_bound
 from tunewright.runtime.program import Program
 from tunewright.support import settings
 
+if TYPE_CHECKING:
+    from tunewright.tuning.drift import Drift
+
 _WORTH_TUNING = 1.0
 _BETWEEN_LOOKS = 0.25
 _PYTHON_PATH, _NATIVE_PATH = 50e-6, 0.3e-6
-"""Seconds, all four."""
+CONFIRMING_BUDGET = 0.02
+"""Seconds, all five."""
+_CONFIRMED_SLOWDOWN = 2.0
+
+_clock = time.perf_counter_ns
+_everyone: weakref.WeakValueDictionary[int, Usage] = weakref.WeakValueDictionary()
+
+
+class _Loan(NamedTuple):
+    """A program that is installed for a number of calls, of about so many seconds each."""
+
+    calls_made: Callable[[], int]
+    each: float
+    since_ns: int
 
 
 class Usage:
-    """A program is installed for a number of calls. When it comes back, they have been made."""
+    """A program is installed for a number of calls. The next comes here, and is timed.
 
-    def __init__(self) -> None:
+    `forget` makes the function drop its programs.
+    """
+
+    def __init__(self, forget: Callable[[], None]) -> None:
+        self.forget = forget
         self._seconds = 0.0
-        self._pending: dict[Hashable, float] = {}
+        self._loans: dict[Hashable, _Loan] = {}
+        self._calls_waited = 0
+        self._drifts: dict[Hashable, Drift] = {}
+        self._suspects: set[Hashable] = set()
+        _everyone[id(self)] = self
 
     def run(
         self, program: Program, bound: Sequence[Any], dispatcher: Dispatcher, is_tuned: bool
     ) -> Any:
-        """Runs the program, and installs it: for good, or until it may be time to tune it."""
-        started = time.perf_counter()
+        """Runs the program, and installs it: for good, or until it is time for another look."""
+        started = _clock()
         result = run_bound(program, bound)
-        waits = settings.current().tune in ("auto", "explore") and not is_tuned
-        calls = self.record(program, time.perf_counter() - started) if waits else None
-        dispatcher.install(program, calls)
+        elapsed_ns, now = _clock() - started, settings.current()
+        if in_trial():
+            from tunewright.tuning import progress
+
+            dispatcher.install(program)
+            progress.after_trials(self.forget)
+        elif now.compare_all:
+            pass  # Every call must come back to be compared.
+        elif now.tune in ("auto", "explore") and (not is_tuned or _expected_ns(program)):
+            self._lend(program, dispatcher, elapsed_ns, is_tuned)
+        else:
+            dispatcher.install(program)
         return result
 
-    def wants_tuning(self, program: Program) -> bool:
-        mode = settings.current().tune
-        return mode == "explore" or (mode == "auto" and self.is_due(program))
+    def is_due(self, program: Program, is_tuned: bool, measure: Callable[[], float]) -> bool:
+        """Whether to tune it now. If it is tuned, yes means that its records have been retired."""
+        if in_trial() or settings.current().tune not in ("auto", "explore"):
+            return False
+        return self._retire_if_slower(program, measure) if is_tuned else self._has_run_long(program)
 
-    def record(self, program: Program, seconds: float) -> int:
-        """Counts one timed call, and gives the number of calls to make before the next look."""
+    def _has_run_long(self, program: Program) -> bool:
+        """If so, the count starts again."""
+        if loan := self._loans.pop(_key(program), None):
+            self._seconds += loan.calls_made() * loan.each
+        if settings.current().tune == "auto" and self._seconds < _WORTH_TUNING:
+            return False
+        self._seconds = 0.0
+        return True
+
+    def _retire_if_slower(self, program: Program, measure: Callable[[], float]) -> bool:
+        """Retires winners that have seemed slow, if `measure` agrees.
+
+        It times the program as the records did: a real call may just have met cold caches.
+        """
+        if not self._suspects or (subject := _record_keys(program)) not in self._suspects:
+            return False
+        self._suspects.discard(subject)
+        try:
+            if measure() <= _CONFIRMED_SLOWDOWN * _expected_ns(program):
+                return False
+        except Exception:  # The caller's own run raises it.
+            return False
+        for launch in program.launches:
+            if launch.winner:
+                launch.winner.retire()
+        return True
+
+    def _lend(
+        self, program: Program, dispatcher: Dispatcher, elapsed_ns: int, is_tuned: bool
+    ) -> None:
+        key, seconds = _key(program), elapsed_ns / 1e9
         estimate = sum(launch.estimated_ns for launch in program.launches) / 1e9 + _NATIVE_PATH
         # A short call's time is all overhead that the native path does not have.
         each = seconds if seconds > 4 * _PYTHON_PATH else min(seconds, estimate)
-        calls = int(_BETWEEN_LOOKS / each)
-        self._seconds += each
-        if len(self._pending) > 1024:
-            self._pending.clear()
-        self._pending[_key(program)] = calls * each
-        return calls
+        calls = int(_BETWEEN_LOOKS / max(each, _NATIVE_PATH))
+        if not is_tuned:
+            self._seconds += each
+            if settings.current().tune == "explore":  # Another thread or process is tuning it.
+                calls = min(calls, self._calls_waited)
+                self._calls_waited += calls + 1
+        elif loan := self._loans.get(key):
+            self._calls_waited = 0
+            mean_ns = (_clock() - loan.since_ns) / (loan.calls_made() + 1)
+            self._observe(program, min(elapsed_ns, mean_ns))
+        make_room(self._loans)
+        self._loans[key] = _Loan(dispatcher.install(program, calls), each, _clock())
 
-    def is_due(self, program: Program) -> bool:
-        """If so, the count starts again."""
-        self._seconds += self._pending.pop(_key(program), 0.0)
-        due = self._seconds >= _WORTH_TUNING
-        if due:
-            self._seconds = 0.0
-        return due
+    def _observe(self, program: Program, elapsed_ns: float) -> None:
+        from tunewright.tuning.drift import Drift
+
+        subject = _record_keys(program)
+        make_room(self._drifts)
+        drift = self._drifts.setdefault(subject, Drift(_clock))
+        if drift.observe(elapsed_ns, _expected_ns(program)):
+            self._suspects.add(subject)
+
+
+def in_trial() -> bool:
+    """Whether a tuner is running this thread's calls. They then start no tuning of their own."""
+    # No tuning is under way until it has been imported, which a warm start does without.
+    running = getattr(sys.modules.get("tunewright.tuning.progress"), "in_trial", None)
+    return bool(running and running())
+
+
+def forget_all() -> None:
+    """For when a winner has lost its place. Any function may share its kernel."""
+    for reference in _everyone.valuerefs():
+        if usage := reference():
+            usage.forget()
 
 
 def _key(program: Program) -> Hashable:
     """Equal for a program that has been made anew for the same layouts."""
     return tuple(launch.arguments for launch in program.launches)
+
+
+def _record_keys(program: Program) -> Hashable:
+    return tuple(launch.winner and launch.winner.record.key for launch in program.launches)
+
+
+def _expected_ns(program: Program) -> float:
+    """The most that its records let a call take; zero if a kernel has none."""
+    times = [launch.winner.expected_ns if launch.winner else 0.0 for launch in program.launches]
+    return sum(times) if all(times) else 0.0

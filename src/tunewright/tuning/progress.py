@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
@@ -43,5 +44,43 @@ def listen(callback: Callable[[Event], object]) -> Iterator[None]:
 
 
 def emit(event: Event) -> None:
+    if event.kind == "finished":
+        _trials.leave()
     for callback in list(_listeners.values()):
         callback(event)
+    if event.kind == "started":
+        _trials.depth += 1
+
+
+class _Trials(threading.local):
+    def __init__(self) -> None:
+        self.depth = 0
+        self.afterwards: set[Callable[[], object]] = set()
+
+    def leave(self) -> None:
+        self.depth = max(0, self.depth - 1)
+        while self.afterwards and not self.depth:
+            self.afterwards.pop()()
+
+
+_trials = _Trials()
+
+
+@contextmanager
+def trials() -> Iterator[None]:
+    """Marks runs that a tuner makes before or after its search."""
+    _trials.depth += 1
+    try:
+        yield
+    finally:
+        _trials.leave()
+
+
+def in_trial() -> bool:
+    """Whether this thread is tuning."""
+    return _trials.depth > 0
+
+
+def after_trials(callback: Callable[[], object]) -> None:
+    """Call it once, when this thread's outermost tuning has ended."""
+    _trials.afterwards.add(callback)
