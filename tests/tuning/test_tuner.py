@@ -16,6 +16,7 @@ from tunewright.support.counters import stats
 from tunewright.support.errors import TuneError
 from tunewright.support.store import open_store
 from tunewright.tuning import Candidate, Tuner, TuningRecord, archive, median_ns, progress
+from tunewright.tuning.drift import Drift
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 MS = 1_000_000
@@ -288,3 +289,73 @@ def test_listeners_follow_a_tuning(world):
         ("finished", 2, ""),
     ]
     assert events[-1].record == record
+
+
+def test_a_look_up_is_a_miss_pending_unchecked_or_a_hit(world):
+    seen = []
+
+    def state(candidates):
+        return Tuner("f").find("key", candidates, **WHERE).state
+
+    def look(x):
+        seen.append(state(candidates))
+        return -x
+
+    candidates = [world.candidate("a", 500 * MS, body=look)]
+    assert state(candidates) == "miss"
+    world.tune(candidates)
+    assert set(seen) == {"pending"}
+    assert (state(None), state(candidates)) == ("unchecked", "hit")
+    assert state([world.candidate("a", MS, fingerprint="new")]) == "miss"
+
+
+def test_a_ban_lasts_through_retuning_until_the_code_changes(world):
+    candidates = [world.candidate(name, n * MS) for name, n in (("a", 9), ("b", 1), ("c", 3))]
+    after = Tuner("f").ban(world.tune(candidates), "it raised")
+    assert after.selected == lookup(candidates).selected == "c"
+    Tuner("f").retire(after)
+    assert lookup(candidates) is None
+    world.calls.clear()
+    again = world.tune(candidates)
+    assert (again.source, again.selected, world.calls["b"]) == ("measured", "c", 0)
+    assert again.benchmarks[1].reason == "banned: it raised"
+    candidates[1] = world.candidate("b", MS, fingerprint="mended")
+    assert world.tune(candidates).selected == "b"
+
+
+def test_bans_lapse_when_no_candidate_is_left(world):
+    candidates = [world.candidate("a", MS)]
+    assert Tuner("f").ban(world.tune(candidates), "it raised").source == "declared"
+    assert lookup(candidates) is None
+    assert world.tune(candidates).winner.name == "a"
+
+
+@pytest.mark.parametrize("as_points", [False, True])
+def test_a_new_key_starts_from_its_nearest_neighbour(world, as_points):
+    def tune(size, best):
+        candidates = [
+            world.candidate(
+                str(n), MS if n == best else 9 * MS, parameters={"n": n} if as_points else {}
+            )
+            for n in range(12)
+        ]
+        return Tuner("f", clock=world.clock).tune(
+            str(size), candidates, np.negative, (1.0,), budget=2, family="x", sizes=[size], **WHERE
+        )
+
+    tune(16, best=7), tune(4096, best=10)
+    assert Tuner("f").nearest("x", [64], **WHERE).selected == "7"
+    assert Tuner("f").nearest("y", [64], **WHERE) is None
+    world.calls.clear()
+    tune(1024, best=3)
+    assert list(world.calls)[:2] == ["0", "10"]
+
+
+def test_drift_needs_a_run_of_slow_calls_and_ever_longer_pauses(world):
+    drift = Drift(world.clock)
+    assert not any(drift.observe(MS if n % 5 == 0 else 50 * MS, MS) for n in range(1000))
+    verdicts = 0
+    for _ in range(24 * 3600):
+        world.now += 1000 * MS
+        verdicts += drift.observe(5 * MS, MS)
+    assert verdicts == 5

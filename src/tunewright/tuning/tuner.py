@@ -187,7 +187,8 @@ class Tuner:
                 blank, entrants, earlier, bench, budget, self._clock, measuring=measuring
             )
             outcomes = {each.name: each for each in record.benchmarks} | bans
-            record = record._replace(benchmarks=tuple(outcomes[each.name] for each in candidates))
+            listed = (outcomes[each.name] for each in candidates if each.name in outcomes)
+            record = record._replace(benchmarks=tuple(listed))
             self._known[slot] = record._replace(source="cache")
             archive.save(record)
         if interrupted:
@@ -242,7 +243,12 @@ def _standing_bans(
 
 def _in_order(candidates: list[Candidate], start_with: Sequence[str]) -> list[Candidate]:
     places = {name: place for place, name in enumerate(dict.fromkeys(start_with))}
-    return [candidates[0], *sorted(candidates[1:], key=lambda c: places.get(c.name, len(places)))]
+    rest = sorted(candidates[1:], key=lambda each: places.get(each.name, len(places)))
+    # Among the points of a space, the search goes by estimates and not by order.
+    return [
+        candidates[0],
+        *(c._replace(estimate=-math.inf) if c.name in places else c for c in rest),
+    ]
 
 
 @contextmanager

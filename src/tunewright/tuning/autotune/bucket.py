@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from tunewright.support import settings
@@ -72,7 +72,10 @@ class Bucket:
         if not self.candidates:
             raise TuneError(f"{recipe.name}: every candidate has a negative priority for {text}")
         self.names = list(self.candidates)
-        self._pipelines = {name for name in self.names if calls_others[lineup.owners[name]]}
+        self._pipelines: dict[str, Candidate] = {}
+        for name, each in self.candidates.items():
+            if calls_others[lineup.owners[name]]:
+                self._pipelines.setdefault(lineup.owners[name], each)
         self._reference = lineup.reference
         if survey.composites[0]:
             self._reference = pipeline.pinned(lineup.reference, None)
@@ -86,7 +89,7 @@ class Bucket:
         if record is None:
             if now.tune in ("off", "cache-only"):
                 return Decision(self.candidates[self.names[0]])
-            if self._tuner.find(self._text, self._last_listed(), **self._where).state == "pending":
+            if self._tuner.find(self._text, self._listed({}), **self._where).state == "pending":
                 return self._stand_in(call, parts)
             record = self._measure(call, now.budget)
             if record.source == "declared":
@@ -109,13 +112,12 @@ class Bucket:
         self._tuner.retire(record)
         self._record = None
 
-    def _last_listed(self) -> list[Candidate]:
-        return list((self._variants or self.candidates).values())
+    def _listed(self, sites: pipeline.Sites) -> list[Candidate]:
+        return pipeline.variants(self.candidates.values(), self.device.lineup.owners, sites)
 
     def _stored(self) -> TuningRecord | None:
-        listed = list(self.candidates.values())
-        if self._pipelines and (found := self._tuner.find(self._text, None, **self._where).record):
-            listed = pipeline.recorded_variants(listed, found)
+        unchecked = self._tuner.find(self._text, None, **self._where) if self._pipelines else None
+        listed = self._listed(pipeline.recorded_sites(unchecked and unchecked.record))
         record = self._tuner.lookup(self._text, listed, **self._where)
         if record:
             self._adopt(record, listed)
@@ -123,20 +125,19 @@ class Bucket:
         return record
 
     def _adopt(self, record: TuningRecord, listed: list[Candidate]) -> None:
-        self._variants = {**self._variants, **{each.name: each for each in listed}}
+        self._variants = {each.name: each for each in listed}
         self._record = record
         self._stand_ins.clear()
 
     def _measure(self, request: Call, budget: float) -> TuningRecord:
-        start, call, listed = self._clock(), self._trial_call(request), []
-        parts, measuring = keys.parts_of(*call), self._recipe.measuring
-        for each in self.candidates.values():
+        start, call = self._clock(), self._trial_call(request)
+        parts, measuring, sites = keys.parts_of(*call), self._recipe.measuring, {}
+        for owner, first in self._pipelines.items():
             # Finding the sites runs a candidate in this process, which isolation must prevent.
-            trusted = not measuring.isolate or each.prepare() is self.device.lineup.reference
-            if each.name in self._pipelines and trusted:
-                listed += pipeline.variants(each, trials.sites_of(each, call).options)
-            else:
-                listed.append(each)
+            trusted = not measuring.isolate or first.prepare() is self.device.lineup.reference
+            if trusted and (options := trials.sites_of(first, call).options):
+                sites[owner] = options
+        listed = self._listed(sites)
         try:
             record = self._tuner.tune(
                 self._text,
@@ -166,10 +167,11 @@ class Bucket:
         proven = keys.text_of(parts) == record.description or coverage.vouches_for(parts)
         if proven or self._is_reference(winner):
             return Decision(winner, record)
-        rest = [
-            b.name for b in record.benchmarks if b.status in ("skipped", "failed") and not b.banned
-        ]
-        ranked = [self._variants[name] for name in (*record.ranking(), *rest)]
+        ruled_out = {
+            each.name for each in record.benchmarks if each.banned or each.status == "wrong"
+        }
+        names = dict.fromkeys([*record.ranking(), *self._variants])
+        ranked = [self._variants[name] for name in names if name not in ruled_out]
         trial = self._trial_call(call)
         try:
             chosen, refusals = self._first_working(ranked, trial)
@@ -185,12 +187,7 @@ class Bucket:
         """Serves a call while someone else tunes its key."""
         chosen = self._stand_ins.get(parts)
         if chosen is None:
-            ranked = [
-                each._replace(prepare=lambda each=each: pipeline.pinned(each.prepare(), None))  # type: ignore[misc]
-                if each.name in self._pipelines
-                else each
-                for each in self.candidates.values()
-            ]
+            ranked = self._untuned()
             chosen = ranked[0]
             if not self._is_reference(chosen):
                 chosen = self._required(*self._first_working(ranked, self._trial_call(call)))
@@ -200,13 +197,17 @@ class Bucket:
     def _is_reference(self, candidate: Candidate) -> bool:
         return candidate.prepare() is self._reference
 
+    def _untuned(self) -> list[Candidate]:
+        """The candidates, made so that running one starts no tuning within it."""
+        owners = self.device.lineup.owners
+        return [
+            pipeline.on_references(each) if owners[name] in self._pipelines else each
+            for name, each in self.candidates.items()
+        ]
+
     def _first_working(self, ranked: list[Candidate], call: Call) -> tuple[Candidate | None, str]:
-        refusals = ""
-        for outcome in self._try(ranked, call):
-            if outcome.status == "ok":
-                return outcome.candidate, refusals
-            refusals += str(outcome)
-        return None, refusals
+        found = self._try(ranked, call, until_one_works=True)
+        return found[-1].candidate if found[-1].status == "ok" else None, "".join(map(str, found))
 
     def _required(self, chosen: Candidate | None, refusals: str) -> Candidate:
         if chosen is None:
@@ -214,13 +215,24 @@ class Bucket:
         return chosen
 
     def _compare_all(self, call: Call) -> None:
-        found = self._try(self.candidates.values(), self._trial_call(call))
+        found = self._try(
+            list(self.candidates.values()), self._trial_call(call), until_one_works=False
+        )
         if wrong := "".join(str(each) for each in found if each.status == "wrong"):
             raise TuneError(f"{self._recipe.name}: candidates disagree with the reference{wrong}")
 
-    def _try(self, candidates: Iterable[Candidate], call: Call) -> Iterable[trials.Outcome]:
+    def _try(
+        self, candidates: list[Candidate], call: Call, until_one_works: bool
+    ) -> list[trials.Outcome]:
         measuring = self._recipe.measuring
-        return trials.outcomes(candidates, self._reference, call, measuring, self._clock)
+        return trials.outcomes(
+            candidates,
+            self._reference,
+            call,
+            measuring,
+            self._clock,
+            until_one_works=until_one_works,
+        )
 
     def _trial_call(self, call: Call) -> Call:
         if self._recipe.inputs is None:

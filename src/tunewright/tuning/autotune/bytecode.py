@@ -10,8 +10,22 @@ from typing import NamedTuple
 from tunewright.support.digest import digest
 
 _MUTATORS = frozenset(
-    "append appendleft extend insert add update setdefault pop popleft popitem remove discard "
-    "clear fill".split()
+    [
+        "append",
+        "appendleft",
+        "extend",
+        "insert",
+        "add",
+        "update",
+        "setdefault",
+        "pop",
+        "popleft",
+        "popitem",
+        "remove",
+        "discard",
+        "clear",
+        "fill",
+    ]
 )
 _SCOPES = {"GLOBAL": "global", "NAME": "global", "DEREF": "cell", "FAST": "local"}
 

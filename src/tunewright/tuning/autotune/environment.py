@@ -48,7 +48,7 @@ def is_library_file(path: str) -> bool:
 
 
 def library_version(module_name: object) -> str | None:
-    """The version that stands for a module's code; None for the user's own Python, which is read."""
+    """The version that stands for a module's code; None for the user's own Python."""
     name = module_name if isinstance(module_name, str) else "builtins"
     top = name.partition(".")[0]
     path = getattr(sys.modules.get(name) or sys.modules.get(top), "__file__", None)

@@ -16,7 +16,7 @@ from contextlib import suppress
 from enum import Enum
 from functools import partial
 from pathlib import PurePath
-from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -142,7 +142,7 @@ class Survey:
             with suppress(Exception):  # A device's array may refuse, and counts by its shape.
                 return self._array(np.asarray(value))
             return self._all(kind, str(getattr(value, "shape", "")))
-        if not library_version(kind.__module__) or kind is SimpleNamespace:
+        if not library_version(kind.__module__) or _is_plain_data(kind):
             self._note_own_changes(value)
             slots = [name for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
             held = [getattr(value, n, None) for n in slots if (id(value), n) not in self._state]
@@ -236,6 +236,12 @@ class Survey:
         """The variables that no longer hold what they held."""
         items = [at for at, (t, key, was) in self.items.items() if t.get(key, ABSENT) is not was]
         return items + [at for at, (cell, was) in self.cells.items() if contents(cell) is not was]
+
+
+def _is_plain_data(kind: type) -> bool:
+    return kind.__name__ in ("Namespace", "SimpleNamespace") or hasattr(
+        kind, "__dataclass_fields__"
+    )
 
 
 def contents(cell: CellType) -> object:

@@ -119,7 +119,7 @@ class Autotuned(Composite):
             raise
 
     def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
-        """The record for calls like this one; if there is none, `budget` seconds go to making it."""
+        """The record for calls like this one. With none stored, measures for `budget` seconds."""
         seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
         call = Call(args, kwargs)
         bucket = self._bucket(call, keys.parts_of(*call))

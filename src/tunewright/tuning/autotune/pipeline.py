@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from itertools import product
 from typing import Any
@@ -17,6 +17,9 @@ from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.record import TuningRecord
 
 Function = Callable[..., Any]
+Sites = Mapping[str, Mapping[str, Sequence[str]]]
+"""For each function that is a pipeline, the candidates at each of its sites."""
+
 _MOST_VARIANTS = 512
 
 
@@ -53,36 +56,38 @@ def pinned(run: Function, choices: Mapping[str, str] | None) -> Function:
     return lambda *args, **kwargs: within(Scope(choices), run, *args, **kwargs)
 
 
-def variants(base: Candidate, options: Mapping[str, Sequence[str]]) -> list[Candidate]:
-    """The one with every default comes first, and keeps the candidate's own name."""
-    if not options:
-        return [base]
-    combinations = _combinations(list(options.values()))
-    return [
-        _variant(base, dict(zip(options, chosen, strict=True)), is_default=number == 0)
-        for number, chosen in enumerate(combinations)
-    ]
+def on_references(base: Candidate) -> Candidate:
+    return base._replace(prepare=lambda: pinned(base.prepare(), None))
 
 
-def recorded_variants(bases: Sequence[Candidate], record: TuningRecord) -> list[Candidate]:
-    """The candidates that a record was made from, with today's code. Nothing has to run."""
-    known: dict[object, list[tuple[str, Any]]] = {}
-    for each in record.benchmarks:
-        if isinstance(choices := each.details.get("inner"), Mapping):
-            known.setdefault(each.details.get("candidate"), []).append((each.name, choices))
+def variants(
+    bases: Iterable[Candidate], owners: Mapping[str, str], sites: Sites
+) -> list[Candidate]:
+    """The variant with every default comes first, and keeps its candidate's own name."""
     found = []
     for base in bases:
-        own = known.get(base.name, [])
-        found += [_variant(base, choices, name == base.name) for name, choices in own] or [base]
+        options = dict(sorted(sites.get(owners[base.name], {}).items()))
+        marked = base._replace(details={"sites": sites}) if sites else base
+        if not options:
+            found.append(marked)
+            continue
+        for number, chosen in enumerate(_combinations(list(options.values()))):
+            found.append(_variant(marked, dict(zip(options, chosen, strict=True)), number == 0))
     return found
 
 
+def recorded_sites(record: TuningRecord | None) -> Sites:
+    """With these, a later process lists the same variants without running anything."""
+    sites: Any = record.benchmarks[0].details.get("sites") if record and record.benchmarks else None
+    return sites if isinstance(sites, Mapping) else {}
+
+
 def _variant(base: Candidate, choices: Mapping[str, str], is_default: bool) -> Candidate:
-    chosen = ", ".join(f"{label}={name}" for label, name in sorted(choices.items()))
+    chosen = ", ".join(f"{label}={name}" for label, name in choices.items())
     return base._replace(
         name=base.name if is_default else f"{base.name}[{chosen}]",
         prepare=lambda: pinned(base.prepare(), choices),
-        details={"candidate": base.name, "inner": choices},
+        details={**base.details, "inner": choices},
         parameters={**base.parameters, **choices},
     )
 

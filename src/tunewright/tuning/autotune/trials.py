@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tunewright.support.errors import TuneError
+from tunewright.tuning import progress
 from tunewright.tuning.autotune import keys
 from tunewright.tuning.autotune.pipeline import Scope, within
 from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.copies import Call, Copies
 from tunewright.tuning.options import Measuring
-from tunewright.tuning.validate import describe
+from tunewright.tuning.validate import Expectation, describe
 from tunewright.tuning.workbench import make_workbench
 
 _ALWAYS_TRIED = 64
 _MOST_TRIED_FOR_RANGE = 256
 _DIVISORS = 2**12 * 3
+_ISOLATED_PATIENCE_NS = 60e9
 
 
 class Outcome(NamedTuple):
@@ -34,32 +39,46 @@ class Uncopyable(TuneError):
 
 
 def outcomes(
-    candidates: Iterable[Candidate],
+    candidates: Sequence[Candidate],
     reference: Callable[..., Any],
     call: Call,
     measuring: Measuring,
     clock: Callable[[], int],
-) -> Iterator[Outcome]:
-    """Checks one candidate for each item taken. Raises `TuneError` if the reference fails."""
-    length = keys.longest_axis(keys.parts_of(*call))
-    bench = make_workbench(reference, call.args, call.kwargs, length, clock, measuring)
-    try:
-        bench.run_reference(-math.inf)
-    except TuneError:
-        copies_of(call)
-        raise
-    for candidate in candidates:
-        try:
-            verdict, _ = bench.admit(candidate)
-        except Exception as problem:
-            yield Outcome(candidate, "failed", describe(problem))
-        else:
-            yield Outcome(candidate, "ok" if verdict.ok else "wrong", verdict.reason)
+    *,
+    until_one_works: bool,
+) -> list[Outcome]:
+    """Checks each candidate in turn. Raises `TuneError` if the reference fails."""
+    found = []
+    with progress.trials(), np.errstate(all="ignore"), ExitStack() as stack:
+        length = keys.longest_axis(keys.parts_of(*call))
+        copies = copies_of(call)
+        if measuring.isolate:
+            once = measuring._replace(warmup=None, samples=1)
+            bench = make_workbench(reference, call.args, call.kwargs, length, clock, once)
+            stack.callback(bench.close)
+            bench.open(candidates, clock() + _ISOLATED_PATIENCE_NS)
+        else:  # A workbench would also time the reference, which is most of the cost.
+            expectation = Expectation(reference, copies_of(call), length)
+        for candidate in candidates:
+            try:
+                if measuring.isolate:
+                    verdict, _ = bench.admit(candidate)
+                else:
+                    result = candidate.prepare()(*copies.call.args, **copies.call.kwargs)
+                    verdict = expectation.judge(result, copies, copies.changes())
+            except Exception as problem:
+                found.append(Outcome(candidate, "failed", describe(problem)))
+            else:
+                found.append(Outcome(candidate, "ok" if verdict.ok else "wrong", verdict.reason))
+            if until_one_works and found[-1].status == "ok":
+                break
+            copies.restore()
+    return found
 
 
-def copies_of(call: Call) -> Call:
+def copies_of(call: Call) -> Copies:
     try:
-        return Copies(*call).call
+        return Copies(*call)
     except TuneError as problem:
         raise Uncopyable(
             f"Trials run on copies of the arguments, and these cannot be copied "
@@ -70,9 +89,10 @@ def copies_of(call: Call) -> Call:
 
 def sites_of(candidate: Candidate, call: Call) -> Scope:
     """The autotuned operations that a candidate calls, found by running their references."""
-    found, (args, kwargs) = Scope(None), copies_of(call)
+    found, (args, kwargs) = Scope(None), copies_of(call).call
     try:
-        within(found, candidate.prepare(), *args, **kwargs)
+        with progress.trials(), np.errstate(all="ignore"):
+            within(found, candidate.prepare(), *args, **kwargs)
     except Exception:  # Its own trial will fail alike, and record why.
         return Scope(None)
     return found
