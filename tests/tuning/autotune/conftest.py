@@ -23,11 +23,14 @@ class World:
     def load(self, factor):
         self.slowdown = factor
 
+    def spend(self, milliseconds):
+        self.now += int(milliseconds * self.slowdown * 1e6)
+
     def costing(self, name, milliseconds, body=np.negative):
         def run(*args, **kwargs):
             self.calls[name] += 1
             self.seen.append((name, args[0]))
-            self.now += int(milliseconds * self.slowdown * 1e6)
+            self.spend(milliseconds)
             return body(*args, **kwargs)
 
         return run

@@ -67,6 +67,14 @@ def test_kernels_count_by_their_python():
     assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
 
 
+def test_code_that_reaches_itself_has_a_fingerprint():
+    def make(n):
+        registry = {lambda: (registry, n)}
+        return holding(registry)
+
+    assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
+
+
 def test_state_that_the_code_changes_does_not_count():
     count, log, memo, scaler = 0, [], {}, Scaler(2)
 

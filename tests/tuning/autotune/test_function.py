@@ -3,6 +3,7 @@
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -135,6 +136,14 @@ def test_a_winner_that_fails_the_request_is_banned_and_nothing_is_replayed(world
     assert world.served(x) == ["fast", "slow", "slow"]
 
 
+def test_the_reference_is_never_banned(world):
+    f = world.autotune(world.pair(even_only), reference="fast")
+    f(np.ones(100))
+    with pytest.raises(ValueError, match="odd"):
+        f(np.ones(101))
+    assert f.tune(np.ones(100)).selected == "fast"
+
+
 def test_a_slowed_winner_is_tuned_again_but_not_for_ever(world, tunings):
     f = world.autotune(world.pair())
     for factor, expected in ((1, 1), (3, 2), (9, 2)):
@@ -207,8 +216,6 @@ def test_eight_threads_share_one_initialiser_and_one_tuning_without_waiting(worl
 
 @pytest.mark.parametrize("rescue", [True, False])
 def test_a_pending_caller_gets_the_first_that_works(world, monkeypatch, rescue):
-    from contextlib import nullcontext
-
     monkeypatch.setattr("tunewright.tuning.archive.claim", lambda _: nullcontext(False))
     candidates = {"a": even_only, "b": np.positive} | ({"c": lambda x: -x} if rescue else {})
     f = world.autotune(candidates, reference=np.negative)

@@ -17,6 +17,9 @@ from tunewright.tuning.copies import Call
 from tunewright.tuning.drift import Drift
 from tunewright.tuning.record import Benchmark, TuningRecord
 from tunewright.tuning.tuner import Tuner
+from tunewright.tuning.validate import describe
+
+_MOST_REMEMBERED = 1024
 
 
 class Device(NamedTuple):
@@ -53,6 +56,7 @@ class Bucket:
         self._record: TuningRecord | None = None
         self._variants: dict[str, Candidate] = {}
         self._coverage: dict[str, trials.Coverage] = {}
+        self._tried: dict[keys.Parts, Candidate] = {}
         self._stand_ins: dict[keys.Parts, Candidate] = {}
 
         lineup, survey = device.lineup, device.survey
@@ -105,7 +109,7 @@ class Bucket:
         return record._replace(benchmarks=(*record.benchmarks, *self._skipped))
 
     def ban(self, record: TuningRecord, name: str, problem: Exception) -> None:
-        self._tuner.ban(record._replace(selected=name), trials.describe(problem))
+        self._tuner.ban(record._replace(selected=name), describe(problem))
         self._record = None
 
     def retire(self, record: TuningRecord) -> None:
@@ -127,6 +131,7 @@ class Bucket:
     def _adopt(self, record: TuningRecord, listed: list[Candidate]) -> None:
         self._variants = {each.name: each for each in listed}
         self._record = record
+        self._tried.clear()
         self._stand_ins.clear()
 
     def _measure(self, request: Call, budget: float) -> TuningRecord:
@@ -162,10 +167,12 @@ class Bucket:
 
     def _serving(self, record: TuningRecord, call: Call, parts: keys.Parts) -> Decision:
         """The best candidate that is right for these exact sizes."""
+        if known := self._tried.get(parts):
+            return Decision(known, record)
         winner = self._variants[record.selected]
         coverage = self._coverage.setdefault(winner.name, trials.Coverage())
         proven = keys.text_of(parts) == record.description or coverage.vouches_for(parts)
-        if proven or self._is_reference(winner):
+        if proven or self.is_reference(winner):
             return Decision(winner, record)
         ruled_out = {
             each.name for each in record.benchmarks if each.banned or each.status == "wrong"
@@ -181,7 +188,10 @@ class Bucket:
             reference = self._reference
             return Decision(Candidate("reference", lambda: reference), lasting=False)
         coverage.note(parts, served=chosen is winner)
-        return Decision(self._required(chosen, refusals), record)
+        if len(self._tried) >= _MOST_REMEMBERED:
+            self._tried.clear()
+        chosen = self._tried[parts] = self._required(chosen, refusals)
+        return Decision(chosen, record)
 
     def _stand_in(self, call: Call, parts: keys.Parts) -> Decision:
         """Serves a call while someone else tunes its key."""
@@ -189,12 +199,12 @@ class Bucket:
         if chosen is None:
             ranked = self._untuned()
             chosen = ranked[0]
-            if not self._is_reference(chosen):
+            if not self.is_reference(chosen):
                 chosen = self._required(*self._first_working(ranked, self._trial_call(call)))
             self._stand_ins[parts] = chosen
         return Decision(chosen, lasting=False)
 
-    def _is_reference(self, candidate: Candidate) -> bool:
+    def is_reference(self, candidate: Candidate) -> bool:
         return candidate.prepare() is self._reference
 
     def _untuned(self) -> list[Candidate]:

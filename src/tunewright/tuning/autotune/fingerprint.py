@@ -117,7 +117,7 @@ class Survey:
         if isinstance(value, list | deque):
             return self._all(*value)
         if isinstance(value, set | frozenset):
-            return repr(sorted(Survey(value, self._state).digests))
+            return repr(sorted(Survey(value, self._state | {(id(value), _ITSELF)}).digests))
         if isinstance(value, dict):
             return self._entries(value, list(value))
         return self._instance(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -25,8 +26,8 @@ from tunewright.tuning.tuner import Tuner
 _MOST_ROUTES = 4096
 _MOST_REBINDINGS = 8  # A variable that keeps changing is data, and no reason to tune again.
 _NS_BETWEEN_TIMINGS = 50_000
-_MOST_CALLS_BETWEEN_TIMINGS = 16
-_NEVER = -1
+_MOST_CALLS_BETWEEN_TIMINGS = 64
+_NEVER = 2**30 - 1  # The largest quick integer; reaching zero costs one idle timing.
 
 _pipeline_scope = pipeline.scope.get
 
@@ -52,6 +53,7 @@ class _Route:
         self.cells = tuple(survey.cells.values())
         self.run: Callable[..., Any] | None = None
         self.countdown = self.period = _NEVER
+        self.recorded_ns = math.inf
 
     def follow(self, decision: Decision, parts: keys.Parts) -> None:
         self.decision, record = decision, decision.record
@@ -81,6 +83,9 @@ class Autotuned(Composite):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
+    def __deepcopy__(self, memo: object) -> Autotuned:
+        return self
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         signature: Any = ()
         for value in args:
@@ -89,11 +94,9 @@ class Autotuned(Composite):
             else:
                 signature += (outline(value),)
         if kwargs:
-            signature = (
-                *[(name, outline(value)) for name, value in kwargs.items()],
-                ...,
-                signature,
-            )
+            signature = signature, ...
+            for name, value in kwargs.items():
+                signature += (name, outline(value))
         if self._key_function is not None:
             signature = signature, self._key_function(*args, **kwargs)
         try:
@@ -104,19 +107,21 @@ class Autotuned(Composite):
             for cell, expected in route.cells:
                 if cell.cell_contents is not expected:
                     raise KeyError(cell)
-            run = route.run
         except (KeyError, TypeError, ValueError):  # Also an unhashable key, or an emptied cell.
-            route = run = None
-        if run is None or route is None or _pipeline_scope() is not None:
-            return self._call_slowly(signature, route, Call(args, kwargs))
-        route.countdown -= 1
-        if route.countdown <= 0 < route.period:
-            return self._call_timed(route, run, args, kwargs)
-        try:
-            return run(*args, **kwargs)
-        except Exception as problem:
-            self._blame(route, problem)
-            raise
+            pass
+        else:
+            run = route.run
+            if run is None or _pipeline_scope() is not None:
+                return self._call_slowly(signature, route, Call(args, kwargs))
+            route.countdown = left = route.countdown - 1
+            try:
+                if left <= 0:
+                    return self._call_timed(route, run, args, kwargs)
+                return run(*args, **kwargs) if kwargs else run(*args)
+            except Exception as problem:
+                self._blame(route, problem)
+                raise
+        return self._call_slowly(signature, None, Call(args, kwargs))
 
     def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
         """The record for calls like this one. With none stored, measures for `budget` seconds."""
@@ -170,11 +175,7 @@ class Autotuned(Composite):
         self, route: _Route, run: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         route.countdown, start = route.period, self._clock()
-        try:
-            result = run(*args, **kwargs)
-        except Exception as problem:
-            self._blame(route, problem)
-            raise
+        result = run(*args, **kwargs)
         elapsed, record = self._clock() - start, route.decision.record
         if record and route.bucket.drift.observe(elapsed, route.recorded_ns):
             route.bucket.retire(record)
@@ -183,7 +184,8 @@ class Autotuned(Composite):
 
     def _blame(self, route: _Route, problem: Exception) -> None:
         candidate, record, _ = route.decision
-        if record:
+        # An error from the reference is the right answer to the call.
+        if record and not route.bucket.is_reference(candidate):
             route.bucket.ban(record, candidate.name, problem)
             self._drop_routes(route.bucket)
 

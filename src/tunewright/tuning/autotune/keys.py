@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping, Sized
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -47,13 +47,13 @@ class Part(NamedTuple):
 Parts = tuple[Part, ...]
 
 
-def outline(value: Any, depth: int = 0) -> Hashable:
+def outline(value: Any, depth: int = 0) -> object:
     """A quick stand-in for `parts_of`: values with one outline have the same parts."""
     kind = type(value)
     if kind is np.ndarray:
         return value.shape, value.strides, value.dtype
-    if kind is int:
-        return value  # type: ignore[no-any-return]
+    if kind is int or kind is type:
+        return value
     if kind is float or value is None:
         return kind
     if kind is bool:
