@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.tuning.copies import Changes, Copies
+from tunewright.tuning.gpu import Stopwatch
 
 Clock = Callable[[], int]
 
@@ -29,45 +30,55 @@ class Sampler:
     """
 
     def __init__(
-        self, run: Callable[..., object], copies: Copies, changes: Changes, clock: Clock
+        self, run: Callable[..., object], copies: Copies, changes: Changes, watch: Stopwatch
     ) -> None:
-        self._run, self._copies, self._changes, self._clock = run, copies, changes, clock
+        self._run, self._copies, self._changes = run, copies, changes
+        self._watch, self._clock = watch, watch.clock
         self._call_ns = math.inf  # The least that a call has cost, with undoing its changes.
+        self._rewarms = True
+
+    def warm_up(self, calls: int, deadline: float, first_ns: float) -> None:
+        """These calls take the place of the one that otherwise comes before each short sample."""
+        self._rewarms = False
+        for _ in range(calls):
+            if self._clock() + min(self._call_ns, first_ns) > deadline:
+                break
+            self._time(1)
 
     def sample(self) -> float:
         if math.isinf(self._call_ns):
             first = self._time(1)
             if self._call_ns >= _SAMPLE_NS:
                 return first
-        elif self._call_ns < _WARM_UP_BELOW_NS:
+        elif self._rewarms and self._call_ns < _WARM_UP_BELOW_NS:
             # Whatever ran last has emptied the caches and let this one's threads fall asleep.
             self._time(1)
         return self._time(min(math.ceil(_SAMPLE_NS / self._call_ns), _MAX_BATCH))
 
     def _time(self, calls: int) -> float:
-        run, copies, clock = self._run, self._copies, self._clock
-        args, kwargs = copies.call
-        began = clock()
+        run, copies, watch = self._run, self._copies, self._watch
+        began, total = self._clock(), 0.0
         if self._changes:
-            total = 0
             for _ in repeat(None, calls):
                 args, kwargs = copies.call
-                start = clock()
+                start = watch.start()
                 run(*args, **kwargs)
-                total += clock() - start
+                total += watch.stop(start)
                 copies.restore(self._changes)
         else:
+            args, kwargs = copies.call
+            start = watch.start()
             for _ in repeat(None, calls):
                 run(*args, **kwargs)
-            total = clock() - began
-        self._call_ns = min(self._call_ns, max(1.0, (clock() - began) / calls))
+            total = watch.stop(start)
+        self._call_ns = min(self._call_ns, max(1.0, (self._clock() - began) / calls))
         return total / calls
 
-    def median_until(self, deadline: float, first_ns: float) -> float:
+    def median_until(self, deadline: float, first_ns: float, most: int | None = None) -> float:
         """The median of the samples that fit. With none, the time of the run already made."""
         samples: list[float] = []
-        cost = first_ns
-        while len(samples) < _ENOUGH_SAMPLES and (start := self._clock()) + cost <= deadline:
+        cost, most = first_ns, _ENOUGH_SAMPLES if most is None else most
+        while len(samples) < most and (start := self._clock()) + cost <= deadline:
             samples.append(self.sample())
             cost = self._clock() - start
         return median(samples or [first_ns])
@@ -84,10 +95,9 @@ def median_ns(
     """The median time of a call, found within `budget` seconds or with a single call."""
     deadline = clock() + budget * 1e9
     copies = Copies(args, kwargs)
+    watch = Stopwatch(clock, copies.call.leaves().values())
     with np.errstate(all="ignore"):
-        start = clock()
-        run(*copies.call.args, **copies.call.kwargs)
-        first_ns = clock() - start
+        first_ns, run = watch.first_run(run, *copies.call)[1:]
         changes = copies.changes()
         copies.restore(changes)
-        return Sampler(run, copies, changes, clock).median_until(deadline, first_ns)
+        return Sampler(run, copies, changes, watch).median_until(deadline, first_ns)

@@ -23,8 +23,9 @@ class _Fields(NamedTuple):
 class Measuring(_Fields):
     """The budget comes before all of these.
 
-    `warmup` is the number of untimed calls between a candidate's checked run and its first sample.
-    `samples` is how many each finalist gets, and the most that any candidate does.
+    `warmup` is the number of untimed calls between a candidate's checked run and its first sample;
+    by default one comes before each sample of a short call.
+    `samples` is how many each finalist gets, and the most that any candidate's median rests on.
     `sync` is how to wait for a GPU: "device" by default if an argument is on one, else "none".
     `isolate` runs trials in a child process, where `timeout` is the seconds that one step may take.
     `seed` fixes the random choices of a guided search.

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 
 from tunewright.support import counters
 from tunewright.support.errors import TuneError
 from tunewright.tuning import progress
 from tunewright.tuning.candidate import Candidate, canonical
+from tunewright.tuning.guide import Guide
 from tunewright.tuning.measure import Clock
 from tunewright.tuning.options import DEFAULT_MEASURING, Measuring
 from tunewright.tuning.progress import Event
 from tunewright.tuning.race import Race
 from tunewright.tuning.record import Benchmark, TuningRecord
-from tunewright.tuning.workbench import Workbench
+from tunewright.tuning.workbench import OutOfTime, Workbench
 
-# Shares of the budget. What is left after the entries goes to the heats and the final.
-_REFERENCE_SHARE = 0.05
-_ENTRY_SHARE = 0.75
+_ENTRY_SHARE = 0.75  # What is left of the budget goes to the heats and the final.
+# A record of a space with more points lists only the quickest of them, and some that failed.
+_MOST_LISTED, _QUICKEST_LISTED, _FAULTS_LISTED = 100, 48, 16
 
 
 def search(
@@ -33,19 +35,20 @@ def search(
     """Fill in a blank record. Also tells whether Ctrl-C cut the search short.
 
     The budget covers the reference, preparing, checking and timing. It is passed only by a step
-    that takes longer than those before it, or to find one candidate that works.
+    that takes longer than those before it, or to find one candidate that works. In isolation it
+    is never passed.
     """
     counters.count("tunings")
     entrants, kept, notes = _entrants(candidates, earlier)
     start, allowed = clock(), budget * 1e9
-    race = Race(bench, clock, start + allowed)
+    race = Race(bench, clock, start + allowed, measuring.samples)
     event = Event("started", blank.name, blank.key, 0, len(entrants))
     record, interrupted = None, False
     progress.emit(event)
     try:
-        reference_ns = bench.run_reference(start + _REFERENCE_SHARE * allowed)
+        reference_ns = bench.open(candidates, start + allowed)
         try:
-            _enter_in_order(race, entrants, event, clock, start, allowed)
+            _enter(race, Guide(entrants, measuring.seed), event, clock, start, allowed)
             race.finish()
         except KeyboardInterrupt:
             if race.winner() is None:
@@ -57,11 +60,14 @@ def search(
         if race.winner() is None:  # The holder has failed, so those it beat get another chance.
             tried = {runner.name for runner in race.runners}
             others = [each for each in candidates if each.name not in tried]
-            _enter_in_order(race, others, event._replace(total=len(others)), clock, start, allowed)
-        record = _conclude(blank, candidates, race, kept, left_out)._replace(
-            reference_ns=reference_ns, seconds=(clock() - start) / 1e9, notes=(*blank.notes, *notes)
+            guide = Guide(others, measuring.seed)
+            _enter(race, guide, event._replace(total=len(others)), clock, start, allowed)
+        record = _conclude(
+            blank._replace(notes=(*blank.notes, *notes)), candidates, race, kept, left_out
         )
+        record = record._replace(reference_ns=reference_ns, seconds=(clock() - start) / 1e9)
     finally:
+        bench.close()
         progress.emit(event._replace(kind="finished", done=event.total, record=record))
     return record, interrupted
 
@@ -85,11 +91,11 @@ def _entrants(
     return entrants, kept, [f"only new candidates were measured against {earlier.selected}"]
 
 
-def _enter_in_order(
-    race: Race, entrants: list[Candidate], event: Event, clock: Clock, start: int, allowed: float
+def _enter(
+    race: Race, guide: Guide, event: Event, clock: Clock, start: int, allowed: float
 ) -> None:
     began = clock()
-    for done, candidate in enumerate(entrants):
+    for done, candidate in enumerate(guide):
         now = clock()
         expected_end = now + (now - began) / max(done, 1)
         # A single rival may use the whole budget: without one there is nothing to choose.
@@ -97,7 +103,11 @@ def _enter_in_order(
         if expected_end > start + share * allowed and race.winner() is not None:
             return
         progress.emit(event._replace(kind="trying", done=done, candidate=candidate.name))
-        race.enter(candidate)
+        try:
+            runner = race.enter(candidate)
+        except OutOfTime:
+            return
+        guide.tell(runner.name, runner.median_ns if runner.status == "ok" else math.inf)
 
 
 def _conclude(
@@ -109,11 +119,20 @@ def _conclude(
 ) -> TuningRecord:
     winner = race.winner()
     if winner is None:
-        reasons = "".join(f"\n  {r.name}: {r.status}: {r.reason}" for r in race.runners)
+        shown = race.runners[:_MOST_LISTED]
+        reasons = "".join(f"\n  {r.name}: {r.status}: {r.reason}" for r in shown)
+        if unlisted := len(race.runners) - len(shown):
+            reasons += f"\n  and {unlisted} more"
+        if untried := len(candidates) - len(race.runners):
+            reasons += f"\n  {left_out} before the other {untried}"
         raise TuneError(f"{blank.name}: no candidate matches the reference{reasons}")
     measured = {runner.name: runner.benchmark() for runner in race.runners}
+    listed = _worth_listing(candidates, kept | measured, winner.name)
+    if len(listed) < len(candidates):
+        note = f"{len(listed)} of the {len(candidates)} candidates are listed"
+        blank = blank._replace(notes=(*blank.notes, note))
     benchmarks = []
-    for each in candidates:
+    for each in listed:
         if each.name in kept and each.name not in measured:
             benchmarks.append(kept[each.name])
             continue
@@ -128,3 +147,17 @@ def _conclude(
             )
         )
     return blank._replace(selected=winner.name, source="measured", benchmarks=tuple(benchmarks))
+
+
+def _worth_listing(
+    candidates: Sequence[Candidate], known: dict[str, Benchmark], winner: str
+) -> Sequence[Candidate]:
+    points = [each.name for each in candidates if each.parameters]
+    if len(points) <= _MOST_LISTED:
+        return candidates
+    tried = [known[name] for name in points if name in known]
+    timed = sorted((b for b in tried if b.status == "ok"), key=lambda b: b.median_ns or 0.0)
+    faults = [each for each in tried if each.status != "ok"]
+    names = {each.name for each in timed[:_QUICKEST_LISTED] + faults[:_FAULTS_LISTED]}
+    names |= {candidates[0].name, winner}
+    return [each for each in candidates if each.name in names or not each.parameters]

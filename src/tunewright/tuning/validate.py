@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from tunewright.support.errors import TuneError
 from tunewright.tuning.compare import Verdict, compare, epsilon, typical_magnitude
 from tunewright.tuning.copies import Changes, Copies
+from tunewright.tuning.gpu import on_host
 from tunewright.tuning.spread import Jitter, Spread, is_ordered
 from tunewright.tuning.values import blocks, leaves
 
@@ -47,7 +48,10 @@ def describe(problem: BaseException) -> str:
 
 
 class Expectation:
-    """What the reference does. It runs once on `copies`, which nothing else may use afterwards."""
+    """What the reference does. It runs once on `copies`, which nothing else may use afterwards.
+
+    Telling a wrong result from a rounded one takes more runs, each only if `may_probe` allows it.
+    """
 
     def __init__(
         self,
@@ -55,7 +59,11 @@ class Expectation:
         copies: Copies,
         reduction_length: int,
         jittered: Jittered | None = None,
+        may_probe: Callable[[], bool] = lambda: True,
     ) -> None:
+        self._may_probe, self._cut_short = may_probe, False
+        self._moved: dict[str, float] = {}
+        self._nudges = 0
         self._reference = reference
         self._jittered = jittered
         self._spreads: dict[str, Spread] = {}
@@ -69,12 +77,17 @@ class Expectation:
         self.changes = copies.changes()
         # Copies that are unchanged need not be kept: the originals say the same.
         after = copies.call if self.changes else copies.original
-        self._result, self._arguments = dict(leaves(result, "result")), after.leaves()
+        self._result = _readable(leaves(result, "result"))
+        self._arguments = _readable(after.leaves().items())
 
     def judge(self, result: object, copies: Copies, changes: Changes) -> Verdict:
-        got, expected = dict(leaves(result, "result")), self._result
+        got, expected = _readable(leaves(result, "result")), self._result
+        self._cut_short = False
         if changes or self.changes:
-            got, expected = got | copies.call.leaves(), expected | self._arguments
+            got, expected = (
+                got | _readable(copies.call.leaves().items()),
+                expected | self._arguments,
+            )
         largest = 0.0
         for path, leaf in expected.items():
             if path not in got:
@@ -82,11 +95,12 @@ class Expectation:
             verdict = compare(got[path], leaf, path, self._length)
             slack = 0.0
             if not verdict.ok and verdict.largest_error <= self._most_slack:
-                slack = min(self._sensitivity.get(path, 0.0), self._most_slack)
+                slack = min(self._sensitivity().get(path, 0.0), self._most_slack)
                 verdict = compare(got[path], leaf, path, self._length, slack)
             largest = max(largest, verdict.largest_error)
             if not verdict.ok and not self._within_spread(got[path], leaf, path, slack):
-                return verdict._replace(largest_error=largest)
+                doubt = " (there was no time to rule out rounding)" if self._cut_short else ""
+                return Verdict(False, verdict.reason + doubt, largest)
         return Verdict(True, "", largest)
 
     def _within_spread(self, got: Any, expected: Any, path: str, slack: float) -> bool:
@@ -102,14 +116,18 @@ class Expectation:
         if not (spread.fits(got) and spread.fits(expected)):
             return False
         while not compare(got, spread.nearest(got, expected), path, self._length, slack).ok:
-            if self._runs >= _MOST_JITTERED_RUNS:
-                return False
             for _ in range(2):
+                if self._runs >= _MOST_JITTERED_RUNS or not self._has_time():
+                    return False
                 found = self._probe(Jitter(self._runs, self._length))
                 for known, each in self._spreads.items():
                     each.include(found.get(known))
                 self._runs += 1
         return True
+
+    def _has_time(self) -> bool:
+        self._cut_short = not self._may_probe()
+        return not self._cut_short
 
     @cached_property
     def _can_jitter(self) -> bool:
@@ -128,7 +146,7 @@ class Expectation:
             result = run(*copies.call.args, **copies.call.kwargs)
         except Exception:  # It accepts exact inputs only, so nothing more is allowed.
             return {}
-        return dict(leaves(result, "result")) | copies.call.leaves()
+        return _readable([*leaves(result, "result"), *copies.call.leaves().items()])
 
     @cached_property
     def _most_slack(self) -> float:
@@ -142,27 +160,32 @@ class Expectation:
         size = max(map(typical_magnitude, floats), default=0.0)
         return 64 * step * math.sqrt(self._length) * max(size, size * size)
 
-    @cached_property
     def _sensitivity(self) -> dict[str, float]:
         """The error to allow in each output, from how far it moves with its inputs' last bits.
 
         Where a whole output cancels, as the sum of centred data does, its own size says nothing
         about its rounding errors. This is found only when a run would otherwise be rejected.
         """
-        moved: dict[str, float] = {}
-        expected, copies = self._result | self._arguments, Copies(*self._original)
-        for seed in range(_PROBES):
-            copies.restore()
-            _nudge(copies, np.random.default_rng(seed))
+        moved, expected = self._moved, self._result | self._arguments
+        while self._nudges < _PROBES and self._has_time():
+            copies = Copies(*self._original)
+            _nudge(copies, np.random.default_rng(self._nudges))
+            self._nudges += 1
             try:
                 result = self._reference(*copies.call.args, **copies.call.kwargs)
             except Exception:  # It accepts exact inputs only, so nothing more is allowed.
-                return {}
+                self._nudges = _PROBES
+                moved.clear()
+                break
             for path, leaf in [*leaves(result, "result"), *copies.call.leaves().items()]:
-                distance = compare(leaf, expected.get(path), path).largest_error
+                distance = compare(on_host(leaf), expected.get(path), path).largest_error
                 if math.isfinite(distance):
                     moved[path] = max(moved.get(path, 0.0), _SENSITIVITY_FACTOR * distance)
         return moved
+
+
+def _readable(found: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    return {path: on_host(leaf) for path, leaf in found}
 
 
 def _nudge(copies: Copies, random: np.random.Generator) -> None:
