@@ -89,14 +89,18 @@ class Autotuned(Composite):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         signature: Any = ()
         for value in args:
-            if type(value) is ndarray:
+            kind = type(value)
+            if kind is ndarray:  # The commonest cases of `outline`, without the cost of a call.
                 signature += (value.shape, value.strides, value.dtype)
+            elif kind is float:
+                signature += (kind,)
+            elif kind is int:
+                signature += (value,)
             else:
                 signature += (outline(value),)
         if kwargs:
-            signature = signature, ...
             for name, value in kwargs.items():
-                signature += (name, outline(value))
+                signature += (..., name, value if type(value) is int else outline(value))
         if self._key_function is not None:
             signature = signature, self._key_function(*args, **kwargs)
         try:

@@ -60,6 +60,8 @@ def outline(value: Any, depth: int = 0) -> object:
         return kind, value
     if kind is str:
         return value if _is_word(value) else (kind, len(value))
+    if kind is list and value and type(value[0]) in (int, float, str):
+        return kind, len(value), type(value[0])
     if (kind is list or kind is tuple) and depth < _DEEPEST:
         return kind, len(value), *[outline(item, depth + 1) for item in _described_items(value)]
     if isinstance(value, np.inexact):
