@@ -58,3 +58,18 @@ def test_demo_compiles_all_its_functions(cli):
     assert "falls back" not in result.stdout
     assert "deviation of 1.0000" in result.stdout
     assert result.stdout.count("largest error") == 4
+
+
+def test_autotuned_functions_are_listed_also_from_the_cache(cli, script):
+    source = """
+    import numpy as np
+    import tunewright as tw
+
+    sort = tw.autotune({"quick": np.sort, "wrong": np.copy}, name="sort")
+    for _ in range(2):
+        sort(np.arange(500.0)[::-1])
+    """
+    first = cli("tune", "--json", "--budget", "0.3", script(source))
+    (record,) = json.loads(first.stdout)["autotuned"]
+    assert (record["name"], record["source"], first.stderr) == ("sort", "measured", "")
+    assert "2 (1 wrong) quick (cached)" in " ".join(cli("tune", "job.py").stdout.split())

@@ -1,5 +1,8 @@
 """Tuning a kernel: on copies, against the interpreter, and unseen by the caller."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -210,3 +213,55 @@ def test_a_choice_in_an_unrolled_loop_is_one_choice():
     x, out = np.ones((3, 99)), np.zeros((3, 99))
     labels = {candidate.label for candidate in rows.candidates(x, out)}
     assert labels == {"choice=8,1", "choice=8,1.0", "choice=16,1", "choice=16,1.0"}
+
+
+JOB = """
+import numpy as np, tunewright as tw, helper
+
+@tw.kernel
+def apply(x, out):
+    for i in tw.tiles(x.shape[0]):
+        out[i] = helper.step(x[i]) * helper.SCALE
+
+apply(np.ones(5000), out := np.zeros(5000))
+print(out.min(), out.max(), tw.stats().tunings)
+"""
+
+
+def test_processes_share_one_cache_until_a_helper_or_a_constant_is_edited(tmp_path, empty_cache):
+    (tmp_path / "job.py").write_text(JOB)
+    settings = {"TUNE": "explore", "BUDGET": "0.02", "CACHE_DIR": str(empty_cache)}
+    env = os.environ | {f"TUNEWRIGHT_{key}": value for key, value in settings.items()}
+
+    def run(helper, processes=1):
+        (tmp_path / "helper.py").write_text(helper)
+        command = [sys.executable, "-B", tmp_path / "job.py"]
+        with ThreadPoolExecutor(processes) as pool:
+            jobs = [
+                pool.submit(subprocess.check_output, command, env=env) for _ in range(processes)
+            ]
+        return sorted(tuple(map(float, job.result().split())) for job in jobs)
+
+    first = "SCALE = 2\ndef step(x): return x + 1"
+    assert run(first, processes=8) == [(4, 4, 0)] * 7 + [(4, 4, 1)]
+    assert run(first) == [(4, 4, 0)]
+    assert run(first.replace("+ 1", "+ 2")) == [(6, 6, 1)]
+    assert run(first.replace("= 2", "= 5")) == [(10, 10, 1)]
+
+
+def test_in_jit_an_atomic_sum_and_disagreeing_halves_leave_no_trial_writes():
+    @tw.kernel
+    def half(out):
+        start = tw.choice(0, 4)
+        for i in tw.tiles(start, start + 4):
+            out[i] = 1
+
+    summed, x, out = tw.kernel(total), np.ones(200_000, np.float32), np.zeros(8)
+    compiled = tw.jit(lambda x, into: summed(x * 2, into), strict=True)
+    with exploring():
+        for _ in range(2):
+            compiled(x, into := np.zeros(1, np.float32))
+            assert into[0] == 400_000
+    record = tw.jit(lambda out: half(out), strict=True).tune(out, budget=30)
+    assert {b.status for b in record.benchmarks if "choice=4" in b.name} == {"wrong"}
+    assert not out.any()

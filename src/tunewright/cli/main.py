@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tunewright.cli import cache
+from tunewright.cli import cache, records
 from tunewright.cli.devices import devices
 from tunewright.cli.tune import tune
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 # Everything after the script's name belongs to the script, even "--help".
 app.command(context_settings={"allow_interspersed_args": False})(tune)
 app.command()(devices)
+app.add_typer(records.app, name="records")
 app.add_typer(cache.app, name="cache")
 
 

@@ -16,18 +16,35 @@ _SOURCE_NOTES = {"measured": "", "cache": " (cached)", "declared": " (default)"}
 
 
 def show(report: FunctionReport, console: Console) -> None:
-    console.print()
-    console.print(Text.assemble((report.name, "bold"), "  ", report.signature))
+    _heading(console, report.name, report.signature)
     if report.kernels:
         table = output.table("kernel", "tried", "winner", "time", numeric=("time",))
         for summary, record in report.kernels:
-            winner = record.selected + _SOURCE_NOTES[record.source]
-            median = record.winner.median_ns if record.winner else None
-            table.add_row(summary, _tried(record), winner, format_time(median) if median else "")
+            table.add_row(summary, *_outcome(record))
         console.print(table)
     if report.fallback:
         _line(console, Text(f"falls back to NumPy: {report.fallback}", "yellow"))
     _line(console, Text(", ").join(_verdict(report)))
+
+
+def show_autotuned(record: TuningRecord, console: Console) -> None:
+    _heading(console, record.name, record.description)
+    table = output.table("tried", "winner", "time", "reference", numeric=("time", "reference"))
+    table.add_row(
+        *_outcome(record), format_time(record.reference_ns) if record.reference_ns else ""
+    )
+    console.print(table)
+
+
+def _heading(console: Console, name: str, signature: str) -> None:
+    console.print()
+    console.print(Text.assemble((name, "bold"), "  ", signature))
+
+
+def _outcome(record: TuningRecord) -> tuple[str, str, str]:
+    median = record.winner.median_ns if record.winner else None
+    winner = record.selected + _SOURCE_NOTES[record.source]
+    return _tried(record), winner, format_time(median) if median else ""
 
 
 def _line(console: Console, text: Text) -> None:

@@ -10,8 +10,10 @@ import typer
 from tunewright.cli import output, summary
 from tunewright.cli import script as scripts
 from tunewright.runtime import reports
+from tunewright.runtime.launch_tuning import TUNER_NAME
 from tunewright.support import settings
 from tunewright.support.settings_sources import parse_all
+from tunewright.tuning import TuningRecord, progress
 
 
 def tune(
@@ -37,24 +39,37 @@ def tune(
         settings.current()  # A bad setting is the command's error, not the script's.
         changes = {} if budget is None else parse_all({"budget": budget}, "--budget")
 
+    autotuned: dict[tuple[str, str, str], TuningRecord] = {}
+
+    def note(event: progress.Event) -> None:
+        if (record := event.record) and record.name != TUNER_NAME:
+            subject = record.name, record.key, record.backend
+            if record.source == "measured" or subject not in autotuned:
+                autotuned[subject] = record
+
     with scripts.divert_stdout() if as_json else scripts.keep_stdout() as stdout:
         with (
             settings.override(tune="explore", **changes),
+            progress.listen(note),
             reports.collect() as collected,
         ):
             ending = scripts.run(script, source, arguments or [])
         functions = _without_repeats(collected)
         if as_json:
             document = {"version": 1, "script": script, "exit_status": ending.status}
-            output.print_json({**document, "functions": [f.to_dict() for f in functions]}, stdout)
+            document["functions"] = [report.to_dict() for report in functions]
+            document["autotuned"] = [record.to_dict() for record in autotuned.values()]
+            output.print_json(document, stdout)
         else:
             for report in functions:
                 summary.show(report, output.console(stdout))
+            for record in autotuned.values():
+                summary.show_autotuned(record, output.console(stdout))
 
     if ending.problem:
         output.fail(f"{script} {ending.problem}", ending.status)
-    if not functions:
-        output.say(f"{script} called no @tw.jit function or kernel, so there is nothing to show")
+    if not functions and not autotuned:
+        output.say(f"{script} called no @tw.jit function, kernel or autotuned function")
 
 
 def _without_repeats(collected: list[reports.FunctionReport]) -> list[reports.FunctionReport]:

@@ -27,7 +27,7 @@ from tunewright.runtime.execute import allocate, bind, resolve, run_program
 from tunewright.runtime.launch_tuning import BEING_TUNED, Workload, claim
 from tunewright.runtime.program import Number, Program, View
 from tunewright.runtime.signature import guard_for
-from tunewright.runtime.trial import Trial
+from tunewright.runtime.trial import Trial, run_spoilt
 from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, Verdict, check, median_ns
 from tunewright.tuning.copies import Copies
@@ -188,7 +188,7 @@ def _check(
     spec: Specialisation, program: Program, reference: Callable[..., Any], call: Call
 ) -> Verdict:
     length = max((choices.reduction_length for choices in spec.choices), default=1)
-    run = call.over_arrays(_runner(program))
+    run = call.over_arrays(partial(run_spoilt, program))
 
     def jittered(jitter: Jitter | None, *arrays: Any) -> Any:
         return call.over_arrays(partial(run_with_jitter, spec.trace, jitter))(*arrays)

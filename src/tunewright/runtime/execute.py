@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,11 +62,13 @@ def admits(program: Program, flat_args: Sequence[Any]) -> bool:
     return all(watch.holds() for watch in program.watches)
 
 
-def run_bound(program: Program, bound: Sequence[Any]) -> Any:
-    """Run a program on what `bind` gave."""
+def run_bound(
+    program: Program, bound: Sequence[Any], make: Callable[[Allocation], NDArray[Any]] | None = None
+) -> Any:
+    """Run a program on what `bind` gave. `make` gives its fresh arrays."""
     global _has_run
     # The buffer pool pays only when calls repeat, so a process's first does not wait for it.
-    make = allocate if _has_run else _allocate_in_numpy
+    make = make or (allocate if _has_run else _allocate_in_numpy)
     _has_run = True
     first, lifetimes = program.first_allocation, program.lifetimes
     values = [*bound, *[None] * len(program.allocations)]

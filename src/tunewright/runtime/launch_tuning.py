@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Runner = Callable[..., object]
 
 # One tuner serves all kernels, so that equal kernels in different functions share their records.
-TUNER_NAME = "kernel"
+TUNER_NAME = "tunewright.kernel"
 _tuner = Tuner(TUNER_NAME)
 
 BEING_TUNED = "another thread or process is tuning this key"
@@ -133,20 +133,23 @@ class LaunchChoices:
         notes: tuple[str, ...] = (),
     ) -> TuningRecord:
         """Candidates run on copies of the arguments, and must do what the reference does."""
+        from tunewright.tuning import progress
+
         family, size_classes = self.kernel.family
-        return _tuner.tune(
-            self.key,
-            self._entrants(prepare),
-            reference,
-            tuple(arguments),
-            budget=budget,
-            reduction_length=self.reduction_length,
-            description=f"{self.kernel.name}: {workload.signature}",
-            notes=notes,
-            family=family,
-            sizes=(*size_classes, _elements(workload.operands)),
-            **self._place(),
-        )
+        with progress.trials(title=self.kernel.name):
+            return _tuner.tune(
+                self.key,
+                self._entrants(prepare),
+                reference,
+                tuple(arguments),
+                budget=budget,
+                reduction_length=self.reduction_length,
+                description=f"{self.kernel.name}: {workload.signature}",
+                notes=notes,
+                family=family,
+                sizes=(*size_classes, _elements(workload.operands)),
+                **self._place(),
+            )
 
     def require_agreement(self, judge: Callable[[LaunchCandidate], Verdict]) -> None:
         """Raises TuneError with the reason of each candidate that is judged wrong."""

@@ -36,8 +36,9 @@ class Display:
         with self._lock, suppress(OSError, ValueError):
             now = self._clock()
             if event.kind == "finished":
-                self._ended = now
-                self._remove(self._running.pop(subject, None))
+                if subject in self._running:
+                    self._ended = now
+                    self._remove(self._running.pop(subject))
                 return
             if not self._running and now - self._ended > _PAUSE:
                 self._began = now
@@ -48,7 +49,7 @@ class Display:
     def _draw(self, task: TaskID | None, event: Event) -> TaskID:
         bars = self._bars = self._bars or _new_bars()
         if task is None:
-            task = bars.add_task(event.name, candidate="")
+            task = bars.add_task(event.title or event.name, candidate="")
         bars.update(task, completed=event.done, total=event.total, candidate=event.candidate)
         if not bars.live.is_started:
             bars.start()

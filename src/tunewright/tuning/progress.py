@@ -16,6 +16,7 @@ class Event(NamedTuple):
     """A tuning sends "started", "trying" before each candidate, and always "finished".
 
     `done` counts the candidates dealt with. "finished" has the record, unless tuning failed.
+    It also comes alone, when an autotuned function takes up a stored record.
     """
 
     kind: Literal["started", "trying", "finished"]
@@ -25,6 +26,7 @@ class Event(NamedTuple):
     total: int
     candidate: str = ""
     record: TuningRecord | None = None
+    title: str = ""
 
 
 _listeners: dict[object, Callable[[Event], object]] = {Display: Display()}
@@ -44,43 +46,48 @@ def listen(callback: Callable[[Event], object]) -> Iterator[None]:
 
 
 def emit(event: Event) -> None:
-    if event.kind == "finished":
-        _trials.leave()
+    subject = event.name, event.key
+    event = event._replace(title=next(filter(None, reversed(_thread.titles)), event.name))
+    if event.kind == "finished" and subject in _thread.searches:
+        _thread.searches.remove(subject)
+        _catch_up()
     for callback in list(_listeners.values()):
         callback(event)
     if event.kind == "started":
-        _trials.depth += 1
+        _thread.searches.append(subject)
 
 
-class _Trials(threading.local):
+class _Thread(threading.local):
     def __init__(self) -> None:
-        self.depth = 0
+        self.searches: list[tuple[str, str]] = []
+        self.titles: list[str] = []
         self.afterwards: set[Callable[[], object]] = set()
 
-    def leave(self) -> None:
-        self.depth = max(0, self.depth - 1)
-        while self.afterwards and not self.depth:
-            self.afterwards.pop()()
 
-
-_trials = _Trials()
+_thread = _Thread()
 
 
 @contextmanager
-def trials() -> Iterator[None]:
-    """Marks runs that a tuner makes before or after its search."""
-    _trials.depth += 1
+def trials(title: str = "") -> Iterator[None]:
+    """Marks runs that a tuner makes around its search. A title is shown in place of its name."""
+    _thread.titles.append(title)
     try:
         yield
     finally:
-        _trials.leave()
+        _thread.titles.pop()
+        _catch_up()
 
 
 def in_trial() -> bool:
     """Whether this thread is tuning."""
-    return _trials.depth > 0
+    return bool(_thread.searches or _thread.titles)
 
 
 def after_trials(callback: Callable[[], object]) -> None:
     """Call it once, when this thread's outermost tuning has ended."""
-    _trials.afterwards.add(callback)
+    _thread.afterwards.add(callback)
+
+
+def _catch_up() -> None:
+    while _thread.afterwards and not in_trial():
+        _thread.afterwards.pop()()
