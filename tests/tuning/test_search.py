@@ -114,9 +114,14 @@ def test_spinning_threads_are_kept_out_of_a_rivals_samples(world):
 def test_a_thread_with_work_of_its_own_is_waited_for_once():
     slept = []
     quiet = Quiet(lambda: {7}, slept.append, lambda: sum(slept))
-    assert not quiet.wait("a", 0.01) and not slept
+    assert not quiet.wait("a", 0.01) and len(slept) == 1
     assert quiet.wait("a", 1.0) and quiet.wait("b", 1.0)
     assert sum(slept) == pytest.approx(0.3, abs=0.01)
+
+
+def test_a_thread_that_soon_stops_is_waited_for_even_in_a_hurry():
+    slept = []
+    assert Quiet(lambda: set() if slept else {7}, slept.append, lambda: sum(slept)).wait("a", 0.01)
 
 
 @pytest.mark.parametrize(("reference_ms", "most_runs"), [(100, 6), (400, 2)])

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _USUAL_SPIN_SECONDS, _LONGEST_SPIN_SECONDS = 0.1, 0.3
-_POLL_SECONDS = 0.001
+_POLL_SECONDS = 0.0002
 
 
 def running_threads() -> set[int]:
@@ -43,8 +43,8 @@ class Quiet:
         """Wait for the threads that are not this candidate's. False if some still spin."""
         self._settled_for = None
         foreign = self._running() - self._restless - self._own.get(name, set())
-        if foreign and patience < _USUAL_SPIN_SECONDS:
-            return False
+        if patience < _USUAL_SPIN_SECONDS:  # Too little for BLAS, but others stop much sooner.
+            patience = _POLL_SECONDS / 2
         began = self._seconds()
         while foreign:
             waited = self._seconds() - began
