@@ -105,9 +105,17 @@ def _load(options: argparse.Namespace) -> Part:
 
 
 def _shapes(options: argparse.Namespace) -> Part:
-    found = _in_worker("row_counts", count=_ROW_COUNTS, budget=options.budget)
-    lines = [[name, str(n["compilations"]), str(n["tunings"])] for name, n in found.items()]
-    return table([f"{_ROW_COUNTS:,} row counts", "compilations", "tunings"], lines), found
+    found = {
+        f"{name}, tune={mode}": counts
+        for mode in ("auto", "explore")
+        for name, counts in _in_worker(
+            "row_counts", count=_ROW_COUNTS, mode=mode, budget=options.budget
+        ).items()
+    }
+    columns = ["compilations", "tunings", "trials"]
+    lines = [[name, *(str(counts[each]) for each in columns)] for name, counts in found.items()]
+    note = "`explore` tunes every key at its first call. Compilations include those of its trials."
+    return f"{table([f'{_ROW_COUNTS:,} row counts', *columns], lines)}\n\n{note}", found
 
 
 def _overhead(options: argparse.Namespace) -> Part:

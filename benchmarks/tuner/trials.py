@@ -33,14 +33,13 @@ class Trials:
                 right += tuned.tune(x).selected == "fast"
         return {"right": right, "runs": runs, "measured_gap": slow_s / fast_s - 1}
 
-    def row_counts(self, count: int, budget: float) -> dict[str, dict[str, int]]:
+    def row_counts(self, count: int, mode: str, budget: float) -> dict[str, dict[str, int]]:
         functions = {
             "tw.jit": tw.jit(_row_sums),
             "tw.autotune": tw.autotune({"sum": _row_sums, "einsum": _row_products}, name="rows"),
         }
         rows, counts = np.random.default_rng(0).random((count, 64)), {}
-        # In this mode every new key is tuned at its first call, which is the worst case.
-        with tw.settings(budget=budget, tune="explore"):
+        with tw.settings(budget=budget, tune=mode):
             for name, function in functions.items():
                 before = tw.stats()
                 for length in range(1, count + 1):
@@ -49,6 +48,7 @@ class Trials:
                 counts[name] = {
                     "compilations": after.compiles - before.compiles,
                     "tunings": after.tunings - before.tunings,
+                    "trials": after.trials - before.trials,
                 }
         return counts
 
