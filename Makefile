@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: test demo bench lint
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
 
 demo: .venv/installed
 	$(BIN)/tunewright tune examples/demo.py

@@ -113,7 +113,8 @@ def test_functions(check, function, dtype):
 
 
 def test_scipy_special(check):
-    special = pytest.importorskip("scipy.special")
+    from scipy import special
+
     for dtype in ("f4", "f8"):
         x = np.linspace(-30, 30, 41, dtype=dtype)
         assert check(lambda x: (special.erf(x), special.expit(x)), x, ulps=4)
