@@ -485,7 +485,7 @@ def test_a_changed_layout_is_noticed(monkeypatch):
 
 
 def test_a_second_process_translates_nothing_and_exits_amid_calls():
-    assert warm(adding(X))(X, 1)[0] == 1
+    assert run_script("x = np.arange(100_000); print(warm(adding(x))(x, 1)[0])") == ["1"]
     script = """
         from tunewright.backends.cpu.native import translate as translator
         adder()
