@@ -86,3 +86,13 @@ def test_candidates_are_ranked_and_classed():
         assert kernel.selected == kernel.candidates[0]
         assert kernel.selected.boundedness == kind
         assert kernel.selected.bytes_per_group > 0 and kernel.selected.ops_per_group > 0
+
+
+def test_blas_is_offered_only_to_a_plan_of_one_product():
+    def names(function):
+        x = np.ones((600, 600), np.float32)
+        plan = tw.jit(function).plan(x, x)
+        return " ".join(c.name for kernel in plan.kernels for c in kernel.candidates)
+
+    assert "blas" in names(lambda a, b: a @ b)
+    assert "blas" not in names(lambda a, b: np.tanh(a @ b) @ b)

@@ -38,6 +38,8 @@ class LaunchCandidate:
     bytes_per_group: int
     ops_per_group: int
     boundedness: Boundedness
+    only_alone: bool = False
+    """Its threads spin on after it ends, and would take the cores from a plan's next kernel."""
 
     @property
     def geometry(self) -> Geometry:

@@ -29,7 +29,9 @@ class Specialisation:
         self._watches = (settings.watch(), *trace.watches)
         self.steps, self._allocations, self._results, self.names = plan_steps(trace, name, backend)
         self.choices = [
-            step.call.choices if step.call else LaunchChoices(step.kernel, backend)
+            step.call.choices
+            if step.call
+            else LaunchChoices(step.kernel, backend, alone=len(self.steps) == 1)
             for step in self.steps
         ]
         self.records: list[TuningRecord | None] = [None] * len(self.steps)

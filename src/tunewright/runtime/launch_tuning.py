@@ -61,10 +61,12 @@ class Workload(NamedTuple):
 
 
 class LaunchChoices:
-    def __init__(self, kernel: Kernel, backend: Backend) -> None:
+    def __init__(self, kernel: Kernel, backend: Backend, *, alone: bool = True) -> None:
         self.kernel = kernel
         self.backend = backend
-        self.candidates = self._rank()
+        ranked = self._rank()
+        self.candidates = [candidate for candidate in ranked if alone or not candidate.only_alone]
+        self._key_suffix = "" if len(self.candidates) == len(ranked) else " among others"
 
     def _rank(self) -> Sequence[LaunchCandidate]:
         return candidates_for(self.kernel, self.backend)
@@ -72,7 +74,7 @@ class LaunchChoices:
     @property
     def key(self) -> str:
         """What its tuning record is kept under."""
-        return self.kernel.id
+        return self.kernel.id + self._key_suffix
 
     @property
     def reduction_length(self) -> int:

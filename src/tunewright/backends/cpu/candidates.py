@@ -50,7 +50,8 @@ def rank_candidates(
     found += [structure.best for structure in rest]
     if blas and bare_product(definition):
         options = Options(Geometry((), threads), Knobs(blas=1).changed())
-        found.append(replace(best.best, options=options, score=best.best.score * _UNMODELLED**8))
+        score = best.best.score * _UNMODELLED
+        found.append(replace(best.best, options=options, score=score, only_alone=True))
     unique = {candidate.name: candidate for candidate in found}
     return sorted(unique.values(), key=lambda candidate: candidate.score)
 
