@@ -9,6 +9,7 @@ a drift in the machine's speed leaves alone, and goes on while a lead is within 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from statistics import median, median_low
 
@@ -76,8 +77,14 @@ class Race:
     """Starts no sample that is expected to end after `deadline`. `winner` is valid at any time."""
 
     def __init__(
-        self, bench: Workbench, clock: Clock, deadline: float, samples: int | None = None
+        self,
+        bench: Workbench,
+        clock: Clock,
+        deadline: float,
+        samples: int | None = None,
+        audit: Callable[[Candidate], None] | None = None,
     ) -> None:
+        self._audit = audit
         self._bench, self._clock, self._deadline = bench, clock, deadline
         self._samples = samples
         self._most = samples or _FINAL_ROUNDS
@@ -103,6 +110,8 @@ class Race:
             runner.largest_error, runner.sample_cost = verdict.largest_error, runner.first_ns
             if not verdict.ok:
                 runner.status, runner.reason = "wrong", verdict.reason
+        if self._audit:
+            self._audit(candidate)
         self.runners.append(runner)
         for share in _ENTRY_SAMPLE_SHARES[: self._most]:
             # Where samples are dear, the time is better spent on the candidates still to come.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tunewright.support import counters
 from tunewright.support.errors import TuneError
@@ -31,6 +31,7 @@ def search(
     budget: float,
     clock: Clock,
     measuring: Measuring = DEFAULT_MEASURING,
+    audit: Callable[[Candidate | None], None] | None = None,
 ) -> tuple[TuningRecord, bool]:
     """Fill in a blank record. Also tells whether Ctrl-C cut the search short.
 
@@ -41,12 +42,14 @@ def search(
     counters.count("tunings")
     entrants, kept, notes = _entrants(candidates, earlier)
     start, allowed = clock(), budget * 1e9
-    race = Race(bench, clock, start + allowed, measuring.samples)
+    race = Race(bench, clock, start + allowed, measuring.samples, audit)
     event = Event("started", blank.name, blank.key, 0, len(entrants))
     record, interrupted = None, False
     progress.emit(event)
     try:
         reference_ns = bench.open(candidates, start + allowed)
+        if audit:
+            audit(None)
         try:
             _enter(race, Guide(entrants, measuring.seed), event, clock, start, allowed)
             race.finish()

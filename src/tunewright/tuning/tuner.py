@@ -123,7 +123,7 @@ class Tuner:
         backend: str,
         environment: str,
         budget: float,
-        reduction_length: int = 1,
+        reduction_length: int | None = 1,
         description: str = "",
         notes: tuple[str, ...] = (),
         force: bool = False,
@@ -131,6 +131,7 @@ class Tuner:
         start_with: Sequence[str] = (),
         family: str = "",
         sizes: Sequence[int] = (),
+        audit: Callable[[Candidate | None], None] | None = None,
     ) -> TuningRecord:
         """Choose a candidate within `budget` seconds. Only copies of the arguments are used.
 
@@ -138,7 +139,8 @@ class Tuner:
         source "declared". Ctrl-C stores the best so far, and is then raised as usual.
 
         After the default come those named in `start_with`, and the winner nearest in `sizes`
-        within the `family`. `force` sets aside the stored record, with its bans.
+        within the `family`. `force` sets aside the stored record, with its bans. `audit` follows
+        the first runs of the reference (None) and of each candidate, and may raise to end it all.
         """
         self._check_names(candidates)
         budget = parse_all({"budget": budget}, self.name)["budget"]
@@ -184,7 +186,7 @@ class Tuner:
                 reference, args, kwargs, reduction_length, self._clock, measuring
             )
             record, interrupted = search(
-                blank, entrants, earlier, bench, budget, self._clock, measuring=measuring
+                blank, entrants, earlier, bench, budget, self._clock, measuring, audit
             )
             outcomes = {each.name: each for each in record.benchmarks} | bans
             listed = (outcomes[each.name] for each in candidates if each.name in outcomes)

@@ -10,6 +10,7 @@ from tunewright.support.digest import digest
 from tunewright.support.errors import TuneError
 from tunewright.tuning import progress
 from tunewright.tuning.autotune import keys, pipeline, trials
+from tunewright.tuning.autotune.captured import Captured
 from tunewright.tuning.autotune.fingerprint import Survey
 from tunewright.tuning.autotune.recipe import Lineup, Recipe
 from tunewright.tuning.candidate import Candidate
@@ -136,6 +137,15 @@ class Bucket:
 
     def _measure(self, request: Call, budget: float) -> TuningRecord:
         start, call = self._clock(), self._trial_call(request)
+        with self._captured(call) as captured:
+            return self._search(call, captured, start, budget)
+
+    def _captured(self, call: Call) -> Captured:
+        lineup = self.device.lineup
+        reached = [lineup.reference, *lineup.functions.values()]
+        return Captured(self._reference, [] if self._recipe.measuring.isolate else reached, call)
+
+    def _search(self, call: Call, captured: Captured, start: int, budget: float) -> TuningRecord:
         parts, measuring, sites = keys.parts_of(*call), self._recipe.measuring, {}
         for owner, first in self._pipelines.items():
             # Finding the sites runs a candidate in this process, which isolation must prevent.
@@ -152,11 +162,12 @@ class Bucket:
                 backend=self.device.name,
                 environment=self.device.environment,
                 budget=max(budget - (self._clock() - start) / 1e9, budget / 100),
-                reduction_length=keys.longest_axis(parts),
+                reduction_length=None,
                 description=keys.text_of(parts),
                 measuring=measuring,
                 family=keys.family_of(parts),
                 sizes=keys.sizes_of(parts),
+                audit=captured.audit,
             )
         except TuneError:
             trials.copies_of(call)  # If this is the cause, its message says what to do.
@@ -225,9 +236,9 @@ class Bucket:
         return chosen
 
     def _compare_all(self, call: Call) -> None:
-        found = self._try(
-            list(self.candidates.values()), self._trial_call(call), until_one_works=False
-        )
+        trial = self._trial_call(call)
+        with self._captured(trial):
+            found = self._try(list(self.candidates.values()), trial, until_one_works=False)
         if wrong := "".join(str(each) for each in found if each.status == "wrong"):
             raise TuneError(f"{self._recipe.name}: candidates disagree with the reference{wrong}")
 

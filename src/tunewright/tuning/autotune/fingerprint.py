@@ -76,6 +76,9 @@ class Survey:
         self.digests.append(digest(*texts))
         self.composites.append(any(isinstance(value, Composite) for value in self._queue))
 
+    def _note_state(self, place: Place) -> None:
+        self._state.add(place)
+
     def _mention(self, value: object) -> str:
         if value is ABSENT or (id(value), _ITSELF) in self._state:
             return "state"
@@ -188,11 +191,11 @@ class Survey:
             name, rebinds = use.path[0], use.change == "rebinds" and len(use.path) == 1
             if use.scope == "global":
                 if rebinds:
-                    self._state.add((id(function.__globals__), name))
+                    self._note_state((id(function.__globals__), name))
                 found.append(self._follow(self._item(function.__globals__, name), use))
             elif use.scope == "cell" and name in cells:
                 if rebinds:
-                    self._state.add((id(cells[name]), None))
+                    self._note_state((id(cells[name]), None))
                 found.append(self._follow(self._cell(cells[name]), use))
         found += [_imported(name, level, function) for name, level in reading.imports]
         for module in found:
@@ -209,7 +212,7 @@ class Survey:
         for step, name in enumerate(use.path[1:], 2):
             fields = getattr(value, "__dict__", {})
             if use.change == "rebinds" and step == len(use.path):
-                self._state.add((id(fields if type(fields) is dict and fields else value), name))
+                self._note_state((id(fields if type(fields) is dict and fields else value), name))
                 return ABSENT
             if isinstance(value, ModuleType) and (version := library_version(value.__name__)):
                 return value.__name__, version
@@ -217,7 +220,7 @@ class Survey:
                 return value
             value = self._item(fields, name)
         if use.change == "mutates" and isinstance(value, _CONTAINERS):
-            self._state.add((id(value), _ITSELF))
+            self._note_state((id(value), _ITSELF))
         return value
 
     def _item(self, table: dict[Any, Any], key: Hashable) -> object:

@@ -94,11 +94,6 @@ def sizes_of(parts: Parts) -> tuple[int, ...]:
     return tuple(size for part in parts for size in part.shape)
 
 
-def longest_axis(parts: Parts) -> int:
-    """The best guess at the length of a reduction, which sets the tolerance."""
-    return max((size for part in parts if part.device for size in part.shape), default=1)
-
-
 def device_of(parts: Parts) -> str:
     return next((part.device for part in parts if part.device not in ("", "cpu")), "cpu")
 

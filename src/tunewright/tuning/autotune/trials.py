@@ -50,20 +50,20 @@ def outcomes(
     """Checks each candidate in turn. Raises `TuneError` if the reference fails."""
     found = []
     with progress.trials(), np.errstate(all="ignore"), ExitStack() as stack:
-        length = keys.longest_axis(keys.parts_of(*call))
         copies = copies_of(call)
         if measuring.isolate:
             once = measuring._replace(warmup=None, samples=1)
-            bench = make_workbench(reference, call.args, call.kwargs, length, clock, once)
+            bench = make_workbench(reference, call.args, call.kwargs, None, clock, once)
             stack.callback(bench.close)
             bench.open(candidates, clock() + _ISOLATED_PATIENCE_NS)
         else:  # A workbench would also time the reference, which is most of the cost.
-            expectation = Expectation(reference, copies_of(call), length)
+            expectation = Expectation(reference, copies_of(call), None)
         for candidate in candidates:
             try:
                 if measuring.isolate:
                     verdict, _ = bench.admit(candidate)
                 else:
+                    expectation.spoil_outputs(copies)
                     result = candidate.prepare()(*copies.call.args, **copies.call.kwargs)
                     verdict = expectation.judge(result, copies, copies.changes())
             except Exception as problem:
