@@ -297,3 +297,32 @@ def test_isolation_survives_a_crash_in_tuning_and_on_an_unseen_size():
 def test_bad_options_are_named(options, message):
     with pytest.raises(tw.ConfigError, match=message):
         tw.autotune(**{"candidates": {"a": abs}} | options)
+
+
+def assign(a, b):
+    a[:] = b
+
+
+def assign_one_by_one(a, b):
+    for at in range(len(a)):
+        a[at] = b[at]
+
+
+@pytest.mark.parametrize("by_keyword", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"key": lambda a, b: 0}, {"inputs": lambda a, b: {"a": a.copy(), "b": b.copy()}}],
+)
+def test_arrays_that_overlap_are_checked_as_a_case_of_their_own(world, options, by_keyword):
+    def timed(milliseconds, body):
+        return lambda a, b: world.spend(milliseconds) or body(a, b)
+
+    f = world.autotune({"slow": timed(40, assign), "fast": timed(10, assign_one_by_one)}, **options)
+    call = (lambda a, b: f(a, b=b)) if by_keyword else f
+    call(np.zeros(9), np.arange(9.0))
+    x, y = np.arange(10.0), np.arange(10.0)
+    call(x[:-1], x[1:]), call(y[1:], y[:-1])
+    assert (x.tolist(), y.tolist()) == ([*range(1, 10), 9], [0, *range(9)])
+    start = world.now
+    call(np.zeros(9), np.arange(9.0)), call(x[:-1], x[1:])
+    assert world.now - start == 20e6  # The winner still serves the cases that it gets right.

@@ -99,7 +99,8 @@ class Bucket:
             record = self._measure(call, now.budget)
             if record.source == "declared":
                 return self._stand_in(call, parts)
-            if record.source == "measured":
+            overlap_unseen = self._recipe.inputs and keys.has_overlap(parts)
+            if record.source == "measured" and not overlap_unseen:
                 return Decision(self._variants[record.selected], record)
         return self._serving(record, call, parts)
 
@@ -190,14 +191,15 @@ class Bucket:
         }
         names = dict.fromkeys([*record.ranking(), *self._variants])
         ranked = [self._variants[name] for name in names if name not in ruled_out]
-        trial = self._trial_call(call)
+        overlapping = keys.has_overlap(parts)  # Generated inputs would not overlap alike.
+        trial = call if overlapping else self._trial_call(call)
+        reference = Candidate("reference", lambda: self._reference)
         try:
             chosen, refusals = self._first_working(ranked, trial)
         except trials.Uncopyable:
-            return Decision(winner, record)
+            return Decision(reference) if overlapping else Decision(winner, record)
         except TuneError:  # The reference rejects the call, and can best tell the caller why.
-            reference = self._reference
-            return Decision(Candidate("reference", lambda: reference), lasting=False)
+            return Decision(reference, lasting=False)
         coverage.note(parts, served=chosen is winner)
         if len(self._tried) >= _MOST_REMEMBERED:
             self._tried.clear()

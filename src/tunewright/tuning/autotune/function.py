@@ -18,6 +18,7 @@ from tunewright.tuning.autotune.bucket import Bucket, Decision, Device
 from tunewright.tuning.autotune.environment import environment_of
 from tunewright.tuning.autotune.fingerprint import Composite, Place, Survey
 from tunewright.tuning.autotune.keys import outline
+from tunewright.tuning.autotune.overlap import HOLDERS, arrays_in, overlaps
 from tunewright.tuning.autotune.recipe import Recipe
 from tunewright.tuning.copies import Call
 from tunewright.tuning.record import TuningRecord
@@ -88,19 +89,29 @@ class Autotuned(Composite):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         signature: Any = ()
+        arrays = []
         for value in args:
             kind = type(value)
             if kind is ndarray:  # The commonest cases of `outline`, without the cost of a call.
                 signature += (value.shape, value.strides, value.dtype)
+                arrays.append(value)
             elif kind is float:
                 signature += (kind,)
             elif kind is int:
                 signature += (value,)
             else:
                 signature += (outline(value),)
+                if isinstance(value, HOLDERS):
+                    arrays += arrays_in((value,))
         if kwargs:
             for name, value in kwargs.items():
                 signature += (..., name, value if type(value) is int else outline(value))
+                if type(value) is ndarray:
+                    arrays.append(value)
+                elif isinstance(value, HOLDERS):
+                    arrays += arrays_in((value,))
+        if len(arrays) > 1:
+            signature += overlaps(arrays)
         if self._key_function is not None:
             signature = signature, self._key_function(*args, **kwargs)
         try:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunewright.support.errors import TuneError
+from tunewright.tuning.autotune.overlap import arrays_in, overlaps
 
 LEVELS = {"coarse": 2.0, "medium": 1.0, "fine": 0.25, "exact": 0.0}
 """The width of a bucket, in doublings."""
@@ -17,6 +18,7 @@ LEVELS = {"coarse": 2.0, "medium": 1.0, "fine": 0.25, "exact": 0.0}
 _MOST_ITEMS = 8  # A longer container is data, described by its length and its first item.
 _LONGEST_WORD = 24
 _DEEPEST = 4
+_OVERLAP = "(overlap)"
 _DLPACK_DEVICES = {
     2: "cuda",
     4: "opencl",
@@ -73,12 +75,20 @@ def outline(value: Any, depth: int = 0) -> object:
 
 def parts_of(args: Iterable[Any], kwargs: Mapping[str, Any]) -> Parts:
     named = [("", value) for value in args] + sorted(kwargs.items())
-    return tuple(part._replace(keyword=name) for name, value in named for part in _parts(value, 0))
+    parts = [part._replace(keyword=name) for name, value in named for part in _parts(value, 0)]
+    for i, j, offset, *strides in overlaps(arrays_in(value for _, value in named)):
+        parts.append(Part(_OVERLAP, layout=f"arrays {i} and {j}, {offset:+} bytes, {strides}"))
+    return tuple(parts)
+
+
+def has_overlap(parts: Parts) -> bool:
+    return bool(parts) and parts[-1].dtype == _OVERLAP
 
 
 def bucketed(parts: Parts, level: str) -> Parts:
-    width = LEVELS[level]
-    return tuple(p._replace(shape=tuple(_bucket(n, width) for n in p.shape)) for p in parts)
+    """Overlap is left out: like an exact size, it is checked within the bucket."""
+    width, kept = LEVELS[level], (part for part in parts if part.dtype != _OVERLAP)
+    return tuple(p._replace(shape=tuple(_bucket(n, width) for n in p.shape)) for p in kept)
 
 
 def text_of(parts: Parts) -> str:
