@@ -77,6 +77,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
 
     def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
         """Measure the candidates for calls like this one, on copies, for `budget` seconds."""
+        from tunewright.tuning.tuner import requested
+
         call = Call(self._traced_function, *flatten(args, kwargs))
         seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
         planned = self._inspect(call, self._device)
@@ -84,7 +86,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
             problem = f"{self._name} runs in plain NumPy, so it has no kernels to tune"
             raise TuneError(f"{problem}: {planned.fallback}")
         try:
-            record = self._tune(planned, call, seconds)
+            with requested(seconds):
+                record = self._tune(planned, call, seconds)
         except KernelFault as fault:
             raise fault.error from None
         self._forget()  # The record may be another process's, and newer than what is installed.

@@ -32,6 +32,7 @@ from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, Verdict, check, median_ns
 from tunewright.tuning.copies import Copies
 from tunewright.tuning.spread import Jitter
+from tunewright.tuning.tuner import is_due
 
 _MODEST_BYTES = 256 << 20
 """The largest temporary that plain NumPy may make, unless the job's own arrays are larger."""
@@ -46,7 +47,7 @@ class Mismatch(TuneError):
 @on_trial()
 def tune_plan(spec: Specialisation, call: Call, budget: float) -> list[TuningRecord]:
     stored = (choices.stored() for choices in spec.choices)
-    records = [None if record and record.retired else record for record in stored]
+    records = [None if record and is_due(record) else record for record in stored]
     if all(records):
         return list(filter(None, records))
     with claim("plan", spec.choices) as granted:

@@ -74,9 +74,12 @@ class KernelFunction(Dispatcher, Generic[P]):
 
     def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
         """Measure the candidates for calls like this one, on copies, for `budget` seconds."""
+        from tunewright.tuning.tuner import requested
+
         seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
         call = self._prepare(self._source.bind(args, kwargs))
-        record = call.tune(seconds)
+        with requested(seconds):
+            record = call.tune(seconds)
         self._forget()  # The record may be another process's, and newer than what is installed.
         call.report()
         return record

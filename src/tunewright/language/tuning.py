@@ -31,6 +31,7 @@ from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, check, median_ns
 from tunewright.tuning.copies import Copies
 from tunewright.tuning.spread import Jitter
+from tunewright.tuning.tuner import is_due
 
 _INTERPRETER_SHARE = 0.2
 _LEAST_SECONDS, _LEAST_PROBING_SECONDS = 0.1, 0.5
@@ -42,7 +43,7 @@ Values = Mapping[str, Any]
 
 def tune_kernel(choices: KernelChoices, values: Values, budget: float) -> TuningRecord:
     """The values are those of the arguments and the captured arrays. They are only read."""
-    if (record := choices.stored()) and not record.retired:
+    if (record := choices.stored()) and not is_due(record):
         return record
     if choices.depends_on_order:
         return choices.decline(

@@ -25,6 +25,7 @@ _ENTRY_WAITING_SHARE = 0.2  # Of the budget, for letting spinning threads stop.
 _HEAT_SIZES = (32, 24, 16, 12, 8)
 _AGREEMENT = 1.5
 _STALL = 3.0
+_BRIEF_NS = 1_000_000
 _FINALISTS = 3
 _FINAL_ROUNDS = 40
 _EXTRA_FINALS = 4
@@ -138,6 +139,18 @@ class Race:
                 break
             self._out.update(r for r in self._running()[1:] if r is not best)
             self._final(self._running(), len(self._final_rounds) + _FINAL_ROUNDS)
+        self._replace_cold_runs()
+
+    def _replace_cold_runs(self) -> None:
+        """A brief call's first run is mostly overhead, and a sample is worth passing the budget."""
+        for runner in self._running():
+            if not runner.samples and runner.first_ns < _BRIEF_NS:
+                try:
+                    runner.samples.append(self._bench.sample(runner.name))
+                except OutOfTime:
+                    return
+                except Exception as problem:
+                    runner.fail(problem)
 
     def winner(self) -> Runner | None:
         best, gain, margin = self._lead()

@@ -28,6 +28,11 @@ class Benchmark(NamedTuple):
     details: Mapping[str, JSON] = NO_DETAILS
     banned: bool = False
 
+    @property
+    def is_open(self) -> bool:
+        """Whether another try could end otherwise. Any error may have been a passing one."""
+        return self.status in ("skipped", "failed", "timeout") and not self.banned
+
     def difference_from(self, candidate: Candidate) -> str | None:
         """How the candidate has changed since this was measured, if it has."""
         if self.fingerprint != candidate.fingerprint:
@@ -48,6 +53,7 @@ class TuningRecord(NamedTuple):
     """The outcome for one key. `declared` is the default: the choice made without measuring.
 
     Records of one `family` differ only in their `sizes`. A `retired` one is to be tuned again.
+    One that is not `complete` left candidates untried or failing, with `budget` seconds to spend.
     """
 
     name: str
@@ -66,6 +72,8 @@ class TuningRecord(NamedTuple):
     family: str = ""
     sizes: tuple[int, ...] = ()
     retired: bool = False
+    complete: bool = True
+    budget: float = 0.0
 
     @property
     def winner(self) -> Benchmark | None:

@@ -36,8 +36,8 @@ def search(
     """Fill in a blank record. Also tells whether Ctrl-C cut the search short.
 
     The budget covers the reference, preparing, checking and timing. It is passed only by a step
-    that takes longer than those before it, or to find one candidate that works. In isolation it
-    is never passed.
+    that takes longer than those before it, to find one candidate that works, or for one
+    sample of a brief call. In isolation it is never passed.
     """
     counters.count("tunings")
     entrants, kept, notes = _entrants(candidates, earlier)
@@ -68,7 +68,14 @@ def search(
         record = _conclude(
             blank._replace(notes=(*blank.notes, *notes)), candidates, race, kept, left_out
         )
-        record = record._replace(reference_ns=reference_ns, seconds=(clock() - start) / 1e9)
+        outcomes = kept | {runner.name: runner.benchmark() for runner in race.runners}
+        all_closed = all(c.name in outcomes and not outcomes[c.name].is_open for c in candidates)
+        record = record._replace(
+            reference_ns=reference_ns,
+            seconds=(clock() - start) / 1e9,
+            complete=all_closed,
+            budget=0.0 if interrupted else blank.budget,
+        )
     finally:
         bench.close()
         progress.emit(event._replace(kind="finished", done=event.total, record=record))

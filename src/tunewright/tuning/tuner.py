@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -25,6 +26,23 @@ _Slot = tuple[Path | None, str]  # A cache folder and an address in it.
 _being_tuned: dict[_Slot, object] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_being_tuned.clear)
+
+_requested: ContextVar[float | None] = ContextVar("requested budget", default=None)
+
+
+@contextmanager
+def requested(budget: float | None) -> Iterator[None]:
+    """Marks tuning that the user asked for, with its whole budget, of which a key may get part."""
+    token = _requested.set(budget)
+    try:
+        yield
+    finally:
+        _requested.reset(token)
+
+
+def is_due(record: TuningRecord) -> bool:
+    """Whether tuning has more to do for a key that has this record."""
+    return record.retired or (not record.complete and (_requested.get() or 0.0) > record.budget)
 
 
 class Lookup(NamedTuple):
@@ -149,7 +167,7 @@ class Tuner:
             if force:
                 return None
             record = self.lookup(key, candidates, backend=backend, environment=environment)
-            return None if record and record.retired else record
+            return None if record and is_due(record) else record
 
         if record := stored():
             return record
@@ -161,6 +179,7 @@ class Tuner:
             checksum=checksum(candidates, environment),
             family=family,
             sizes=tuple(map(int, sizes)),
+            budget=_requested.get() or settings.current().budget,
         )
         with _claim(slot) as granted:
             if not granted:
@@ -177,6 +196,9 @@ class Tuner:
             bans = _standing_bans(earlier, candidates)
             if earlier and earlier.retired:
                 earlier = None
+            if earlier and is_due(earlier):
+                closed = tuple(each for each in earlier.benchmarks if not each.is_open)
+                earlier = earlier._replace(benchmarks=closed)
             if family and (
                 near := self.nearest(family, sizes, backend=backend, environment=environment)
             ):
@@ -185,9 +207,10 @@ class Tuner:
             bench = make_workbench(
                 reference, args, kwargs, reduction_length, self._clock, measuring
             )
-            record, interrupted = search(
-                blank, entrants, earlier, bench, budget, self._clock, measuring, audit
-            )
+            with requested(None):  # Nobody asked for the tuning of what candidates call.
+                record, interrupted = search(
+                    blank, entrants, earlier, bench, budget, self._clock, measuring, audit
+                )
             outcomes = {each.name: each for each in record.benchmarks} | bans
             listed = (outcomes[each.name] for each in candidates if each.name in outcomes)
             record = record._replace(benchmarks=tuple(listed))

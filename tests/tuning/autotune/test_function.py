@@ -326,3 +326,34 @@ def test_arrays_that_overlap_are_checked_as_a_case_of_their_own(world, options, 
     start = world.now
     call(np.zeros(9), np.arange(9.0)), call(x[:-1], x[1:])
     assert world.now - start == 20e6  # The winner still serves the cases that it gets right.
+
+
+@pytest.mark.parametrize("trouble", [None, MemoryError, KeyboardInterrupt])
+def test_an_explicit_tune_takes_up_what_the_record_left_open(world, tunings, trouble):
+    troubles = [trouble] if trouble else []
+
+    def once_troubled(x):
+        if troubles:
+            raise troubles.pop()
+        return -x
+
+    f, first = world.autotune(world.pair(fast_body=once_troubled)), 1.0 if trouble else 0.05
+    with pytest.raises(trouble) if trouble is KeyboardInterrupt else nullcontext():
+        f.tune(1.0, budget=first)
+    f.clear(), f(x := 1.0)
+    assert (world.seen[-1][0], tunings()) == ("slow", 1)
+    if trouble is not KeyboardInterrupt:
+        assert f.tune(x, budget=first).source == "cache"
+    assert f.tune(x, budget=first if trouble is KeyboardInterrupt else 3).selected == "fast"
+    assert f.tune(x, budget=9).source == "cache"
+
+
+def test_a_cold_run_is_not_the_only_sample_of_a_brief_call(world):
+    costs = [0.1]
+
+    def brief(x):
+        world.spend(costs.pop() if costs else 0.002)
+        return -x
+
+    f = world.autotune({"brief": brief}, reference=world.costing("reference", 1))
+    assert f.tune(1.0, budget=1e-6).winner.median_ns == 2000

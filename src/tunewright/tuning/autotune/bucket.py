@@ -17,7 +17,7 @@ from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.copies import Call
 from tunewright.tuning.drift import Drift
 from tunewright.tuning.record import Benchmark, TuningRecord
-from tunewright.tuning.tuner import Tuner
+from tunewright.tuning.tuner import Tuner, is_due
 from tunewright.tuning.validate import describe
 
 _MOST_REMEMBERED = 1024
@@ -106,7 +106,7 @@ class Bucket:
 
     def tune(self, call: Call, budget: float) -> TuningRecord:
         record = self._stored()
-        if record is None or record.retired:
+        if record is None or is_due(record):
             record = self._measure(call, budget)
         return record._replace(benchmarks=(*record.benchmarks, *self._skipped))
 

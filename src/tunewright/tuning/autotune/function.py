@@ -22,7 +22,7 @@ from tunewright.tuning.autotune.overlap import HOLDERS, arrays_in, overlaps
 from tunewright.tuning.autotune.recipe import Recipe
 from tunewright.tuning.copies import Call
 from tunewright.tuning.record import TuningRecord
-from tunewright.tuning.tuner import Tuner
+from tunewright.tuning.tuner import Tuner, requested
 
 _MOST_ROUTES = 4096
 _MOST_REBINDINGS = 8  # A variable that keeps changing is data, and no reason to tune again.
@@ -144,7 +144,8 @@ class Autotuned(Composite):
         call = Call(args, kwargs)
         bucket = self._bucket(call, keys.parts_of(*call))
         try:
-            record: TuningRecord = pipeline.within(None, bucket.tune, call, seconds)
+            with requested(seconds):
+                record: TuningRecord = pipeline.within(None, bucket.tune, call, seconds)
         finally:
             self._drop_routes(bucket)
         return record
