@@ -131,7 +131,7 @@ def test_a_winner_that_fails_the_request_is_banned_and_nothing_is_replayed(world
     world.calls.clear()
     with pytest.raises(ArithmeticError):
         f(x)
-    assert world.calls == {"fast": 1}
+    assert world.calls == {"fast": 1, "slow": 1} and world.served(x) == ["fast"]
     f(x), world.autotune(world.pair(fast_body=positive_only))(x)
     assert world.served(x) == ["fast", "slow", "slow"]
 
@@ -357,3 +357,14 @@ def test_a_cold_run_is_not_the_only_sample_of_a_brief_call(world):
 
     f = world.autotune({"brief": brief}, reference=world.costing("reference", 1))
     assert f.tune(1.0, budget=1e-6).winner.median_ns == 2000
+
+
+def test_values_that_the_reference_rejects_too_ban_nobody(world):
+    f, singular = world.autotune(world.pair(np.linalg.inv)), np.zeros((2, 2))
+    with pytest.raises(tw.TuneError, match="reference failed"):
+        f.tune(singular)
+    for _ in range(2):  # Before there is a record, and with one.
+        with pytest.raises(np.linalg.LinAlgError):
+            f(singular)
+        f(np.eye(2))
+    assert f.tune(np.eye(2)).selected == "fast" and world.served(singular) == ["fast"]

@@ -87,6 +87,23 @@ class Bucket:
 
     def decide(self, call: Call, parts: keys.Parts) -> Decision:
         """Who is to serve the call. Only copies of its arguments are touched."""
+        try:
+            return self._decide(call, parts)
+        except TuneError as problem:
+            # Only the reference's failure is a plain TuneError with a cause.
+            if type(problem) is not TuneError or self._recipe.inputs or not problem.__cause__:
+                raise
+            rejection = problem.__cause__
+        raise rejection
+
+    def reference_rejects(self, call: Call) -> bool:
+        try:
+            self._try([], call, until_one_works=False)
+        except TuneError as problem:
+            return not isinstance(problem, trials.Uncopyable)
+        return False
+
+    def _decide(self, call: Call, parts: keys.Parts) -> Decision:
         now = settings.current()
         if now.compare_all:
             self._compare_all(call)

@@ -134,7 +134,7 @@ class Autotuned(Composite):
                     return self._call_timed(route, run, args, kwargs)
                 return run(*args, **kwargs) if kwargs else run(*args)
             except Exception as problem:
-                self._blame(route, problem)
+                self._blame(route, problem, Call(args, kwargs))
                 raise
         return self._call_slowly(signature, None, Call(args, kwargs))
 
@@ -184,7 +184,7 @@ class Autotuned(Composite):
         try:
             return route.decision.candidate.prepare()(*call.args, **call.kwargs)
         except Exception as problem:
-            self._blame(route, problem)
+            self._blame(route, problem, call)
             raise
 
     def _call_timed(
@@ -198,10 +198,12 @@ class Autotuned(Composite):
             self._drop_routes(route.bucket)
         return result
 
-    def _blame(self, route: _Route, problem: Exception) -> None:
+    def _blame(self, route: _Route, problem: Exception, call: Call) -> None:
         candidate, record, _ = route.decision
         # An error from the reference is the right answer to the call.
-        if record and not route.bucket.is_reference(candidate):
+        if record is None or route.bucket.is_reference(candidate):
+            return
+        if not pipeline.within(None, route.bucket.reference_rejects, call):
             route.bucket.ban(record, candidate.name, problem)
             self._drop_routes(route.bucket)
 
