@@ -32,6 +32,7 @@ class Machine:
 
 class Tensor:
     device = SimpleNamespace(type="cuda")
+    requires_grad, is_leaf, grad = False, True, None
 
     def __init__(self, values):
         self.values = values

@@ -31,9 +31,13 @@ class Verdict(NamedTuple):
 
 def epsilon(dtype: np.dtype[Any]) -> float:
     """The relative spacing of a dtype's values; zero for exact dtypes."""
-    if dtype.name in _HALF_EPSILONS:
-        return _HALF_EPSILONS[dtype.name]
+    if (name := _name(dtype)) in _HALF_EPSILONS:
+        return _HALF_EPSILONS[name]
     return float(np.finfo(dtype).eps) if dtype.kind in "fc" else 0.0
+
+
+def _name(dtype: np.dtype[Any]) -> str:
+    return str(dtype.metadata.get("stands_for", dtype.name) if dtype.metadata else dtype.name)
 
 
 def tolerance(dtype: np.dtype[Any], reduction_length: int) -> float:
@@ -92,6 +96,9 @@ def _compare_arrays(
         if getattr(got, field) != getattr(expected, field):
             reason = f"{path} has {field} {getattr(got, field)}, not {getattr(expected, field)}"
             return Verdict(False, reason, math.inf)
+    if _name(got.dtype) != _name(expected.dtype):
+        reason = f"{path} has dtype {_name(got.dtype)}, not {_name(expected.dtype)}"
+        return Verdict(False, reason, math.inf)
     relative, floor = tolerance(expected.dtype, reduction_length), 0.0
     if relative:
         floor = relative * typical_magnitude(expected) + slack + 4 * _least(expected.dtype)

@@ -16,7 +16,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from tunewright.support.errors import TuneError
 from tunewright.tuning.compare import identical
-from tunewright.tuning.gpu import on_host
+from tunewright.tuning.readable import readable
 from tunewright.tuning.values import Array, is_plain_array, leaves, same_bytes, without_repeats
 
 _PAGE = 4096
@@ -60,10 +60,13 @@ class Copies:
         same = then.keys() == now.keys() and all(
             now[path] is self._views.get(id(leaf)) and now[path].shape == leaf.shape
             if is_plain_array(leaf)
-            else identical(on_host(now[path]), on_host(leaf))
+            else identical(readable(now[path]), readable(leaf))
             for path, leaf in then.items()
         )
         return Changes(written, not same)
+
+    def is_writable(self, index: int) -> bool:
+        return self._views[id(self._sources[index])].flags.writeable
 
     def restore(self, changes: Changes | None = None) -> None:
         """Undo the given changes, or any that there could be."""

@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 import numpy as np
 
 from tunewright.support.errors import TuneError
+from tunewright.tuning import outputs
 from tunewright.tuning.compare import Verdict, compare, epsilon, typical_magnitude
 from tunewright.tuning.copies import Changes, Copies
-from tunewright.tuning.gpu import on_host
+from tunewright.tuning.readable import all_readable, readable, snapshot
 from tunewright.tuning.spread import Jitter, Spread, is_ordered
-from tunewright.tuning.values import blocks, leaves
+from tunewright.tuning.values import Array, blocks, leaves
 
 _PROBES = 3
 _SENSITIVITY_FACTOR = 16
 _MOST_JITTERED_RUNS = 32
+_MOST_SPOILT_RUNS = 4
+# When one input in 8 moves, a sum of 256 terms stays as it was once in 10**15 times.
+_MOVED_ONE_IN, _FEW_TERMS = 8, 256
+_UNFINISHED = {
+    GeneratorType: "a generator",
+    CoroutineType: "a coroutine",
+    AsyncGeneratorType: "an asynchronous generator",
+}
 
 Jittered = Callable[..., object]
 """Does the reference's job, with a `Jitter` or None before its arguments."""
@@ -29,13 +39,14 @@ def check(
     reference: Callable[..., object],
     args: tuple[Any, ...],
     kwargs: Mapping[str, Any] | None = None,
-    reduction_length: int = 1,
+    reduction_length: int | None = 1,
     jittered: Jittered | None = None,
 ) -> Verdict:
     """Whether `run` does what `reference` does. Both get private copies of the arguments."""
     with np.errstate(all="ignore"):
         expectation = Expectation(reference, Copies(args, kwargs), reduction_length, jittered)
         copies = Copies(args, kwargs)
+        expectation.spoil_outputs(copies)
         try:
             result = run(*copies.call.args, **copies.call.kwargs)
         except Exception as problem:
@@ -51,13 +62,16 @@ class Expectation:
     """What the reference does. It runs once on `copies`, which nothing else may use afterwards.
 
     Telling a wrong result from a rounded one takes more runs, each only if `may_probe` allows it.
+
+    Without a `reduction_length` the code is opaque, and runs must show what a compiler would know:
+    which arguments are only written, which are returned, and which results are long sums.
     """
 
     def __init__(
         self,
         reference: Callable[..., object],
         copies: Copies,
-        reduction_length: int,
+        reduction_length: int | None,
         jittered: Jittered | None = None,
         may_probe: Callable[[], bool] = lambda: True,
     ) -> None:
@@ -69,27 +83,79 @@ class Expectation:
         self._spreads: dict[str, Spread] = {}
         self._runs = 0
         self._original = copies.original
-        self._length = max(1, reduction_length)
+        self._opaque = reduction_length is None
+        self._length = max(
+            1, _longest_axis(copies) if reduction_length is None else reduction_length
+        )
         try:
             result = reference(*copies.call.args, **copies.call.kwargs)
         except Exception as problem:
             raise TuneError(f"The reference failed with {describe(problem)}") from problem
-        self.changes = copies.changes()
-        # Copies that are unchanged need not be kept: the originals say the same.
-        after = copies.call if self.changes else copies.original
-        self._result = _readable(leaves(result, "result"))
-        self._arguments = _readable(after.leaves().items())
+        parts = dict(leaves(result, "result"))
+        try:
+            self.changes = copies.changes()
+            # Copies that are unchanged need not be kept: the originals say the same.
+            after = copies.call if self.changes else copies.original
+            self._result = snapshot(all_readable(parts.items()))
+            self._arguments = all_readable(after.leaves().items())
+        except (TypeError, RuntimeError) as problem:
+            raise TuneError(
+                f"The reference's arguments or result cannot be compared ({describe(problem)}). "
+                "Give tw.autotune inputs=, which returns other arguments to tune on."
+            ) from problem
+        self._only_written: list[int] = []
+        if self._opaque:
+            _refuse_unfinished(parts)
+            self._aliases = outputs.aliases(parts, copies.call)
+            suspects = outputs.suspects(copies, self.changes, parts, self._aliases)
+            # With no effect to be seen, a check is worth nothing without this, whatever it costs.
+            urgent = result is None and not self.changes
+            for index in suspects[:_MOST_SPOILT_RUNS]:
+                if (urgent or may_probe()) and self._repeats([*self._only_written, index]):
+                    self._only_written.append(index)
+                urgent = False
+
+    def spoil_outputs(self, copies: Copies) -> None:
+        """Comes before a run that is to be judged: an output may already hold the answer."""
+        for index in self._only_written:
+            outputs.spoil(copies.pairs[index][0])
 
     def judge(self, result: object, copies: Copies, changes: Changes) -> Verdict:
-        got, expected = _readable(leaves(result, "result")), self._result
-        self._cut_short = False
-        if changes or self.changes:
-            got, expected = (
-                got | _readable(copies.call.leaves().items()),
-                expected | self._arguments,
+        parts = dict(leaves(result, "result"))
+        verdict = self._judge_values(all_readable(parts.items()), copies, changes)
+        if not self._opaque:
+            return verdict
+        if verdict.ok:
+            reason = outputs.alias_difference(outputs.aliases(parts, copies.call), self._aliases)
+            return verdict._replace(ok=not reason, reason=reason)
+        if self._is_random:
+            cause = (
+                "the reference gives other results each time, so nothing can be held against it. "
+                "If it draws random numbers, pass the seed or the generator as an argument"
             )
-        largest = 0.0
+            return verdict._replace(reason=f"{cause} ({verdict.reason})")
+        if self._only_written:
+            note = "arrays that the reference only writes were given other values first"
+            return verdict._replace(reason=f"{verdict.reason}; {note}")
+        return verdict
+
+    def _judge_values(self, got: dict[str, Any], copies: Copies, changes: Changes) -> Verdict:
+        expected, self._cut_short = self._result, False
+        arguments = {}
+        if changes or self.changes:
+            arguments = all_readable(copies.call.leaves().items())
+            expected = expected | self._arguments
+        found = got | arguments
+        length = min(self._length, _FEW_TERMS) if self._opaque else self._length
+        largest, doubtful = 0.0, {}
         for path, leaf in expected.items():
+            if path in found and (verdict := compare(found[path], leaf, path, length)).ok:
+                largest = max(largest, verdict.largest_error)
+            else:
+                doubtful[path] = leaf
+        if doubtful:  # The reference is about to run again, perhaps into the same buffer.
+            got = snapshot(got) | arguments
+        for path, leaf in doubtful.items():
             if path not in got:
                 return Verdict(False, f"{path} is missing", math.inf)
             verdict = compare(got[path], leaf, path, self._length)
@@ -99,9 +165,67 @@ class Expectation:
                 verdict = compare(got[path], leaf, path, self._length, slack)
             largest = max(largest, verdict.largest_error)
             if not verdict.ok and not self._within_spread(got[path], leaf, path, slack):
-                doubt = " (there was no time to rule out rounding)" if self._cut_short else ""
-                return Verdict(False, verdict.reason + doubt, largest)
+                return self._refusal(verdict, largest)
+            if length < self._length:
+                nearest = leaf if verdict.ok else self._spreads[path].nearest(got[path], leaf)
+                if not (close := self._compare_short_sums(got[path], nearest, path)).ok:
+                    return self._refusal(close, largest)
         return Verdict(True, "", largest)
+
+    def _refusal(self, verdict: Verdict, largest_error: float) -> Verdict:
+        doubt = " (there was no time to rule out rounding)" if self._cut_short else ""
+        return Verdict(False, verdict.reason + doubt, largest_error)
+
+    def _compare_short_sums(self, got: Any, expected: Any, path: str) -> Verdict:
+        """Holds the elements that depend on few inputs to the tolerance of a short sum."""
+        short = self._short_sums.get(path)
+        if short is None:
+            return Verdict(True)
+        mixed = np.array(expected)
+        np.copyto(mixed, got, where=short)
+        verdict = compare(mixed, expected, path, _FEW_TERMS)
+        if verdict.ok:
+            return verdict
+        slack = min(self._sensitivity().get(path, 0.0), self._most_slack)
+        return compare(mixed, expected, path, _FEW_TERMS, slack)
+
+    @cached_property
+    def _short_sums(self) -> dict[str, Array]:
+        """In each output, the elements that stay as they are when some of the inputs move far."""
+        if not self._can_jitter:
+            return {}
+        if not self._has_time():  # Then what has an argument's shape is taken to be elementwise.
+            shapes = [x.shape for x in self._arguments.values() if isinstance(x, np.ndarray)]
+            return {
+                path: np.array(True)
+                for path, leaf in (self._result | self._arguments).items()
+                if isinstance(leaf, np.ndarray) and leaf.ndim and leaf.shape in shapes
+            }
+        copies = Copies(*self._original)
+        _move_some(copies, np.random.default_rng(0))
+        found, masks = self._outputs_of(self._reference, copies), {}
+        for path, leaf in (self._result | self._arguments).items():
+            moved: Any = found.get(path)
+            floats = all(isinstance(x, np.ndarray) and epsilon(x.dtype) for x in (moved, leaf))
+            # An output that did not move at all may be a sum of inputs that cannot be moved.
+            if floats and moved.shape == leaf.shape and not (same := moved == leaf).all():
+                masks[path] = same
+        return masks
+
+    @cached_property
+    def _is_random(self) -> bool:
+        return self._may_probe() and not self._repeats([])
+
+    def _repeats(self, spoilt: list[int]) -> bool:
+        """Whether the reference does the same again, with other values in these arrays."""
+        copies = Copies(*self._original)
+        for index in spoilt:
+            outputs.spoil(copies.pairs[index][0])
+        found = self._outputs_of(self._reference, copies)
+        return all(
+            path in found and compare(found[path], leaf, path, self._length).ok
+            for path, leaf in (self._result | self._arguments).items()
+        )
 
     def _within_spread(self, got: Any, expected: Any, path: str, slack: float) -> bool:
         """Whether each element that differs is one that rounding moves as far in the reference."""
@@ -142,11 +266,15 @@ class Expectation:
         elif jitter:
             for array, _ in copies.pairs:
                 array[...] = jitter(array)
+        return self._outputs_of(run, copies)
+
+    @staticmethod
+    def _outputs_of(run: Callable[..., object], copies: Copies) -> dict[str, Any]:
         try:
             result = run(*copies.call.args, **copies.call.kwargs)
         except Exception:  # It accepts exact inputs only, so nothing more is allowed.
             return {}
-        return _readable([*leaves(result, "result"), *copies.call.leaves().items()])
+        return all_readable([*leaves(result, "result"), *copies.call.leaves().items()])
 
     @cached_property
     def _most_slack(self) -> float:
@@ -178,14 +306,36 @@ class Expectation:
                 moved.clear()
                 break
             for path, leaf in [*leaves(result, "result"), *copies.call.leaves().items()]:
-                distance = compare(on_host(leaf), expected.get(path), path).largest_error
+                distance = compare(readable(leaf), expected.get(path), path).largest_error
                 if math.isfinite(distance):
                     moved[path] = max(moved.get(path, 0.0), _SENSITIVITY_FACTOR * distance)
         return moved
 
 
-def _readable(found: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    return {path: on_host(leaf) for path, leaf in found}
+def _longest_axis(copies: Copies) -> int:
+    shapes = (getattr(leaf, "shape", ()) for leaf in copies.original.leaves().values())
+    sizes = (size for shape in shapes if isinstance(shape, tuple) for size in shape)
+    return max((size for size in sizes if isinstance(size, int)), default=1)
+
+
+def _refuse_unfinished(result: dict[str, Any]) -> None:
+    for path, leaf in result.items():
+        if kind := _UNFINISHED.get(type(leaf)):
+            if isinstance(leaf, CoroutineType):
+                leaf.close()  # Or Python warns that it was never awaited.
+            raise TuneError(
+                f"The reference's {path} is {kind}, whose work is done after the call, so it can "
+                "be neither checked nor timed. Tune functions that return finished values."
+            )
+
+
+def _move_some(copies: Copies, random: np.random.Generator) -> None:
+    for array, _ in copies.pairs:
+        if epsilon(array.dtype):
+            scale = typical_magnitude(array) or 1.0
+            for at in blocks(array.shape):
+                chosen = random.integers(_MOVED_ONE_IN, size=array[at].shape) == 0
+                array[at] = np.where(chosen, outputs.moved_far(array[at], scale), array[at])
 
 
 def _nudge(copies: Copies, random: np.random.Generator) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
@@ -31,6 +32,10 @@ def leaves(value: Any, path: str, above: tuple[int, ...] = ()) -> Iterator[tuple
     parts = _parts(value)
     if parts is None:
         yield path, value
+        if is_tensor(value):
+            yield f"{path}.requires_grad", value.requires_grad
+            if value.is_leaf and value.grad is not None:
+                yield f"{path}.grad", value.grad
         return
     kind = "tuple" if isinstance(value, tuple) else type(value).__name__
     yield path, Container(kind, len(parts))
@@ -64,6 +69,11 @@ def is_plain_array(value: object) -> TypeGuard[Array]:
         and type(value) in (np.ndarray, np.memmap)
         and not value.dtype.hasobject
     )
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def without_repeats(array: Array) -> Array:

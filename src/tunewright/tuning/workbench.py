@@ -57,7 +57,7 @@ def make_workbench(
     reference: Callable[..., object],
     args: tuple[Any, ...],
     kwargs: Mapping[str, Any] | None,
-    reduction_length: int,
+    reduction_length: int | None,
     clock: Clock,
     measuring: Measuring,
 ) -> Workbench:
@@ -78,7 +78,7 @@ class LocalWorkbench:
         reference: Callable[..., object],
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any] | None,
-        reduction_length: int,
+        reduction_length: int | None,
         clock: Clock,
         measuring: Measuring = DEFAULT_MEASURING,
     ) -> None:
@@ -110,6 +110,7 @@ class LocalWorkbench:
     def admit(self, candidate: Candidate) -> tuple[Verdict, float]:
         run, copies, changes = candidate.prepare(), self._copies, None
         try:
+            self._expectation.spoil_outputs(copies)
             result, elapsed, run = self._watch.first_run(run, *copies.call)
             changes = copies.changes()
             verdict = self._expectation.judge(result, copies, changes)
