@@ -1,9 +1,12 @@
 """A stored choice holds only while the code, and all that it reaches, stay the same."""
 
+import logging
 import os
+import random
 import subprocess
 import sys
 from functools import lru_cache, partial
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -138,3 +141,68 @@ def test_the_thread_count_is_part_of_the_environment(world):
     for threads, source in ((1, "measured"), (2, "measured"), (1, "cache")):
         with tw.settings(threads=threads):
             assert f.tune(1.0).source == source
+
+
+HELPER = """
+import array, collections, enum, functools, typing, numpy as np
+def plain(x): return x + {n}
+@functools.singledispatch
+def dispatched(x): return 0
+dispatched.register(int, lambda x: x + {n})
+class Lazy:
+    @functools.cached_property
+    def k(self): return {n}
+class Pair(typing.NamedTuple):
+    a: int
+    def f(self): return {n}
+class Mode(enum.Enum):
+    A = 0
+    def f(self): return {n}
+pair, mode, chain = Pair(0), Mode.A, collections.ChainMap(dict(a={n}))
+polynomial, packed = np.polynomial.Polynomial([{n}, 1]), array.array("i", [{n}])
+"""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "h.dispatched(x)",
+        "h.Lazy().k",
+        "h.pair.f()",
+        "h.mode.f()",
+        "getattr(h, x)(1)",
+        "h.chain['a']",
+        "h.polynomial(x)",
+        "h.packed[0]",
+    ],
+)
+def test_an_edit_counts_however_the_helper_is_reached(use):
+    def edition(n):
+        helper = ModuleType("edited")
+        exec(HELPER.format(n=n), vars(helper))
+        return fingerprint(eval(f"lambda x: {use}", {"h": helper}))
+
+    assert edition(1) == edition(1) != edition(2)
+
+
+def test_random_numbers_and_logging_do_not_count():
+    sources, log = (random.Random(), np.random.default_rng()), logging.getLogger("any")
+    before = fingerprint(holding((sources, log)))
+    sources[0].random(), sources[1].random(), log.isEnabledFor(1)
+    assert fingerprint(holding((sources, log))) == before
+
+
+@pytest.mark.parametrize("through_self", [False, True])
+def test_a_rebound_class_attribute_is_noticed(world, through_self):
+    class Scale:
+        k = 1
+
+        def apply(self, x):
+            return x * self.k
+
+    f = world.autotune(
+        world.pair(Scale().apply if through_self else lambda x: x * Scale.k, lambda x: x)
+    )
+    assert f(1.0) == f(1.0) == 1
+    Scale.k = 2
+    assert f(1.0) == 2
