@@ -61,7 +61,7 @@ class Runner:
         runs = sorted([self.first_ns, *self.samples])
         return len(runs) > 3 or (len(runs) > 1 and runs[1] <= _AGREEMENT * runs[0])
 
-    def fail(self, problem: Exception) -> None:
+    def fail(self, problem: BaseException) -> None:
         self.status = "timeout" if isinstance(problem, TimeoutError) else "failed"
         self.reason = str(problem) if isinstance(problem, TrialFailed) else describe(problem)
 
@@ -105,7 +105,7 @@ class Race:
             verdict, runner.first_ns = self._bench.admit(candidate)
         except OutOfTime:
             raise
-        except Exception as problem:
+        except (Exception, SystemExit) as problem:
             runner.fail(problem)
         else:
             runner.largest_error, runner.sample_cost = verdict.largest_error, runner.first_ns
@@ -149,7 +149,7 @@ class Race:
                     runner.samples.append(self._bench.sample(runner.name))
                 except OutOfTime:
                     return
-                except Exception as problem:
+                except (Exception, SystemExit) as problem:
                     runner.fail(problem)
 
     def winner(self) -> Runner | None:
@@ -240,7 +240,7 @@ class Race:
                 self._sample(runner)
             except OutOfTime:
                 return False
-            except Exception as problem:
+            except (Exception, SystemExit) as problem:
                 runner.fail(problem)
         return True
 

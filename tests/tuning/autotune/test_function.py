@@ -1,9 +1,12 @@
 """Calls to an autotuned function: who serves them, and when tuning happens."""
 
 import os
+import pickle
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -368,3 +371,30 @@ def test_values_that_the_reference_rejects_too_ban_nobody(world):
             f(singular)
         f(np.eye(2))
     assert f.tune(np.eye(2)).selected == "fast" and world.served(singular) == ["fast"]
+
+
+def test_a_method_is_tuned_with_its_instance():
+    class Scaler:
+        factor = 3
+
+        @tw.autotune
+        def apply(self, x):
+            return x * self.factor
+
+    assert Scaler().apply.tune(1.0, budget=0.01).source == "measured"
+    Scaler().apply.clear()
+    assert Scaler().apply(2.0) == 6
+
+
+def test_a_candidate_that_exits_has_failed(world):
+    record = world.autotune(world.pair(fast_body=sys.exit)).tune(3)
+    assert (record.selected, record.benchmarks[1].reason) == ("slow", "SystemExit: 3")
+
+
+def test_a_module_level_function_is_pickled_by_name(world, monkeypatch):
+    f, module = world.autotune(world.pair()), ModuleType("home")
+    with pytest.raises(pickle.PicklingError, match="module-level"):
+        pickle.dumps(f)
+    module.f = f
+    monkeypatch.setitem(sys.modules, "home", module)
+    assert pickle.loads(pickle.dumps(f)) is f

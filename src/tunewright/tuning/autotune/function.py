@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from types import MethodType
+from functools import partial
 from typing import Any
 
 from numpy import ndarray
@@ -67,6 +68,23 @@ class _Route:
         self.run = decision.candidate.prepare()
 
 
+class _Method(partial[Any]):
+    """An autotuned function that was taken from an instance."""
+
+    def tune(self, /, *args: Any, **kwargs: Any) -> TuningRecord:
+        function: Any = self.func
+        record: TuningRecord = function.tune(*self.args, *args, **kwargs)
+        return record
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        instance = self.args[0]
+        members = (each for base in type(instance).__mro__ for each in vars(base).items())
+        return getattr, (instance, next(name for name, held in members if held is self.func))
+
+
 class Autotuned(Composite):
     """Call it as you would call a candidate. `clock` gives nanoseconds."""
 
@@ -82,10 +100,25 @@ class Autotuned(Composite):
         return f"<autotuned function {self.__name__}>"
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        return self if instance is None else _Method(self, instance)
 
     def __deepcopy__(self, memo: object) -> Autotuned:
         return self
+
+    def __copy__(self) -> Autotuned:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Like a function, it is pickled as the name that a module has for it."""
+        from pickle import PicklingError
+        from pkgutil import resolve_name
+
+        # A module moves to the end once it has run, so the one that made this comes first.
+        for home in sorted(sys.modules, key=lambda name: name in ("__main__", "__mp_main__")):
+            for name, held in list(getattr(sys.modules.get(home), "__dict__", {}).items()):
+                if held is self:
+                    return resolve_name, (f"{home}:{name}",)
+        raise PicklingError(f"{self!r} can be pickled only if it is a module-level variable")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         signature: Any = ()

@@ -66,7 +66,7 @@ def outcomes(
                     expectation.spoil_outputs(copies)
                     result = candidate.prepare()(*copies.call.args, **copies.call.kwargs)
                     verdict = expectation.judge(result, copies, copies.changes())
-            except Exception as problem:
+            except (Exception, SystemExit) as problem:
                 found.append(Outcome(candidate, "failed", describe(problem)))
             else:
                 found.append(Outcome(candidate, "ok" if verdict.ok else "wrong", verdict.reason))
@@ -93,7 +93,7 @@ def sites_of(candidate: Candidate, call: Call) -> Scope:
     try:
         with progress.trials(), np.errstate(all="ignore"):
             within(found, candidate.prepare(), *args, **kwargs)
-    except Exception:  # Its own trial will fail alike, and record why.
+    except (Exception, SystemExit):  # Its own trial will fail alike, and record why.
         return Scope(None)
     return found
 
