@@ -20,8 +20,15 @@ def add_into(x, out):
     out += x
 
 
+def stepping(model):
+    def step(x):
+        model.w += x
+
+    return step
+
+
 @pytest.mark.parametrize("is_reference", [True, False])
-@pytest.mark.parametrize("make", [lambda m: m.step, lambda m: partial(add_into, out=m.w)])
+@pytest.mark.parametrize("make", [stepping, lambda m: m.step, lambda m: partial(add_into, out=m.w)])
 def test_an_array_that_trials_build_up_is_restored_and_refused(world, make, is_reference):
     model = Model()
     both = {"idle": world.costing("idle", 9, lambda x: None)}

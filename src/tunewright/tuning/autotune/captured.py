@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from tunewright.support.errors import TuneError
+from tunewright.tuning.autotune.bytecode import Use
 from tunewright.tuning.autotune.fingerprint import Place, Survey
 from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.copies import Call, Copies
@@ -28,6 +29,9 @@ class _Reach(Survey):
 
     def _note_state(self, place: Place) -> None:
         pass
+
+    def _follow(self, value: object, use: Use) -> object:
+        return super()._follow(value, use._replace(change=""))
 
     def _array(self, array: Array) -> str:
         if array.dtype.hasobject:

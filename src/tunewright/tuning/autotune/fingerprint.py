@@ -293,7 +293,7 @@ def _library_state(value: Any) -> object:
     package = str(kind.__module__).partition(".")[0]
     if package in ("builtins", "tunewright"):
         return None
-    if kind.__eq__ is not object.__eq__:  # It stands for a value.
+    if any("__eq__" in vars(base) for base in kind.__mro__[:-1]):  # It stands for a value.
         with suppress(Exception):
             recipe = value.__reduce_ex__(4)
             return recipe[1:3], [list(items or ()) for items in recipe[3:5]]

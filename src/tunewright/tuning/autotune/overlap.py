@@ -11,7 +11,7 @@ from numpy import ndarray
 
 HOLDERS = ndarray, tuple, list, dict
 _MOST_ITEMS = 8
-_MOST_WORK = 1000
+_MOST_WORK: Any = 1000  # NumPy takes any number, though its type hints do not.
 
 Overlap = tuple[int, int, int, tuple[int, ...], tuple[int, ...]]
 """The places of two arrays, the bytes from the first to the second, and the strides of each."""
