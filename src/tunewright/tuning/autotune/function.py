@@ -122,11 +122,18 @@ class Autotuned(Composite):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         signature: Any = ()
-        arrays = []
+        arrays: list[Any] = []
+        may_overlap = False  # Distinct arrays that own their data cannot.
         for value in args:
             kind = type(value)
             if kind is ndarray:  # The commonest cases of `outline`, without the cost of a call.
                 signature += (value.shape, value.strides, value.dtype)
+                if value.base is not None:
+                    may_overlap = True
+                elif arrays:
+                    for other in arrays:
+                        if other is value:
+                            may_overlap = True
                 arrays.append(value)
             elif kind is float:
                 signature += (kind,)
@@ -136,14 +143,26 @@ class Autotuned(Composite):
                 signature += (outline(value),)
                 if isinstance(value, HOLDERS):
                     arrays += arrays_in((value,))
+                    may_overlap = True
         if kwargs:
             for name, value in kwargs.items():
-                signature += (..., name, value if type(value) is int else outline(value))
-                if type(value) is ndarray:
+                kind = type(value)
+                if kind is ndarray:
+                    signature += (..., name, value.shape, value.strides, value.dtype)
+                    if value.base is not None:
+                        may_overlap = True
+                    for other in arrays:
+                        if other is value:
+                            may_overlap = True
                     arrays.append(value)
-                elif isinstance(value, HOLDERS):
-                    arrays += arrays_in((value,))
-        if len(arrays) > 1:
+                elif kind is int:
+                    signature += (..., name, value)
+                else:
+                    signature += (..., name, outline(value))
+                    if isinstance(value, HOLDERS):
+                        arrays += arrays_in((value,))
+                        may_overlap = True
+        if may_overlap and len(arrays) > 1:
             signature += overlaps(arrays)
         if self._key_function is not None:
             signature = signature, self._key_function(*args, **kwargs)
