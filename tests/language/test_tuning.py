@@ -36,7 +36,7 @@ def test_tune_leaves_the_arguments_alone_and_is_remembered():
     assert "matched the interpreter at full size" in record.notes[0]
     assert not out.any()
     again = tw.kernel(double)
-    assert again.tune(x, out).source == "cache"
+    assert again.tune(x, out, budget=0.5).source == "cache"
     by_name = {candidate.name: candidate for candidate in again.candidates(x, out)}
     with tw.settings(tune="cache-only"):
         winner = again.using(by_name[record.selected])
@@ -71,7 +71,7 @@ def test_an_atomic_sum_tuned_on_its_first_call():
         for _ in range(3):
             run(x, out := np.zeros(1, np.float32))
             assert out[0] == 200_000
-    assert run.tune(x, out).source == "cache"
+    assert run.tune(x, out, budget=0.3).source == "cache"
 
 
 def test_results_that_depend_on_order_keep_the_default():
