@@ -137,7 +137,7 @@ class LocalWorkbench:
     def _restoring(self, step: Callable[..., Any], *args: Any) -> Any:
         try:
             return step(*args)
-        except Exception:
+        except (Exception, SystemExit):
             self._copies.restore()
             raise
 
