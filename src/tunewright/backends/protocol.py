@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
+from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate
 from tunewright.ir.nodes import Definition
 
@@ -17,7 +21,7 @@ class LoadedKernel(Protocol):
         """The address of its entry point, if native code may call it without Python."""
 
     def launch(self, arguments: Sequence[Any], threads: int) -> None:
-        """Run it on arrays and NumPy scalars, one for each parameter."""
+        """Run it on its memory's arrays and on NumPy scalars, one for each parameter."""
 
 
 class NativeLoadedKernel(LoadedKernel, Protocol):
@@ -25,6 +29,44 @@ class NativeLoadedKernel(LoadedKernel, Protocol):
 
     def failure(self, status: int, record: Sequence[int]) -> BaseException:
         """What `launch` raises when the entry returns this status and leaves this fault record."""
+
+
+class Memory(Protocol):
+    """A device's own memory, with the queue that works on it in order. One object per device.
+
+    Offsets and sizes are in bytes. Every failure of the device is a DeviceError.
+    """
+
+    @property
+    def device(self) -> str:
+        """The name that selects it, such as `webgpu` or `cuda:1`."""
+
+    def allocate(self, size: int) -> Any:
+        """A buffer with unspecified contents, which is given back when the object is dropped."""
+
+    def write(self, buffer: Any, offset: int, data: NDArray[np.uint8]) -> None:
+        """The caller may change the data as soon as this returns."""
+
+    def read(self, buffer: Any, offset: int, size: int) -> NDArray[np.uint8]:
+        """Waits for the work before it."""
+
+    def copy(self, source: Any, offset: int, size: int) -> Any:
+        """A new buffer with these bytes of the source."""
+
+    def address(self, buffer: Any) -> int:
+        """A number by which overlap can be told: distinct live bytes have distinct addresses."""
+
+    def run(self, launches: Sequence[tuple[LoadedKernel, Sequence[Any]]]) -> None:
+        """As each kernel's `launch` in turn, but handed to the device in the cheapest way."""
+
+    def time(self, work: Callable[[], object]) -> float:
+        """The nanoseconds that the device takes for what `work` hands it."""
+
+    def adopt(self, foreign: Any) -> DeviceArray:
+        """Another library's array on this device, without a copy."""
+
+    def export(self, array: DeviceArray, like: Any) -> Any:
+        """The array as one of the library that `like` is from, without a copy."""
 
 
 class Backend(Protocol):
@@ -39,6 +81,9 @@ class Backend(Protocol):
 
     @property
     def threads(self) -> int: ...
+
+    def memory(self) -> Memory | None:
+        """None if kernels take NumPy arrays. Raises DeviceError if the device is not there."""
 
     def description(self) -> str:
         """The hardware, in words."""

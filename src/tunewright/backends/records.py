@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from array import array
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from tunewright.ir.nodes import Definition
 
 AddressType = Literal["int32", "int64"]
 ExecutionMode = Literal["checked", "unchecked", "validate"]
 Boundedness = Literal["memory-bound", "balanced", "compute-bound"]
+Payload: TypeAlias = "str | bytes | array[int] | Definition"
+"""Text, bytes or 32-bit words. Only the interpreter's is a definition, which is never stored."""
 
 
 class Geometry(NamedTuple):
@@ -58,7 +61,7 @@ class CompileRequest(NamedTuple):
     address_type: AddressType
 
     def result(
-        self, entrypoint: str, language: str, source: str, ir: str, payload: bytes | Definition
+        self, entrypoint: str, language: str, source: str, ir: str, payload: Payload
     ) -> CompiledKernel:
         geometry, name = self.options.geometry, self.definition.name
         return CompiledKernel(
@@ -77,5 +80,5 @@ class CompiledKernel:
     source: str = field(repr=False)
     ir: str = field(repr=False)
     """The kernel IR after the back end's passes."""
-    payload: bytes | Definition = field(repr=False)
-    """What the back end loads. Only bytes are kept on disk."""
+    payload: Payload = field(repr=False)
+    """What the back end loads."""

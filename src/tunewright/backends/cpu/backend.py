@@ -30,6 +30,9 @@ class CpuBackend:
     def target(self) -> str:
         return self.instructions.name
 
+    def memory(self) -> None:
+        return None
+
     def description(self) -> str:
         here = self.instructions.architecture == host_architecture()
         return processor_name() if here else self.instructions.architecture

@@ -35,6 +35,9 @@ class InterpreterBackend:
     target = "numpy"
     threads = 1
 
+    def memory(self) -> None:
+        return None
+
     def description(self) -> str:
         return "kernel IR run on NumPy, for reference and debugging"
 
