@@ -1,0 +1,1 @@
+"""Kernel IR to WGSL, run through wgpu."""
