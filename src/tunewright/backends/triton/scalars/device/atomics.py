@@ -1,0 +1,78 @@
+"""Atomic updates that Triton lacks. Each gives what the element held, and orders nothing else."""
+
+import triton
+import triton.language as tl
+
+from tunewright.backends.triton.scalars.device.floats import tw_bits
+from tunewright.backends.triton.scalars.device.integers import tw_any
+
+
+@triton.jit
+def tw_atomic_exchange(pointer, value, mask):
+    bits = tw_bits(value)
+    found = tl.atomic_xchg(pointer.to(tl.pointer_type(bits.dtype)), bits, mask, sem="relaxed")
+    return found.to(value.dtype, bitcast=True)
+
+
+@triton.jit
+def tw_atomic_extreme(pointer, value, mask, largest: tl.constexpr):
+    # Triton orders floats by their bits, so a NaN wins only if it has the right sign.
+    pointer, value = tl.broadcast(pointer, value)
+    if largest:
+        value = tl.where(value != value, tl.abs(value), value)
+        found = tl.atomic_max(pointer, value, mask, sem="relaxed")
+    else:
+        sign = tl.full((), 1, tw_bits(value).dtype) << (value.dtype.primitive_bitwidth - 1)
+        negative = (tw_bits(value) | sign).to(value.dtype, bitcast=True)
+        value = tl.where(value != value, negative, value)
+        found = tl.atomic_min(pointer, value, mask, sem="relaxed")
+    # One of the other sign, which the array held beforehand, is put back.
+    tw_atomic_exchange(pointer, found, mask & (found != found))
+    return found
+
+
+@triton.jit
+def tw_swap_words(address, expected, value, mask):
+    # Triton's compare-and-swap has no mask. Idle lanes turn to the word of a busy one, and swap
+    # it for itself.
+    address, mask = tl.broadcast(address, mask)
+    busy = tl.where(mask, address, 0)
+    if len(address.shape) > 0:
+        busy = tl.max(busy)
+    found, _ = tl.broadcast(expected, address)
+    if busy != 0:
+        pointer = tl.where(mask, address, busy).to(tl.pointer_type(expected.dtype))
+        found = tl.atomic_cas(pointer, found, tl.where(mask, value, found), sem="relaxed")
+    return found
+
+
+@triton.jit
+def tw_atomic_cas(pointer, value, mask, expected):
+    found = tw_swap_words(pointer.to(tl.int64), tw_bits(expected), tw_bits(value), mask)
+    return found.to(value.dtype, bitcast=True)
+
+
+@triton.jit
+def tw_atomic_narrow(pointer, value, mask, expected, kind: tl.constexpr):
+    # An 8- or 16-bit element is updated by swapping the 32-bit word that holds it.
+    address, pending = tl.broadcast(pointer.to(tl.int64), mask)
+    shift = (address & 3).to(tl.uint32) * 8
+    field = tl.full((), 2**value.dtype.primitive_bitwidth - 1, tl.uint32) << shift
+    word = tl.full(address.shape, 0, tl.uint32)
+    while tw_any(pending):
+        old = (word >> shift).to(value.dtype)
+        if kind == "add":
+            new = old + value
+        elif kind == "maximum":
+            new = tl.maximum(old, value)
+        elif kind == "minimum":
+            new = tl.minimum(old, value)
+        elif kind == "cas":
+            new = tl.where(old == expected, value, old)
+        else:
+            new = value
+        wanted = word ^ ((word ^ (new.to(tl.uint32) << shift)) & field)
+        found = tw_swap_words(address & -4, word, wanted, pending)
+        pending &= found != word
+        word = tl.where(pending, found, word)
+    return (word >> shift).to(value.dtype)
