@@ -5,7 +5,7 @@
 | `FAULT_AT` | the number of the first failure, set by compare-and-swap from zero |
 | `CURSOR_AT` | the words that prints have reserved, by atomic add |
 | from `FAILURE_AT` | the failure's operands |
-| from `PRINTS_AT` | for each print: its number, its group, and each operand's lengths and elements |
+| from `PRINTS_AT` | each print's number and group, and its operands' lengths and elements |
 
 A print's number and group take one word each. Operands, lengths and elements take two, low word
 first, and hold their bit pattern in the low bytes. A print is written only if it fits whole within

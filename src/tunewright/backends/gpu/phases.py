@@ -49,7 +49,10 @@ class _Splitter:
         self._definition = definition
         self._written = written_arrays(definition.body)
         self._slots: dict[Array | Value, int] = {p: n for n, p in enumerate(definition.parameters)}
-        """All that the host has."""
+        """All that the host has, or has had."""
+        self._read: list[Value] = []
+        self._forgotten: set[Value] = set()
+        """Read back inside a loop that has ended, and that may not have run."""
         self._unallocated = set(workspaces)
         self._prologue: list[Step] = []
         self._steps: list[Step] = []
@@ -77,7 +80,7 @@ class _Splitter:
     # The host's values
 
     def _on_host(self, value: Value) -> bool:
-        return value in self._slots or value.op in AMBIENT
+        return value.op in AMBIENT or (value in self._slots and value not in self._forgotten)
 
     def _slot(self, thing: Array | Value) -> int:
         if thing in self._slots:
@@ -108,6 +111,8 @@ class _Splitter:
             self._close()
         for value, workspace in zip(missing, workspaces, strict=True):
             self._steps.append(["read", self._slot(value), self._slot(workspace)])
+        self._read += missing
+        self._forgotten -= {*missing}
 
     # Workspaces
 
@@ -145,8 +150,10 @@ class _Splitter:
                 self._value(statement)
             elif isinstance(statement, Loop) and statement.parallel:
                 self._parallel(statement)
-            elif isinstance(statement, Loop) and self._is_for_host(statement):
+            elif isinstance(statement, Loop) and _launches(statement):
                 self._host_loop(statement)
+            elif isinstance(statement, Loop) and self._is_check(statement):
+                self._check(statement)
             elif isinstance(statement, Fail) and all(map(self._on_host, statement.operands)):
                 self._close()
                 operands = self._slots_of(statement.operands)
@@ -181,18 +188,24 @@ class _Splitter:
         self._add(loop)
         self._close(loop.spans)
 
-    def _is_for_host(self, loop: Loop) -> bool:
-        inside = list(walk([loop]))
-        if any(isinstance(each, Loop) and each.parallel for each in inside):
-            return True
+    def _is_check(self, loop: Loop) -> bool:
+        """Whether it only branches on what the host has, and perhaps fails."""
         own = defined_in(loop)
-        is_check = all(
+        is_plain = all(
             isinstance(each, Fail)
             or (isinstance(each, Loop) and each.kind == "if")
             or (isinstance(each, Value) and _is_plain_scalar(each))
-            for each in inside
+            for each in walk([loop])
         )
-        return is_check and all(v in own or self._on_host(v) for v in values_used([loop]))
+        return is_plain and all(v in own or self._on_host(v) for v in values_used([loop]))
+
+    def _check(self, loop: Loop) -> None:
+        """Values that wait for a phase can go on waiting, but effects come before a failure."""
+        if not all(isinstance(each, Value) for each in self._open.statements):
+            self._close()
+        waiting, self._open = self._open, Region()
+        self._host_loop(loop)
+        self._open = waiting
 
     def _host_loop(self, loop: Loop) -> None:
         scalars = [carry for carry in loop.carries if not carry.current.axes]
@@ -203,13 +216,14 @@ class _Splitter:
         self._close()
         spans = [[*self._cut(span), *self._counters(span)] for span in loop.spans]
         self._slots_of(carry.current for carry in scalars)
-        outer, self._steps = self._steps, []
+        outer, self._steps, read_before = self._steps, [], len(self._read)
         self._block(loop.body)
         self._bring_home(carry.following for carry in scalars)
         for carry in tiles:
             self._hand_on(carry)
         self._close()
         body, self._steps = self._steps, outer
+        self._forgotten.update(self._read[read_before:])
         carries = [self._slots_of([c.initial, c.current, c.following, c.final]) for c in scalars]
         condition = loop.condition and self._slot(loop.condition)
         self._steps.append(["repeat", loop.kind, condition, spans, carries, body])
@@ -259,6 +273,10 @@ class _Splitter:
             if isinstance(statement, Store) and statement.array in self._unallocated:
                 self._unallocated.remove(statement.array)
                 self._steps.append(self._allocation(statement.array))
+
+
+def _launches(loop: Loop) -> bool:
+    return any(isinstance(each, Loop) and each.parallel for each in walk(loop.body))
 
 
 def _is_plain_scalar(value: Value) -> bool:

@@ -14,7 +14,7 @@ from tunewright.ir.rewriter import Rewriter
 class Phase(NamedTuple):
     """One launch on a GPU.
 
-    Its parameters are the arrays that it accesses, whose shapes mean nothing here, and then scalars.
+    Its parameters are the arrays that it accesses, whose shapes mean nothing here, then scalars.
     Its body is pure values and then `loop`. With no such loop, it runs once, in one group.
     """
 
