@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test demo bench lint
+.PHONY: test test-gpu demo bench lint
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m "not gpu" $(ARGS)
+
+# With no GPU, these run in Triton's interpreter and on a software WebGPU adapter.
+test-gpu: .venv/installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m gpu $(ARGS)
 
 demo: .venv/installed
 	$(BIN)/tunewright tune examples/demo.py

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tunewright as tw
+from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.cpu.targets import runnable_targets
 from tunewright.ir.builder import Builder
 from tunewright.ir.dtypes import BOOL, DTYPES, INTEGERS
@@ -23,6 +24,8 @@ from tunewright.runtime.kernel import Kernel
 DEVICES = {
     "interpreter": ("interpreter", {}),
     **{f"cpu-{t.name}": ("cpu", {"cpu_target": t.name}) for t in runnable_targets()},
+    "cuda": ("cuda", {}),
+    "webgpu": ("webgpu", {}),
 }
 LENGTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 255, 257, 1031]
 EXACT_DIVISIONS = ("floor_divide", "remainder", "fmod")
@@ -55,11 +58,35 @@ def edges(dtype):
     return np.array([n % 2**64 for n in numbers], np.uint64).astype(dtype)
 
 
+def bytes_behind(x):
+    """All the memory that a view is part of, so that a write past its end shows."""
+    return (x if x.base is None else x.base).ravel("K").view(np.uint8)
+
+
+def on_device(memory, x):
+    data = bytes_behind(x)
+    buffer = memory.allocate(data.size)
+    memory.write(buffer, 0, data)
+    return DeviceArray(
+        memory, buffer, x.dtype, x.shape, x.strides, x.ctypes.data - data.ctypes.data
+    )
+
+
 def compiled(backend, builder):
     kernel = Kernel(builder.finish(), "int32")
     options = candidates_for(kernel, backend)[0].options
     loaded = load_kernel(kernel, backend, options)
-    return lambda *arguments: loaded.launch(arguments, options.geometry.threads)
+    memory = backend.memory()
+
+    def launch(*arguments):
+        given = [on_device(memory, x) if memory and x.ndim else x for x in arguments]
+        loaded.launch(given, options.geometry.threads)
+        for x, copy in zip(arguments, given, strict=True):
+            if copy is not x:
+                data = bytes_behind(x)
+                data[:] = memory.read(copy.buffer, 0, data.size)
+
+    return launch
 
 
 def run_elementwise(backend, inputs, compute):

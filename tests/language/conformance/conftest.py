@@ -15,7 +15,7 @@ import pytest
 
 import tunewright as tw
 
-DEVICES = ["interpreter", "cpu"]
+DEVICES = ["interpreter", "cpu", "cuda", "webgpu"]
 SMALL_TILE = 8
 
 
@@ -55,9 +55,10 @@ def launches(device):
         chosen = found if every else found[:1]
         geometry = found[0].geometry
         if geometry.tile:
-            small = geometry._replace(tile=(SMALL_TILE,) * len(geometry.tile), threads=2)
+            threads = 2 if device == "cpu" else geometry.threads
+            small = geometry._replace(tile=(SMALL_TILE,) * len(geometry.tile), threads=threads)
             chosen = [*chosen, replace(found[0], options=found[0].options._replace(geometry=small))]
-        # The number of threads changes no code, and more threads show more faults.
+        # Of candidates that differ only in their threads, the one with most shows most faults.
         ordered = sorted(chosen, key=lambda candidate: candidate.geometry.threads)
         distinct = {(c.geometry.tile, c.options.knobs, c.label): c for c in ordered}
         for candidate, side in zip(distinct.values(), itertools.cycle(["after", "before"])):

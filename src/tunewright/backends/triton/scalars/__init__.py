@@ -21,7 +21,7 @@ RESERVED = re.compile(rf"libdevice$|float$|{library.PREFIX}")
 """Matches the start of each name that these expressions need, besides `tl` and `triton`."""
 
 _NATIVE_ATOMICS = {"add": "add", "maximum": "max", "minimum": "min", "exchange": "xchg"}
-_BESIDE_OPERATOR = re.compile(r"(?<=[^,] |.[~-])\{\d\}|\{\d\}(?=[ .])")
+_BESIDE_OPERATOR = re.compile(r"(?<=[^,] )\{\d\}|(?<=[~-])\{\d\}|\{\d\}(?=[ .])")
 
 
 def compile_options(platform: str) -> dict[str, bool]:

@@ -1,0 +1,1 @@
+"""The conformance run and the benchmarks on a GPU."""
