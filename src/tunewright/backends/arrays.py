@@ -25,6 +25,7 @@ class DeviceArray:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     offset: int = 0
+    writable: bool = True
 
     @property
     def size(self) -> int:
@@ -37,6 +38,7 @@ class DeviceArray:
         if low == high:
             return np.empty(self.shape, dtype or self.dtype)
         data = self.memory.read(self.buffer, self.offset + low, high - low)
+        data = data if data.flags.writeable else data.copy()
         home: NDArray[Any] = np.ndarray(self.shape, self.dtype, data.data, -low, self.strides)
         return home.astype(dtype or self.dtype, copy=False)
 
@@ -46,6 +48,43 @@ def empty(memory: Memory, dtype: DType, shape: tuple[int, ...]) -> DeviceArray:
     strides = tuple(dtype.itemsize * math.prod(shape[n + 1 :]) for n in range(len(shape)))
     buffer = memory.allocate(dtype.itemsize * math.prod(shape))
     return DeviceArray(memory, buffer, dtype, shape, strides)
+
+
+def address_of(array: Any) -> int:
+    """Of the first element, in the array's own memory."""
+    if type(array) is DeviceArray:
+        return array.memory.address(array.buffer) + array.offset
+    return int(array.__array_interface__["data"][0])
+
+
+def window(
+    base: NDArray[Any], dtype: DType, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]
+) -> NDArray[Any]:
+    """Any view of a NumPy array's memory. The offset counts from its first element."""
+    start, read_only = base.__array_interface__["data"]
+    described = _Described(base, (start + offset, read_only), dtype, shape, strides)
+    return np.asarray(described).view(dtype)
+
+
+class _Described:
+    """Describes memory to NumPy, and keeps its owner alive."""
+
+    def __init__(
+        self,
+        owner: object,
+        data: tuple[int, bool],
+        dtype: DType,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+    ) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "data": data,
+            "typestr": f"u{dtype.itemsize}",
+            "shape": shape,
+            "strides": strides,
+        }
 
 
 def byte_span(shape: tuple[int, ...], strides: tuple[int, ...], item: int) -> tuple[int, int]:

@@ -53,6 +53,36 @@ class LaunchCandidate:
         return " ".join([str(self.geometry), *(f"{k}={v}" for k, v in self.options.knobs)])
 
 
+class Planning(NamedTuple):
+    """The sizes by which a function is cut into kernels. The defaults are for CPUs."""
+
+    small_work: int = 1 << 14
+    """Elements that one group handles in less time than it takes to share them out."""
+    row_bytes: int = 512 << 10
+    """The most that a tile may hold whole of its rows."""
+    shared_operand_bytes: int = 512 << 10
+    """The largest operand of a product that every tile of rows may read whole."""
+    fewest_rows: int = 8
+    """With fewer, a row pipeline leaves the device idle."""
+    worth_sharing: int = 1 << 16
+    """Terms in all, below which a reduction is not cut in chunks."""
+    fewest_results: int = 16
+    """A reduction along rows is cut in chunks if it has fewer results."""
+    chunks: int = 32
+    """How many to aim for."""
+
+
+GPU_PLANNING = Planning(
+    row_bytes=128 << 10,
+    shared_operand_bytes=16 << 20,
+    fewest_rows=4,
+    fewest_results=128,
+    chunks=1024,
+)
+"""A row must fit a group's registers, a shared operand only the cache that all groups have. A
+launch costs more than a few idle processors do, but a long reduction needs hundreds of groups."""
+
+
 class CompileRequest(NamedTuple):
     id: str
     definition: Definition

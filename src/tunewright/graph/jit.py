@@ -21,7 +21,7 @@ from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.usage import CONFIRMING_BUDGET, Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.counters import count
-from tunewright.support.errors import CompileError, ConfigError, KernelFault, TuneError
+from tunewright.support.errors import CompileError, ConfigError, DeviceError, KernelFault, TuneError
 from tunewright.tuning import TuningRecord
 
 P = ParamSpec("P")
@@ -159,6 +159,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
             return Specialisation(self._name, trace(*call), backend)
         except Unsupported as unsupported:
             return fallback.refusal_for(unsupported)
+        except DeviceError:
+            raise
         except Exception as problem:
             reason = f"compiling it failed with {type(problem).__name__}: {problem}"
             return fallback.refusal_of_layouts(call, reason)._replace(suspects_call=True)

@@ -82,6 +82,7 @@ class Specialisation:
             launches,
             self._results,
             trace.finish,
+            memory=self.backend.memory(),
         )
 
     def plan(self) -> Plan:

@@ -136,6 +136,9 @@ class KernelChoices(LaunchChoices):
         kernel = self._kernels[candidate.label]
         return load_with_silent_twin(kernel, self.backend, candidate.options)
 
+    def _kernel_of(self, candidate: Any) -> Kernel:
+        return self._kernels[candidate.label]
+
     def _parameters(self, candidate: Any) -> dict[str, Any]:
         picks = {f"choice{n}": _label([pick]) for n, pick in enumerate(candidate.choices)}
         return super()._parameters(candidate) | picks

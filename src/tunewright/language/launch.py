@@ -59,6 +59,7 @@ def program_for(
         launches=(launch,),
         results=(),
         finish=None,
+        memory=launch.memory,
     )
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from tunewright.backends.protocol import Backend, LoadedKernel
 from tunewright.backends.records import Options
@@ -15,6 +14,7 @@ from tunewright.ir.nodes import Fail, Print, walk
 from tunewright.ir.rewriter import Rewriter
 from tunewright.runtime.compile_cache import load_kernel
 from tunewright.runtime.kernel import Kernel
+from tunewright.runtime.program import Switch
 
 _on_trial = ContextVar("on_trial", default=False)
 
@@ -43,11 +43,10 @@ def load_with_silent_twin(kernel: Kernel, backend: Backend, options: Options) ->
 
 
 @dataclass(frozen=True)
-class _Twins:
+class _Twins(Switch):
     kernel: Kernel
     backend: Backend
     options: Options
-    native_entry = None
 
     @cached_property
     def _loud(self) -> LoadedKernel:
@@ -58,8 +57,8 @@ class _Twins:
         kernel = replace(self.kernel, definition=_Silencer(self.kernel.definition).run())
         return load_kernel(kernel, self.backend, self.options)
 
-    def launch(self, arguments: Sequence[Any], threads: int) -> None:
-        (self._silent if is_on_trial() else self._loud).launch(arguments, threads)
+    def current(self) -> LoadedKernel:
+        return self._silent if is_on_trial() else self._loud
 
 
 class _Silencer(Rewriter):

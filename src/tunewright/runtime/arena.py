@@ -1,10 +1,32 @@
-"""Places a program's intermediates in one block, sharing memory where their lifetimes allow."""
+"""Places a program's intermediates, sharing memory where their lifetimes allow."""
 
 from __future__ import annotations
 
 from tunewright.runtime.program import Program
 
 _LINE = 64
+
+
+def share_buffers(program: Program) -> tuple[dict[int, int], list[int]]:
+    """For the slot of each allocation the number of its buffer, and the buffers' sizes.
+
+    No launch gets one buffer under two slots, which WebGPU would refuse.
+    """
+    lifetimes = program.lifetimes
+    sizes = {n: each.size for n, each in enumerate(program.allocations, program.first_allocation)}
+    forever = (0, len(program.launches))
+    tenants: list[list[int]] = []
+    for slot in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        first, last = lifetimes.get(slot, forever)
+        for others in tenants:
+            spans = (lifetimes.get(other, forever) for other in others)
+            if all(end < first or last < start for start, end in spans):
+                others.append(slot)
+                break
+        else:
+            tenants.append([slot])
+    buffers = {slot: number for number, slots in enumerate(tenants) for slot in slots}
+    return buffers, [sizes[slots[0]] for slots in tenants]
 
 
 def plan_arena(program: Program) -> tuple[dict[int, int], int]:

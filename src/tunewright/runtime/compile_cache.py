@@ -1,15 +1,18 @@
 """Compiles each kernel once: code is looked for in memory, then on disk.
 
-A stored entry is one line of JSON, followed by the payload. Its key is the id of the code and
-the version of this format.
+A stored entry is one line of JSON, followed by the payload: bytes, UTF-8 text or little-endian
+words. Its key is the id of the code and the version of this format.
 """
 
 from __future__ import annotations
 
 import json
 import time
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+import numpy as np
 
 from tunewright.backends.protocol import Backend, LoadedKernel
 from tunewright.backends.records import (
@@ -18,19 +21,20 @@ from tunewright.backends.records import (
     Geometry,
     LaunchCandidate,
     Options,
+    Payload,
 )
 from tunewright.runtime.kernel import Kernel, compiler_id
 from tunewright.support.counters import count
 from tunewright.support.digest import digest
-from tunewright.support.errors import CompileError
+from tunewright.support.errors import CompileError, DeviceError
 from tunewright.support.log import log_compilation
 from tunewright.support.memo import Memo
 from tunewright.support.store import open_store
 
 _SECTION = "kernels"
-_FORMAT = 1
+_FORMAT = 2
 
-_loaded: Memo[str, LoadedKernel] = Memo(512)
+_loaded: Memo[tuple[str, int], LoadedKernel] = Memo(512)
 _candidates: Memo[tuple[Backend, str], Sequence[LaunchCandidate]] = Memo(512)
 
 
@@ -62,7 +66,7 @@ def load_kernel(kernel: Kernel, backend: Backend, options: Options) -> LoadedKer
         with _failing_clearly("loading", request):
             return backend.load(compiled)
 
-    return _loaded.get(request.id, load)
+    return _loaded.get((request.id, id(backend.memory())), load)
 
 
 def compile_kernel(kernel: Kernel, backend: Backend, options: Options) -> CompiledKernel:
@@ -73,6 +77,8 @@ def compile_kernel(kernel: Kernel, backend: Backend, options: Options) -> Compil
 def _failing_clearly(doing: str, request: CompileRequest) -> Iterator[None]:
     try:
         yield
+    except DeviceError:
+        raise
     except Exception as problem:
         cause = f"{type(problem).__name__}: {problem}".splitlines()[0]
         raise CompileError(
@@ -85,7 +91,8 @@ def _compiled(request: CompileRequest, backend: Backend) -> CompiledKernel:
     if (stored := store.get(key)) is not None:
         count("cache_hits")
         header, _, payload = stored.partition(b"\n")
-        return request.result(**json.loads(header), payload=payload)
+        fields = json.loads(header)
+        return request.result(payload=_decoded(fields.pop("kind"), payload), **fields)
     started = time.perf_counter()
     with _failing_clearly("compiling", request):
         compiled = backend.compile(request)
@@ -94,7 +101,22 @@ def _compiled(request: CompileRequest, backend: Backend) -> CompiledKernel:
     log_compilation(
         compiled.debug_name, compiled.id, compiled.language, lambda: compiled.source, seconds
     )
-    if isinstance(compiled.payload, bytes):
+    if encoded := _encoded(compiled.payload):
+        kind, payload = encoded
         fields = {n: getattr(compiled, n) for n in ("entrypoint", "language", "source", "ir")}
-        store.put(key, json.dumps(fields).encode() + b"\n" + compiled.payload)
+        store.put(key, json.dumps({**fields, "kind": kind}).encode() + b"\n" + payload)
     return compiled
+
+
+def _encoded(payload: Payload) -> tuple[str, bytes] | None:
+    if isinstance(payload, str):
+        return "text", payload.encode("utf-8", "surrogatepass")
+    if isinstance(payload, array):
+        return "words", np.asarray(payload, "<u4").tobytes()
+    return ("bytes", payload) if isinstance(payload, bytes) else None
+
+
+def _decoded(kind: str, stored: bytes) -> Payload:
+    if kind == "text":
+        return stored.decode("utf-8", "surrogatepass")
+    return array("I", np.frombuffer(stored, "<u4").tolist()) if kind == "words" else stored

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.cpu.native.kernel import scalar_bits
 from tunewright.backends.cpu.native.pool import pool_address
 from tunewright.backends.cpu.native.routines import plan as records
@@ -17,7 +18,7 @@ from tunewright.ir.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, DType
 from tunewright.runtime.arena import plan_arena
 from tunewright.runtime.execute import POOLED_BYTES, convert, run_program
 from tunewright.runtime.program import Allocation, Launch, Number, Program, View
-from tunewright.runtime.signature import ArrayGuard, Guard, NumberGuard, ValueGuard
+from tunewright.runtime.signature import ArrayGuard, DeviceGuard, Guard, NumberGuard, ValueGuard
 from tunewright.support.watch import ABSENT, CellWatch, ItemWatch
 
 # Letting the GIL go and taking it back costs little alone, but milliseconds if it is contended.
@@ -88,6 +89,8 @@ class _Encoder:
             values=self.expectations(values),
             interpret=0,
         )
+        if not program.is_on_host:
+            return guarded._replace(interpret=reference(partial(_interpret, program)))
         words = [list(self.launch_words(launch)) for launch in program.launches]
         most_words = max(map(len, words), default=0)
         if not self.is_native() or 2 * self.slot_count + most_words > _MOST_FRAME_WORDS:
@@ -200,6 +203,8 @@ class _Encoder:
 def _admitted_type(guard: Guard) -> type:
     if isinstance(guard, ArrayGuard):
         return np.ndarray
+    if isinstance(guard, DeviceGuard):
+        return DeviceArray
     return guard.type if isinstance(guard, NumberGuard) else type(guard.value)
 
 

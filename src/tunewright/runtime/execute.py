@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.backends.arrays import DeviceArray, window
 from tunewright.ir.dtypes import DType
-from tunewright.runtime.program import Allocation, Number, Program, View
+from tunewright.runtime.program import Allocation, Launch, Number, Program, View
 from tunewright.support.counters import count
 
 MISS: Any = object()
@@ -57,7 +58,7 @@ def admits(program: Program, flat_args: Sequence[Any]) -> bool:
         if not guard.admits(value):
             return False
     for layout, array in zip(program.captured_guards, program.captured, strict=True):
-        if (array.dtype, array.shape, array.strides) != layout:
+        if (array.dtype, array.shape, array.strides) != layout[:3]:
             return False
     return all(watch.holds() for watch in program.watches)
 
@@ -66,6 +67,10 @@ def run_bound(
     program: Program, bound: Sequence[Any], make: Callable[[Allocation], NDArray[Any]] | None = None
 ) -> Any:
     """Run a program on what `bind` gave. `make` gives its fresh arrays."""
+    if program.memory is not None:
+        from tunewright.runtime.device_run import DeviceRun
+
+        return finished(program, bound, DeviceRun(program, bound).run())
     global _has_run
     # The buffer pool pays only when calls repeat, so a process's first does not wait for it.
     make = make or (allocate if _has_run else _allocate_in_numpy)
@@ -79,7 +84,7 @@ def run_bound(
                 values[slot] = make(program.allocations[slot - first])
         count("launches")
         try:
-            launch.kernel.launch([resolve(a, values) for a in launch.arguments], launch.threads)
+            run_launch(launch, values)
         except Exception as problem:
             if launch.winner:
                 launch.winner.note_failure(problem)
@@ -90,7 +95,22 @@ def run_bound(
     for slot in program.results:
         if values[slot] is None:
             values[slot] = make(program.allocations[slot - first])
-    results = tuple(values[slot] for slot in program.results)
+    return finished(program, values, tuple(values[slot] for slot in program.results))
+
+
+def run_launch(launch: Launch, values: Sequence[Any]) -> None:
+    """Runs one launch on NumPy arrays, whichever device its kernel is for."""
+    arguments = [resolve(each, values) for each in launch.arguments]
+    if launch.memory is None:
+        launch.kernel.launch(arguments, launch.threads)
+    else:
+        from tunewright.runtime.device_run import launch_anywhere
+
+        launch_anywhere(launch, arguments)
+
+
+def finished(program: Program, values: Sequence[Any], results: tuple[Any, ...]) -> Any:
+    """The call's return value."""
     if program.finish is not None:
         return program.finish(*values[: len(program.guards)], *results)
     return results[0] if len(results) == 1 else results or None
@@ -123,7 +143,10 @@ def resolve(argument: Any, values: Sequence[Any]) -> Any:
     base = values[slot]
     if layout == [base.dtype, 0, base.shape, base.strides]:
         return base
-    return np.asarray(_Window(base, argument)).view(argument.dtype)
+    if type(base) is DeviceArray:
+        dtype, offset, shape, strides = argument[1:]
+        return DeviceArray(base.memory, base.buffer, dtype, shape, strides, base.offset + offset)
+    return window(base, *argument[1:])
 
 
 def convert(number: Any, dtype: DType) -> Any:
@@ -138,21 +161,6 @@ def convert(number: Any, dtype: DType) -> Any:
             return dtype.type(int(number) if dtype.kind in "iu" else number)
     except (OverflowError, ValueError):
         return None
-
-
-class _Window:
-    """Describes any view of an array's memory to NumPy, and keeps that array alive."""
-
-    def __init__(self, base: NDArray[Any], view: View) -> None:
-        self.base = base
-        start, read_only = base.__array_interface__["data"]
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (start + view.offset, read_only),
-            "typestr": f"u{view.dtype.itemsize}",
-            "shape": view.shape,
-            "strides": view.strides,
-        }
 
 
 def _may_write(slot: int, values: Sequence[Any], same: Mapping[int, int]) -> bool:

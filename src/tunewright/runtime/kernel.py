@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import AddressType, CompileRequest, ExecutionMode, Options
-from tunewright.ir.nodes import Definition, Value, walk
+from tunewright.ir.nodes import Definition, Store, Value, walk
 from tunewright.ir.printer import print_definition
 from tunewright.support.digest import digest
 
@@ -43,6 +43,12 @@ class Kernel:
             s.op if isinstance(s, Value) else type(s).__name__.lower() for s in statements
         )
         return ", ".join(f"{n} {op}" for op, n in ops.items())
+
+    @cached_property
+    def stores(self) -> tuple[int, ...]:
+        """The positions of the parameters that it writes."""
+        written = {s.array for s in walk(self.definition.body) if isinstance(s, Store)}
+        return tuple(n for n, each in enumerate(self.definition.parameters) if each in written)
 
     @property
     def family(self) -> tuple[str, tuple[int, ...]]:

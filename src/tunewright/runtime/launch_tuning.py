@@ -16,9 +16,17 @@ from tunewright.ir.analysis import longest_reduction
 from tunewright.runtime.compile_cache import candidates_for, compile_kernel, load_kernel
 from tunewright.runtime.kernel import Kernel, compiler_id
 from tunewright.runtime.program import Launch, View
+from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.runtime.usage import forget_all
 from tunewright.support.digest import digest
-from tunewright.support.errors import BoundsError, CompileError, Error, InternalError, TuneError
+from tunewright.support.errors import (
+    BoundsError,
+    CompileError,
+    DeviceError,
+    Error,
+    InternalError,
+    TuneError,
+)
 from tunewright.tuning import Candidate, Tuner, TuningRecord, archive
 
 if TYPE_CHECKING:
@@ -44,8 +52,8 @@ class Winner(NamedTuple):
     def note_failure(self, problem: BaseException) -> None:
         """Bans the candidate, unless the fault lies with the kernel's text or its arguments."""
         is_users = type(problem) in _USERS_ERRORS and problem.__cause__ is None
-        could_not_print = isinstance(problem, OSError | UnicodeError)
-        if isinstance(problem, Exception) and not is_users and not could_not_print:
+        is_outside = isinstance(problem, OSError | UnicodeError | DeviceError)
+        if isinstance(problem, Exception) and not is_users and not is_outside:
             _ban(self.record, problem)
 
     def retire(self) -> None:
@@ -88,7 +96,12 @@ class LaunchChoices:
         return load_kernel(self.kernel, self.backend, candidate.options)
 
     def launch(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> Launch:
-        return Launch(self.load(candidate), arguments, candidate.geometry.threads, candidate.score)
+        threads, stores = candidate.geometry.threads, self._kernel_of(candidate).stores
+        loaded, memory = self.load(candidate), self.backend.memory()
+        return Launch(loaded, arguments, threads, candidate.score, None, memory, stores)
+
+    def _kernel_of(self, candidate: LaunchCandidate) -> Kernel:
+        return self.kernel
 
     def compile(self, candidate: LaunchCandidate) -> CompiledKernel:
         return compile_kernel(self.kernel, self.backend, candidate.options)
@@ -216,7 +229,7 @@ def backed_by(launch: Launch, record: TuningRecord | None) -> Launch:
 
 
 def _elements(operands: Iterable[Any]) -> int:
-    return sum(math.prod(each.shape) for each in operands if isinstance(each, View | np.ndarray))
+    return sum(math.prod(each.shape) for each in operands if isinstance(each, (View, *ARRAY_TYPES)))
 
 
 def _ban(record: TuningRecord, problem: BaseException) -> TuningRecord:

@@ -6,17 +6,17 @@ arrays, then the derived numbers, then the allocations.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
 
-from tunewright.backends.protocol import LoadedKernel
+from tunewright.backends.protocol import LoadedKernel, Memory
 from tunewright.ir.dtypes import DType
-from tunewright.runtime.signature import ArrayGuard, Guard
+from tunewright.runtime.signature import DeviceGuard, Guard, guard_for
 from tunewright.support.watch import Watch
 
 if TYPE_CHECKING:
@@ -53,6 +53,18 @@ class Number(NamedTuple):
     dtype: DType
 
 
+class Switch:
+    """A loaded kernel that stands for one of several, which it picks for each launch."""
+
+    native_entry = None
+
+    def current(self) -> LoadedKernel:
+        raise NotImplementedError
+
+    def launch(self, arguments: Sequence[Any], threads: int) -> None:
+        self.current().launch(arguments, threads)
+
+
 class Launch(NamedTuple):
     kernel: LoadedKernel
     arguments: tuple[View | Number | Any, ...]
@@ -61,13 +73,21 @@ class Launch(NamedTuple):
     estimated_ns: float
     winner: Winner | None = None
     """Set where a tuning record chose the kernel."""
+    memory: Memory | None = None
+    """Where the kernel takes its arrays, if not in the host's memory."""
+    stores: tuple[int, ...] = ()
+    """The positions of the arguments that it writes."""
+
+    @property
+    def written(self) -> list[View]:
+        return [self.arguments[position] for position in self.stores]
 
 
 @dataclass(frozen=True)
 class Program:
     guards: tuple[Guard, ...]
     watches: tuple[Watch, ...]
-    captured: tuple[NDArray[Any], ...]
+    captured: tuple[Any, ...]
     derive: Callable[..., tuple[Any, ...] | None] | None
     """Gives the derived numbers from the flat arguments, or None if the program does not apply."""
     derived_count: int
@@ -86,12 +106,27 @@ class Program:
     """Slots that must hold the very same view as an earlier, written one. That is no overlap."""
     ranges: Mapping[Number, range] = field(default_factory=dict)
     """Where int64 numbers must lie."""
-    captured_guards: tuple[ArrayGuard, ...] = field(init=False, repr=False, compare=False)
+    memory: Memory | None = None
+    """Where it allocates, if not in the host's memory. NumPy arrays are copied there and back."""
+    captured_guards: tuple[Guard, ...] = field(init=False, repr=False, compare=False)
     """The captured arrays' layouts when the program was made: an array can be resized in place."""
 
     def __post_init__(self) -> None:
-        layouts = tuple(ArrayGuard(a.dtype, a.shape, a.strides) for a in self.captured)
-        object.__setattr__(self, "captured_guards", layouts)
+        object.__setattr__(self, "captured_guards", tuple(map(_layout, self.captured)))
+
+    @property
+    def is_resident(self) -> bool:
+        """Whether its arguments are on a device, where its results then stay."""
+        return any(type(guard) is DeviceGuard for guard in self.guards)
+
+    @property
+    def is_on_host(self) -> bool:
+        return self.memory is None and all(launch.memory is None for launch in self.launches)
+
+    @cached_property
+    def views(self) -> tuple[View, ...]:
+        arguments = (argument for launch in self.launches for argument in launch.arguments)
+        return tuple(dict.fromkeys(each for each in arguments if isinstance(each, View)))
 
     @property
     def first_allocation(self) -> int:
@@ -113,3 +148,7 @@ class Program:
                 if isinstance(view, View) and view.slot >= self.first_allocation:
                     spans[view.slot] = (spans.get(view.slot, (step,))[0], step)
         return {slot: span for slot, span in spans.items() if slot not in self.results}
+
+
+def _layout(array: Any) -> Guard:
+    return guard_for(np.asarray(array) if isinstance(array, np.ndarray) else array)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tunewright.backends.arrays import DeviceArray
+from tunewright.backends.protocol import Memory
 from tunewright.ir.dtypes import DType
 
 
@@ -20,6 +22,20 @@ class ArrayGuard(NamedTuple):
 
     def admits(self, value: Any) -> bool:
         return type(value) is np.ndarray and (value.dtype, value.shape, value.strides) == self
+
+
+class DeviceGuard(NamedTuple):
+    """An array of this layout in this device's memory."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    memory: Memory
+
+    def admits(self, value: Any) -> bool:
+        if type(value) is not DeviceArray or value.memory is not self.memory:
+            return False
+        return (value.dtype, value.shape, value.strides) == self[:3]
 
 
 class NumberGuard(NamedTuple):
@@ -43,13 +59,18 @@ class ValueGuard(NamedTuple):
         return same_value(value, self.value)
 
 
-Guard = ArrayGuard | NumberGuard | ValueGuard
+Guard = ArrayGuard | DeviceGuard | NumberGuard | ValueGuard
+
+ARRAY_TYPES = (np.ndarray, DeviceArray)
+"""Exactly these are the arrays that programs take."""
 
 
 def guard_for(value: object) -> Guard:
     """The guard that keeps an array's layout, a number's type, or any other value whole."""
     if type(value) is np.ndarray:
         return ArrayGuard(value.dtype, value.shape, value.strides)
+    if type(value) is DeviceArray:
+        return DeviceGuard(value.dtype, value.shape, value.strides, value.memory)
     if type(value) in (int, float) or isinstance(value, np.number | np.bool_):
         return NumberGuard(type(value))
     return ValueGuard(value)
@@ -58,7 +79,7 @@ def guard_for(value: object) -> Guard:
 def describe(values: Iterable[object]) -> str:
     return ", ".join(
         f"{value.dtype}[{','.join(map(str, value.shape))}]"
-        if isinstance(value, np.ndarray)
+        if isinstance(value, ARRAY_TYPES)
         else type(value).__name__
         for value in values
     )
