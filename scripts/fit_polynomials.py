@@ -15,7 +15,7 @@ import mpmath as mp
 
 mp.mp.prec = 200
 
-OUTPUT = Path(__file__).parents[1] / "src/tunewright/backends/cpu/math/coefficients.py"
+OUTPUT = Path(__file__).parents[1] / "src/tunewright/backends/math/coefficients.py"
 PRECISION = {32: 24, 64: 53}
 GRID_POINTS = 300
 
@@ -228,7 +228,7 @@ CONSTANTS = [
     (
         "PI_SHORT_PARTS",
         "Short enough for exact products without a fused multiply-add",
-        {64: parts(mp.pi, 31, 31, 31, 53)},
+        {32: parts(mp.pi, 14, 14, 14, 24), 64: parts(mp.pi, 31, 31, 31, 53)},
     ),
 ]
 
