@@ -80,6 +80,17 @@ def _dot(a: Any, b: Any, *others: Any) -> Any:
     return _Builder.create_dot(_BUILDER, _widened(a), _widened(b), *others)
 
 
+def _binary(left: Any, right: Any, op: Any) -> Any:
+    """The interpreter gives a comparison its operands' type, which a broadcast then acts on."""
+    result = _Builder.binary_op(_BUILDER, left, right, op)
+    return interpreter.TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
+
+
+def _all_ones(dtype: Any) -> Any:
+    zero = _BUILDER.get_null_value(dtype)
+    return interpreter.TensorHandle(~zero.data, dtype.scalar)
+
+
 def _combine(function: Any, dtypes: list[Any], *sides: list[NDArray[Any]]) -> list[NDArray[Any]]:
     """Calls the kernel's own function on whole tiles, where Triton would call it on each pair."""
     tensors = (
@@ -121,6 +132,8 @@ _REPLACEMENTS = [
     (_BUILDER, "options", replace(_BUILDER.options, sanitize_overflow=False)),
     (_BUILDER, "cast_impl", _cast),
     (_BUILDER, "create_dot", _dot),
+    (_BUILDER, "binary_op", _binary),
+    (_BUILDER, "get_all_ones_value", _all_ones),
     # Compiled, these two ignore a NaN.
     (_BUILDER, "create_maxnumf", lambda a, b: _BUILDER.binary_op(a, b, np.fmax)),
     (_BUILDER, "create_minnumf", lambda a, b: _BUILDER.binary_op(a, b, np.fmin)),

@@ -20,7 +20,7 @@ __all__ = ["RESERVED", "Scalars", "atom", "compile_options"]
 RESERVED = re.compile(rf"libdevice$|float$|{library.PREFIX}")
 """Matches the start of each name that these expressions need, besides `tl` and `triton`."""
 
-_NATIVE_ATOMICS = {"add": "add", "maximum": "max", "minimum": "min", "exchange": "xchg"}
+_NATIVE_ATOMICS = {"add": "add", "maximum": "max", "minimum": "min"}
 _BESIDE_OPERATOR = re.compile(r"(?<=[^,] )\{\d\}|(?<=[~-])\{\d\}|\{\d\}(?=[ .])")
 
 
@@ -119,11 +119,11 @@ class Scalars:
             template = f'tw_atomic_narrow({{0}}, {{1}}, {{2}}, {{3}}, "{kind}")'
         elif kind == "cas":
             template = "tw_atomic_cas({0}, {1}, {2}, {3})"
+        elif kind == "exchange":
+            template = "tw_atomic_exchange({0}, {1}, {2})"
         elif dtype.kind != "f" or kind == "add":
             masked = f", {mask}" if mask else ""
             return f'tl.atomic_{_NATIVE_ATOMICS[kind]}({pointer}, {value}{masked}, sem="relaxed")'
-        elif kind == "exchange":
-            template = "tw_atomic_exchange({0}, {1}, {2})"
         else:
             template = f"tw_atomic_extreme({{0}}, {{1}}, {{2}}, largest={kind == 'maximum'})"
         return self._spell(template, pointer, value, mask or self.literal(np.True_), expected)

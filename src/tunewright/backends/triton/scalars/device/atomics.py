@@ -9,8 +9,10 @@ from tunewright.backends.triton.scalars.device.integers import tw_any
 
 @triton.jit
 def tw_atomic_exchange(pointer, value, mask):
+    # Given a base and an offset, Triton 3.6 picks an AMD instruction that does not exist.
     bits = tw_bits(value)
-    found = tl.atomic_xchg(pointer.to(tl.pointer_type(bits.dtype)), bits, mask, sem="relaxed")
+    opaque = pointer.to(tl.int64).to(tl.pointer_type(bits.dtype))
+    found = tl.atomic_xchg(opaque, bits, mask, sem="relaxed")
     return found.to(value.dtype, bitcast=True)
 
 
