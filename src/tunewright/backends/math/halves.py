@@ -21,7 +21,7 @@ def from_bfloat16(bits: Lanes) -> Lanes:
 def from_float16(bits: Lanes) -> Lanes:
     size = bits & 0x7FFF
     normal = where(size >= 0x7C00, size << _DROPPED | _INFINITY, (size << _DROPPED) + _REBIAS)
-    subnormal = (size.to_float(32) * 2.0**-24).as_bits()
+    subnormal = (size.as_bits().to_float(32) * 2.0**-24).as_bits()
     return (where(size < 0x400, subnormal, normal) | (bits ^ size) << 16).as_float()
 
 

@@ -228,7 +228,7 @@ Coefficients = Mapping[int, Sequence[float]]
 
 def where(mask: Lanes, chosen: L | float, otherwise: L | float) -> L:
     """At least one of the two choices must be `Lanes`, to give the type."""
-    model = next(choice for choice in (chosen, otherwise) if not isinstance(choice, int | float))
+    model = next(choice for choice in (chosen, otherwise) if not isinstance(choice, (int, float)))
     return model.select(mask, chosen, otherwise)
 
 

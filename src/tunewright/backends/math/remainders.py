@@ -29,6 +29,8 @@ def _step(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     else:
         high = upper_half(b)
         rest = a - quotient * high - quotient * (b - high)
+    if not a.divides_exactly:
+        rest = where(rest >= b, rest - b, rest)
     # The division may have rounded up to the next whole number.
     return where(a < b, a, where(rest < 0, rest + b, rest)), quotient
 

@@ -10,18 +10,12 @@ from collections.abc import Sequence
 
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.llvm.types import Reg
-from tunewright.backends.cpu.math import (
-    basic,
-    exponentials,
-    integers,
-    logarithms,
-    powers,
-    remainders,
-    trigonometry,
-)
+from tunewright.backends.cpu.math import basic, integers
 from tunewright.backends.cpu.math.casts import convert, register_type
-from tunewright.backends.cpu.math.lanes import Lanes, Lowering
+from tunewright.backends.cpu.math.lanes import Vector
 from tunewright.backends.cpu.targets import Target
+from tunewright.backends.math import elementary
+from tunewright.backends.math.lanes import Lowering
 from tunewright.ir.dtypes import DType
 
 __all__ = ["LOWERINGS", "convert", "lower_pointwise", "register_type"]
@@ -31,20 +25,14 @@ def _by_kind(for_integers: Lowering, for_floats: Lowering) -> Lowering:
     return lambda a, b: (for_floats if a.type.is_float else for_integers)(a, b)
 
 
-_FOR_FLOATS = {
-    op: lowering
-    for family in (exponentials, logarithms, powers, remainders, trigonometry)
-    for op, lowering in family.LOWERINGS.items()
-}
-
 LOWERINGS: dict[str, Lowering] = {
     **basic.LOWERINGS,
     **integers.LOWERINGS,
-    **_FOR_FLOATS,
+    **elementary.LOWERINGS,
     **{
-        op: _by_kind(lowering, _FOR_FLOATS[op])
+        op: _by_kind(lowering, elementary.LOWERINGS[op])
         for op, lowering in integers.LOWERINGS.items()
-        if op in _FOR_FLOATS
+        if op in elementary.LOWERINGS
     },
 }
 
@@ -58,4 +46,5 @@ def lower_pointwise(
     """
     lanes = max(operand.type.lanes for operand in operands)
     signed = dtype.kind in "if"
-    return LOWERINGS[op](*(Lanes(fn, target, fn.splat(x, lanes), signed) for x in operands)).reg
+    values = [Vector(fn, target, fn.splat(x, lanes), signed) for x in operands]
+    return values[0].like(LOWERINGS[op](*values)).reg

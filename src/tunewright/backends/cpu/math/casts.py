@@ -5,8 +5,9 @@ from __future__ import annotations
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.llvm.types import I1, I16, I32, I64, Reg, Type
 from tunewright.backends.cpu.math import halves
-from tunewright.backends.cpu.math.lanes import FORMATS, Lanes, where
+from tunewright.backends.cpu.math.lanes import FLOAT_TYPES, Vector
 from tunewright.backends.cpu.targets import Target
+from tunewright.backends.math.lanes import where
 from tunewright.ir.dtypes import FLOAT32, FLOAT64, DType, is_half
 
 
@@ -20,13 +21,13 @@ def register_type(dtype: DType) -> Type:
     if dtype.kind == "b":
         return I1
     bits = 8 * dtype.itemsize
-    return FORMATS[bits].element if dtype.kind == "f" else Type(f"i{bits}")
+    return FLOAT_TYPES[bits] if dtype.kind == "f" else Type(f"i{bits}")
 
 
 def convert(fn: Function, target: Target, value: Reg, source: DType, result: DType) -> Reg:
     if source == result:
         return value
-    x = Lanes(fn, target, value, signed=source.kind == "i")
+    x = Vector(fn, target, value, signed=source.kind == "i")
     if is_half(source):
         return convert(fn, target, halves.widen(x, source).reg, FLOAT32, result)
     if is_half(result):
@@ -37,17 +38,15 @@ def convert(fn: Function, target: Target, value: Reg, source: DType, result: DTy
     element = register_type(result)
     if result.kind == "b":
         return x.differs(0).reg
-    if source.kind == "f" and result.kind == "f":
-        return x.cast("fpext" if element.bits > x.width else "fptrunc", element).reg
+    if result.kind == "f":
+        return x.to_float(element.bits).reg
     if source.kind == "f":
         return _truncate_float(x, result).cast("trunc", element).reg
-    if result.kind == "f":
-        return x.cast("sitofp" if x.signed else "uitofp", element).reg
     widen = "sext" if x.signed else "zext"
     return x.cast(widen if element.bits > x.width else "trunc", element).reg
 
 
-def _truncate_float(x: Lanes, result: DType) -> Lanes:
+def _truncate_float(x: Vector, result: DType) -> Vector:
     """An integer of at least 32 bits. Out of range, it is what the processor's conversion gives."""
     element = I64 if result.itemsize == 8 else I32
     unsigned = result.kind == "u" and result.itemsize >= 4
@@ -63,7 +62,7 @@ def _truncate_float(x: Lanes, result: DType) -> Lanes:
     return where(upper, low ^ half, low)
 
 
-def _truncate_signed(x: Lanes, element: Type) -> Lanes:
+def _truncate_signed(x: Vector, element: Type) -> Vector:
     """x86 answers NaN and overflow with the least integer; LLVM would answer with poison."""
     if x.type.lanes == 1:
         single, wide = x.width == 32, "64" if element.bits == 64 else ""

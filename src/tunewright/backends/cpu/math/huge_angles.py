@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from tunewright.backends.cpu.llvm.builder import Module
+from typing import TYPE_CHECKING
+
 from tunewright.backends.cpu.llvm.types import F64, I64, PTR, VOID, Type, constant
-from tunewright.backends.cpu.math import coefficients
-from tunewright.backends.cpu.math.lanes import Lanes
-from tunewright.backends.cpu.targets import Target
+from tunewright.backends.math import coefficients
+
+if TYPE_CHECKING:
+    from tunewright.backends.cpu.math.lanes import Vector
 
 _NAME = "tw.reduce_angles"
 _I128, _I192 = Type("i128"), Type("i192")
@@ -14,14 +16,10 @@ _EXPONENT_OF_UNIT = 1075
 """A float64 is its whole significand times 2**(exponent field - this)."""
 
 
-def reduce_huge(x: Lanes, *, halved: bool, shifted: bool) -> tuple[Lanes, Lanes]:
-    """r and n's parity, where x = n * step + r. Lanes where |x| < 1 get arbitrary values.
-
-    The step is pi, or pi / 2 if `halved`. `shifted` first adds half a step to x.
-    """
+def reduce_huge(x: Vector, *, halved: bool, shifted: bool) -> tuple[Vector, Vector]:
     fn = x.fn
     if _NAME not in fn.module.functions:
-        _define(fn.module, x.target)
+        _define(x)
     wide = x.cast("fpext", F64)
     angles, counts = (fn.allocate(str(wide.type), 8) for _ in range(2))
     fn.store(wide.reg, angles)
@@ -32,14 +30,14 @@ def reduce_huge(x: Lanes, *, halved: bool, shifted: bool) -> tuple[Lanes, Lanes]
     return r.cast("fptrunc", x.type), count.cast("trunc", x.type.as_integer())
 
 
-def _define(module: Module, target: Target) -> None:
+def _define(caller: Vector) -> None:
     # Optimising the wide integers would take longer than compiling the rest of a sine.
     attributes = "noinline cold optnone"
-    fn = module.function(_NAME, VOID, [PTR, PTR, I64, I64, I64], attributes=attributes)
+    fn = caller.fn.module.function(_NAME, VOID, [PTR, PTR, I64, I64, I64], attributes=attributes)
     angles, counts, lanes, halved, shifted = fn.parameters
     with fn.loop(0, lanes) as lane:
         position = fn.mul(lane, 8)
-        x = Lanes(fn, target, fn.load(F64, fn.offset(angles, position)))
+        x = caller.within(fn, fn.load(F64, fn.offset(angles, position)))
         turns = _turns(x) << x.holding(halved).cast("zext", _I128)
         turns = turns + (x.holding(shifted).cast("zext", _I128) << 126)
         # Now 2**127 is one step. Doubling drops the count and leaves a signed rest.
@@ -51,7 +49,7 @@ def _define(module: Module, target: Target) -> None:
     fn.ret()
 
 
-def _turns(x: Lanes) -> Lanes:
+def _turns(x: Vector) -> Vector:
     """The fraction of x / (2 pi), in 128 bits."""
     fn, bits = x.fn, x.as_bits()
     fraction_bits = coefficients.TURN_BITS
@@ -68,7 +66,7 @@ def _turns(x: Lanes) -> Lanes:
     return (turns ^ negative) - negative
 
 
-def _to_float(number: Lanes, unit: float) -> Lanes:
+def _to_float(number: Vector, unit: float) -> Vector:
     """A signed 192-bit count of units. The pieces convert exactly, and cancel exactly."""
     total = (number >> 140).cast("trunc", I64).cast("sitofp", F64) * (unit * 2.0**140)
     for position in (88, 36):

@@ -1,52 +1,30 @@
-"""A register with Python's operators, so that a lowering reads like the formula it computes."""
+"""`Lanes` as an LLVM register."""
 
 from __future__ import annotations
 
+import math
 import re
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Self
 
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import F32, F64, Reg, Type, constant
+from tunewright.backends.cpu.llvm.types import F32, F64, I32, Reg, Type, constant
+from tunewright.backends.cpu.math.huge_angles import reduce_huge
 from tunewright.backends.cpu.targets import Target
+from tunewright.backends.math.lanes import Lanes, Lowering, Value, at_least, at_most, where
+
+FLOAT_TYPES = {32: F32, 64: F64}
 
 _LITERAL = re.compile(r"(?:splat \(\w+ )?(?:0x(?P<float>[0-9A-F]{16})|(?P<integer>-?\d+))\)?")
-_FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge"}
+_ARITHMETIC = {"+": Function.add, "-": Function.sub, "*": Function.mul}
+_OPCODES = {"/": "fdiv", "&": "and", "|": "or", "^": "xor", "<<": "shl"}
+_PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 
 
-@dataclass(frozen=True)
-class Format:
-    """An IEEE 754 binary format."""
-
-    element: Type
-    fraction: int
-    """The stored bits of the significand."""
-    bias: int
-
-    @property
-    def sign_bit(self) -> int:
-        return 1 << (self.element.bits - 1)
-
-    @property
-    def smallest_normal(self) -> float:
-        return 2.0 ** (1 - self.bias)
-
-    @property
-    def rounder(self) -> float:
-        """Adding this rounds a modest number to a whole one, which lands in the sum's low bits."""
-        return 1.5 * 2.0**self.fraction
-
-    def encode(self, number: float) -> int:
-        return int.from_bytes(struct.pack("<f" if self.element == F32 else "<d", number), "little")
-
-
-FORMATS = {32: Format(F32, 23, 127), 64: Format(F64, 52, 1023)}
-
-
-class Lanes:
-    """A scalar or a vector. Integers compare and shift right as `signed` says."""
+class Vector(Lanes):
+    """One lane or many."""
 
     __slots__ = ("fn", "reg", "signed", "target")
 
@@ -65,12 +43,7 @@ class Lanes:
         return self.reg.type.bits
 
     @property
-    def format(self) -> Format:
-        return FORMATS[self.width]
-
-    @property
     def known(self) -> float | None:
-        """The number in every lane, if this is a constant."""
         match = _LITERAL.fullmatch(self.reg.text)
         if match is None:
             return None
@@ -78,198 +51,156 @@ class Lanes:
             return float(struct.unpack(">d", bytes.fromhex(match["float"]))[0])
         return int(match["integer"]) if self.signed else int(match["integer"]) % (1 << self.width)
 
-    def holding(self, reg: Reg) -> Lanes:
-        return Lanes(self.fn, self.target, reg, self.signed)
+    @property
+    def has_fma(self) -> bool:
+        return self.target.has_fma
 
-    def like(self, value: Value) -> Lanes:
-        return value if isinstance(value, Lanes) else self.holding(constant(value, self.type))
+    @property
+    def divides_exactly(self) -> bool:
+        return True
 
-    # Other views of the same lanes
+    def holding(self, reg: Reg) -> Self:
+        return self.__class__(self.fn, self.target, reg, self.signed)
 
-    def as_unsigned(self) -> Lanes:
-        return Lanes(self.fn, self.target, self.reg, signed=False)
+    def within(self, fn: Function, reg: Reg) -> Self:
+        """A register of another function."""
+        return self.__class__(fn, self.target, reg)
 
-    def as_bits(self) -> Lanes:
-        return Lanes(self.fn, self.target, self.fn.bitcast(self.reg, self.type.as_integer()))
+    def like(self, value: Value) -> Self:
+        if isinstance(value, (int, float)):
+            return self.holding(constant(value, self.type))
+        assert isinstance(value, self.__class__)
+        return value
 
-    def as_float(self) -> Lanes:
-        return self.holding(self.fn.bitcast(self.reg, self.type.of(self.format.element)))
+    # Other views of the same lanes, and conversions
 
-    def cast(self, opcode: str, element: Type) -> Lanes:
+    def as_unsigned(self) -> Self:
+        return self.__class__(self.fn, self.target, self.reg, signed=False)
+
+    def as_bits(self) -> Self:
+        return self.within(self.fn, self.fn.bitcast(self.reg, self.type.as_integer()))
+
+    def as_float(self) -> Self:
+        return self.holding(self.fn.bitcast(self.reg, self.type.of(FLOAT_TYPES[self.width])))
+
+    def cast(self, opcode: str, element: Type) -> Self:
         return self.holding(self.fn.cast(opcode, self.reg, element))
+
+    def to_float(self, width: int) -> Self:
+        if self.type.is_float:
+            return self.cast("fpext" if width > self.width else "fptrunc", FLOAT_TYPES[width])
+        return self.cast("sitofp" if self.signed else "uitofp", FLOAT_TYPES[width])
 
     # Arithmetic
 
-    def binary(self, opcode: str, other: Value) -> Lanes:
+    def instruction(self, opcode: str, other: Value) -> Self:
         return self.holding(self.fn.binary(opcode, self.reg, self.like(other).reg))
 
-    def intrinsic(self, name: str, *others: Value) -> Lanes:
+    def intrinsic(self, name: str, *others: Value) -> Self:
         return self.holding(self.fn.intrinsic(name, self.reg, *(self.like(x).reg for x in others)))
 
-    def __add__(self, other: Value) -> Lanes:
-        return self.holding(self.fn.add(self.reg, self.like(other).reg))
+    def binary(self, operator: str, other: Value) -> Self:
+        if operator in _ARITHMETIC:
+            return self.holding(_ARITHMETIC[operator](self.fn, self.reg, self.like(other).reg))
+        if operator == ">>":
+            return self.instruction("ashr" if self.signed else "lshr", other)
+        return self.instruction(_OPCODES[operator], other)
 
-    def __sub__(self, other: Value) -> Lanes:
-        return self.holding(self.fn.sub(self.reg, self.like(other).reg))
+    def function(self, name: str, *others: Value) -> Self:
+        if name in ("maximum", "minimum"):
+            return self._extreme(self.like(others[0]), largest=name == "maximum")
+        return self.intrinsic("roundeven" if name == "rint" else name, *others)
 
-    def __rsub__(self, other: float) -> Lanes:
-        return self.like(other) - self
+    def _extreme(self, other: Self, *, largest: bool) -> Self:
+        """NaN wins. Of two zeros the result is NumPy's, which on x86 is the second."""
+        if not self.type.is_float:
+            name = ("s" if self.signed else "u") + ("max" if largest else "min")
+            return self.intrinsic(name, other)
+        if self.target.architecture == "aarch64":
+            return self.intrinsic("maximum" if largest else "minimum", other)
+        bound = at_least if largest else at_most
+        if self.known is not None and not math.isnan(self.known):
+            return bound(other, self)
+        if other.known == 0:
+            return where(self.compare("ugt" if largest else "ult", other), self, other)
+        if other.known is not None and not math.isnan(other.known):
+            return bound(self, other)
+        return bound(other, self).replaced_at_nan(self, self)
 
-    def __mul__(self, other: Value) -> Lanes:
-        return self.holding(self.fn.mul(self.reg, self.like(other).reg))
+    def replaced_at_nan(self, tested: Vector, replacement: Vector) -> Self:
+        # Without the fence LLVM merges two selects, and no longer sees a max instruction.
+        return where(tested.is_nan(), self.like(replacement), self.intrinsic("arithmetic.fence"))
 
-    def __truediv__(self, other: Value) -> Lanes:
-        return self.binary("fdiv", other)
+    def multiply_add(self, factor: Value, term: Value, *, loose: bool = False) -> Self:
+        """The target decides on fusing, never LLVM, so every lane count rounds alike."""
+        return self.intrinsic("fma", factor, term) if self.has_fma else self * factor + term
 
-    def __rtruediv__(self, other: float) -> Lanes:
-        return self.like(other) / self
-
-    def __neg__(self) -> Lanes:
+    def __neg__(self) -> Self:
         return self.holding(self.fn.negate(self.reg))
 
-    def __abs__(self) -> Lanes:
+    def __abs__(self) -> Self:
         if self.type.is_float:
             return self.intrinsic("fabs")
         return where(self < 0, -self, self) if self.signed else self
 
-    def __and__(self, other: Value) -> Lanes:
-        return self.binary("and", other)
-
-    def __or__(self, other: Value) -> Lanes:
-        return self.binary("or", other)
-
-    def __xor__(self, other: Value) -> Lanes:
-        return self.binary("xor", other)
-
-    def __invert__(self) -> Lanes:
-        return self.binary("xor", -1)
-
-    def __lshift__(self, count: Value) -> Lanes:
-        return self.binary("shl", count)
-
-    def __rshift__(self, count: Value) -> Lanes:
-        return self.binary("ashr" if self.signed else "lshr", count)
-
     # Comparisons
 
-    def compare(self, predicate: str, other: Value) -> Lanes:
+    def compare(self, predicate: str, other: Value) -> Self:
         return self.holding(self.fn.compare(predicate, self.reg, self.like(other).reg))
 
-    def _relation(self, name: str, other: Value) -> Lanes:
+    def relation(self, operator: str, other: Value) -> Self:
+        name = _PREDICATES[operator]
         if self.type.is_float:
-            return self.compare(_FLOAT_PREDICATES[name], other)
+            return self.compare(("u" if name == "ne" else "o") + name, other)
         if name in ("eq", "ne"):
             return self.compare(name, other)
         return self.compare(("s" if self.signed else "u") + name, other)
 
-    def equals(self, other: Value) -> Lanes:
-        return self._relation("eq", other)
+    def is_nan(self, other: Value = 0) -> Self:
+        return self.compare("uno", other)
 
-    def differs(self, other: Value) -> Lanes:
-        return self._relation("ne", other)
+    def nan_where(self, mask: Callable[[], Lanes]) -> Self:
+        # All ones is a NaN, and an `or` is cheaper than a blend.
+        return (self.as_bits() | self.like(mask()).cast("sext", self.type.as_integer())).as_float()
 
-    def __lt__(self, other: Value) -> Lanes:
-        return self._relation("lt", other)
+    def select(self, mask: Lanes, chosen: Value, otherwise: Value) -> Self:
+        return self.holding(self.fn.select(*(self.like(x).reg for x in (mask, chosen, otherwise))))
 
-    def __le__(self, other: Value) -> Lanes:
-        return self._relation("le", other)
+    # Control flow
 
-    def __gt__(self, other: Value) -> Lanes:
-        return self._relation("gt", other)
+    def variable(self) -> _Variable:
+        return _Variable(self)
 
-    def __ge__(self, other: Value) -> Lanes:
-        return self._relation("ge", other)
+    def rarely(self) -> AbstractContextManager[None]:
+        return self.fn.when(self.fn.any(self.reg), rare=True)
 
-    def is_nan(self) -> Lanes:
-        return self.compare("uno", 0)
+    @contextmanager
+    def repeat(self) -> Iterator[Callable[[Lanes], None]]:
+        with self.fn.repeat() as done:
+            yield lambda mask: self.fn.leave_unless(self.fn.any(self.like(mask).reg), done)
 
-    def has_sign_bit(self) -> Lanes:
-        return self.as_bits() < 0
+    def call(self, name: str, body: Lowering, other: Lanes) -> Self:
+        module, type, symbol = self.fn.module, self.type, f"tw.{name}.{self.type.mangled}"
+        if symbol not in module.functions:
+            fn = module.function(symbol, type, [type, type], attributes="noinline cold")
+            fn.ret(self.like(body(*(self.within(fn, each) for each in fn.parameters))).reg)
+        return self.holding(self.fn.call(symbol, type, self.reg, self.like(other).reg))
 
+    def reduce_huge_angle(self, *, halved: bool, shifted: bool) -> tuple[Lanes, Lanes]:
+        return reduce_huge(self, halved=halved, shifted=shifted)
 
-Value = Lanes | float
-Lowering = Callable[..., Lanes]
-Coefficients = Mapping[int, Sequence[float]]
-"""A series of numbers for each float width."""
-
-
-def where(mask: Lanes, chosen: Value, otherwise: Value) -> Lanes:
-    """At least one of the two choices must be `Lanes`, to give the type."""
-    model = next(choice for choice in (chosen, otherwise) if isinstance(choice, Lanes))
-    return model.holding(
-        mask.fn.select(mask.reg, model.like(chosen).reg, model.like(otherwise).reg)
-    )
-
-
-def at_most(x: Lanes, limit: Value) -> Lanes:
-    """One instruction. It gives x if either is NaN."""
-    return where(x.like(limit) < x, limit, x)
+    def in_float64(self, body: Callable[[Lanes], tuple[Lanes, Lanes]]) -> tuple[Lanes, Lanes]:
+        number, count = body(self.to_float(64))
+        return number.to_float(32), self.like(count).cast("trunc", I32)
 
 
-def at_least(x: Lanes, limit: Value) -> Lanes:
-    """One instruction. It gives x if either is NaN."""
-    return where(x.like(limit) > x, limit, x)
+class _Variable:
+    def __init__(self, initial: Vector) -> None:
+        self._model = initial
+        self._slot = initial.fn.variable(initial.reg)
 
+    def get(self) -> Vector:
+        return self._model.holding(self._slot.get())
 
-def clamp(x: Lanes, low: float, high: float) -> Lanes:
-    return at_most(at_least(x, low), high)
-
-
-def fma(a: Lanes, b: Value, c: Value) -> Lanes:
-    """a * b + c. The target decides on fusing, never LLVM, so every lane count rounds alike."""
-    return a.intrinsic("fma", b, c) if a.target.has_fma else a * b + c
-
-
-def polynomial(x: Lanes, coefficients: Coefficients) -> Lanes:
-    """The constant term is listed first."""
-    terms = coefficients[x.width]
-    if len(terms) < 10:
-        return _horner(x, terms)
-    # A long chain leaves the processor waiting, so even and odd terms get one each. Those two can
-    # cancel, which is why the largest terms stay out of them.
-    square = x * x
-    tail = fma(_horner(square, terms[3::2]), x, _horner(square, terms[2::2]))
-    return _horner(x, [*terms[:2], tail])
-
-
-def _horner(x: Lanes, terms: Sequence[Value]) -> Lanes:
-    total = x.like(terms[-1])
-    for term in reversed(terms[:-1]):
-        total = fma(total, x, term)
-    return total
-
-
-class Slots:
-    """Values that cross a branch."""
-
-    def __init__(self, *initial: Lanes) -> None:
-        self._slots = [(value, value.fn.variable(value.reg)) for value in initial]
-
-    def get(self) -> list[Lanes]:
-        return [model.holding(slot.get()) for model, slot in self._slots]
-
-    def set(self, *values: Lanes) -> None:
-        for (_, slot), value in zip(self._slots, values, strict=True):
-            slot.set(value.reg)
-
-
-@contextmanager
-def rarely(mask: Lanes) -> Iterator[None]:
-    """Code off the hot path, run when any lane of the mask is set."""
-    with mask.fn.when(mask.fn.any(mask.reg), rare=True):
-        yield
-
-
-def iterate(
-    state: Sequence[Lanes],
-    unfinished: Callable[..., Lanes],
-    step: Callable[..., Sequence[Lanes]],
-) -> list[Lanes]:
-    """Repeat the step while any lane is unfinished. It must leave finished lanes' results alone."""
-    fn = state[0].fn
-    slots = Slots(*state)
-    with fn.repeat() as done:
-        current = slots.get()
-        fn.leave_unless(fn.any(unfinished(*current).reg), done)
-        slots.set(*step(*current))
-    return slots.get()
+    def set(self, value: Lanes) -> None:
+        self._slot.set(self._model.like(value).reg)

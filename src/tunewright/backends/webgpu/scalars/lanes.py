@@ -1,7 +1,7 @@
 """`Lanes` as one WGSL scalar, with IEEE 754's meaning kept from the shader compiler.
 
-WGSL lets a compiler regroup float arithmetic and assume that there are no NaNs, infinities or signed
-zeros. It has no such freedom with integers, so whatever depends on those goes through the bits.
+WGSL lets a compiler regroup float arithmetic and assume that there are no NaNs, infinities or
+signed zeros. It has no such freedom with integers, so what depends on those goes through the bits.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class Scalar(Lanes):
         return self.__class__(self.routine, type, spell(number, type, self.routine.library), number)
 
     def like(self, value: Value) -> Self:
-        if isinstance(value, int | float):
+        if isinstance(value, (int, float)):
             return self.constant(value, self.type)
         assert isinstance(value, self.__class__)
         return value.view(self.type)

@@ -18,19 +18,9 @@ _FOR_FLOATS: dict[str, Lowering] = {
     "fmax": lambda a, b: where((b > a) | a.is_nan(), b, a),
     "fmin": lambda a, b: where((b < a) | a.is_nan(), b, a),
 }
-_MAY_OVERFLOW = frozenset(
-    [
-        "add",
-        "subtract",
-        "multiply",
-        "negative",
-        "absolute",
-        "invert",
-        "floor_divide",
-        "gcd",
-        "power",
-        "left_shift",
-    ]
+_MAY_OVERFLOW = (
+    *("add", "subtract", "multiply", "negative", "absolute"),
+    *("invert", "floor_divide", "gcd", "power", "left_shift"),
 )
 
 
