@@ -73,8 +73,13 @@ def portable() -> Capabilities:
 
 def present() -> Capabilities:
     """Those of the adapter here. Raises DeviceError if there is none."""
-    capabilities = _find()[1]
+    capabilities = actual()
     return _restriction or capabilities
+
+
+def actual() -> Capabilities:
+    """Likewise, but whatever a test has restricted."""
+    return _find()[1]
 
 
 def handle() -> Any:
