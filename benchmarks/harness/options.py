@@ -28,18 +28,18 @@ def add_selection(
 
 def add_effort(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-r", "--rounds", type=_positive(int), default=5, help="timed rounds (default: 5)"
+        "-r", "--rounds", type=positive(int), default=5, help="timed rounds (default: 5)"
     )
     parser.add_argument(
         "--budget",
-        type=_positive(float),
+        type=positive(float),
         default=2.0,
         metavar="SECONDS",
         help="for tuning each workload (default: 2)",
     )
 
 
-def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
     def number(text: str) -> float:
         if not 0 < (value := kind(text)) < float("inf"):
             raise argparse.ArgumentTypeError(f"{text} is not a number above zero")

@@ -32,7 +32,7 @@ class Worker:
     """An instance of the class named "module:Class", whose methods take and return JSON."""
 
     def __init__(self, served: str, env: Mapping[str, str], timeout: float = 300.0) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close()
         self._process = subprocess.Popen(
             [sys.executable, "-m", __name__, served],
@@ -52,7 +52,7 @@ class Worker:
 
     def call(self, method: str, **arguments: Any) -> Any:
         expired = threading.Event()
-        watchdog = threading.Timer(self._timeout, lambda: (expired.set(), self._kill()))
+        watchdog = threading.Timer(self.timeout, lambda: (expired.set(), self._kill()))
         watchdog.start()
         try:
             line = self._exchange(json.dumps([method, arguments]))
@@ -61,7 +61,7 @@ class Worker:
         if not line:
             self._process.wait()
             if expired.is_set():
-                raise WorkerError(f"no answer in {self._timeout:g} s")
+                raise WorkerError(f"no answer in {self.timeout:g} s")
             raise WorkerError(self._last_words())
         reply = json.loads(line)
         if "error" in reply:

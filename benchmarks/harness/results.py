@@ -13,7 +13,17 @@ from typing import Any
 from tunewright.support import system
 
 _FORMAT_VERSION = 1
-_PACKAGES = ("tunewright", "llvmlite", "numpy", "torch", "jax", "numba", "warp-lang")
+_PACKAGES = (
+    "tunewright",
+    "llvmlite",
+    "numpy",
+    "torch",
+    "jax",
+    "numba",
+    "warp-lang",
+    "triton",
+    "wgpu",
+)
 
 
 @dataclass(frozen=True)
@@ -44,8 +54,9 @@ def describe_machine() -> str:
     return f"{facts['processor']}, {facts['cores']} cores, {facts['system']}; {versions}."
 
 
-def save(suite: str, result: SuiteResult, folder: Path) -> Path:
-    now = datetime.now(UTC)
+def save(suite: str, result: SuiteResult, folder: Path, now: datetime | None = None) -> Path:
+    """The file is named by the time, so saving again with the same time replaces it."""
+    now = now or datetime.now(UTC)
     document = {
         "version": _FORMAT_VERSION,
         "suite": suite,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.backends.triton.scalars.text import is_negative_zero, plain_number
+from tunewright.backends.triton.scalars.text import plain_number, would_lose_sign
 from tunewright.ir.dtypes import FLOAT32, DType
 
 _ARITHMETIC = {
@@ -149,7 +149,7 @@ def template_with_constant(op: str, number: np.generic) -> str | None:
 
 def beside_operator(op: str, number: np.generic) -> str | None:
     """The number without its type, if Triton would take it exactly from the other operand's."""
-    if op not in INFIX or number.dtype.kind == "b" or is_negative_zero(number):
+    if op not in INFIX or number.dtype.kind == "b" or would_lose_sign(number):
         return None
     value: Any = number.item()
     if op in _ARITHMETIC:

@@ -26,7 +26,7 @@ def atom(text: str) -> str:
 
 
 def plain_number(number: np.generic) -> str:
-    """As Python spells it. Triton gives it a type from its context, and loses the sign of zero."""
+    """As Python spells it. Triton gives it a type from its context."""
     value: Any = number.item()
     if not isinstance(value, float):
         return repr(value)
@@ -41,11 +41,13 @@ def typed_number(number: np.generic) -> str:
     dtype = number.dtype
     if is_half(dtype):
         return f"{typed_number(number.astype(FLOAT32))}.to({type_name(dtype)})"
-    if is_negative_zero(number):
-        bits = 8 * dtype.itemsize
-        return f"tl.full((), {1 << bits - 1:#x}, tl.uint{bits}).to(tl.float{bits}, bitcast=True)"
+    if would_lose_sign(number):
+        bits, pattern = 8 * dtype.itemsize, int(number.view(f"u{dtype.itemsize}"))
+        return f"tl.full((), {pattern:#x}, tl.uint{bits}).to(tl.float{bits}, bitcast=True)"
     return f"tl.full((), {plain_number(number)}, {type_name(dtype)})"
 
 
-def is_negative_zero(number: np.generic) -> bool:
-    return bool(number.dtype.kind == "f" and number == 0 and np.signbit(number))
+def would_lose_sign(number: np.generic) -> bool:
+    """Whether it is -0.0 or a negative NaN."""
+    value: Any = number.item()
+    return math.copysign(1, value) < 0 and not value < 0

@@ -18,17 +18,23 @@ def tw_atomic_exchange(pointer, value, mask):
 
 @triton.jit
 def tw_atomic_extreme(pointer, value, mask, largest: tl.constexpr):
-    # Triton orders floats by their bits, so a NaN wins only if it has the right sign.
-    pointer, value = tl.broadcast(pointer, value)
+    # Positive floats are ordered as their signed bits, and negative ones against their unsigned
+    # bits. A NaN is given the sign with which it wins.
+    width: tl.constexpr = value.dtype.primitive_bitwidth
+    unsigned: tl.constexpr = tl.uint64 if width == 64 else tl.uint32
+    bits = tw_bits(value)
+    sign = tl.full((), 1, bits.dtype) << (width - 1)
+    bits = tl.where(value != value, bits & ~sign if largest else bits | sign, bits)
+    as_signed = pointer.to(tl.pointer_type(bits.dtype))
+    as_unsigned = pointer.to(tl.pointer_type(unsigned))
     if largest:
-        value = tl.where(value != value, tl.abs(value), value)
-        found = tl.atomic_max(pointer, value, mask, sem="relaxed")
+        above = tl.atomic_max(as_signed, bits, mask & (bits >= 0), sem="relaxed")
+        below = tl.atomic_min(as_unsigned, bits.to(unsigned), mask & (bits < 0), sem="relaxed")
     else:
-        sign = tl.full((), 1, tw_bits(value).dtype) << (value.dtype.primitive_bitwidth - 1)
-        negative = (tw_bits(value) | sign).to(value.dtype, bitcast=True)
-        value = tl.where(value != value, negative, value)
-        found = tl.atomic_min(pointer, value, mask, sem="relaxed")
-    # One of the other sign, which the array held beforehand, is put back.
+        above = tl.atomic_min(as_signed, bits, mask & (bits >= 0), sem="relaxed")
+        below = tl.atomic_max(as_unsigned, bits.to(unsigned), mask & (bits < 0), sem="relaxed")
+    found = tl.where(bits >= 0, above, below.to(bits.dtype)).to(value.dtype, bitcast=True)
+    # A NaN of the other sign, which the array held beforehand, is put back.
     tw_atomic_exchange(pointer, found, mask & (found != found))
     return found
 
