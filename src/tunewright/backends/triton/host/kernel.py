@@ -1,0 +1,168 @@
+"""A loaded module, whose script it runs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+from tunewright.backends.arrays import DeviceArray
+from tunewright.backends.gpu.script import Dispatch, Script
+from tunewright.backends.protocol import Memory
+from tunewright.backends.records import CompiledKernel
+from tunewright.backends.triton.host.binding import (
+    PARAMETERS_AT,
+    Entry,
+    array_of,
+    facts_of,
+    scratch_bytes,
+    value_of,
+)
+from tunewright.backends.triton.host.compiler import ALIGNMENT, Facts, is_amd, usual_facts
+from tunewright.backends.triton.host.free_scalars import free_scalars
+from tunewright.backends.triton.host.module import module_from
+from tunewright.backends.triton.host.prepared import Prepared, Rehearsal, Slot
+from tunewright.backends.triton.launch_record import Function, Launch
+from tunewright.support.errors import CompileError, DeviceError
+
+if TYPE_CHECKING:
+    from tunewright.backends.triton.host.memory import TorchMemory
+
+MOST_PREPARED = 256
+MOST_DISPATCHES = 1024
+
+
+class TritonKernel:
+    native_entry = None
+
+    def __init__(self, compiled: CompiledKernel, memory: TorchMemory) -> None:
+        assert isinstance(compiled.payload, str)
+        record = Launch.from_source(compiled.payload)
+        self._memory = memory
+        self._module = module_from(compiled.payload)
+        self._script = Script.from_json(record.script)
+        self._phases = record.phases
+        self._entries: dict[tuple[str, Facts], Entry] = {}
+        self._prepared: dict[tuple[Any, ...], Prepared | None] = {}
+        self._free: dict[tuple[int, int], int] | None = None
+        self._free_arguments: dict[int, Callable[[Any], Any]] = {}
+        self._lock = threading.Lock()
+        memory.admit(self._module)
+        # Products are what outgrows shared memory. Other code waits for its real arguments,
+        # because a wrong guess at their alignment would compile it twice.
+        if "tl.dot(" in compiled.payload:
+            for function, *_ in self._phases:
+                self._entry(function, usual_facts(function, memory.target))
+
+    def launch(self, arguments: Sequence[Any], threads: int) -> None:
+        self._memory.run([(self, arguments)])
+
+    def enqueue(self, arguments: Sequence[Any], stream: int) -> None:
+        """The device is the current one."""
+        prepared, inputs = self.prepare(arguments)
+        if prepared is None:
+            self._follow_script(arguments, stream)
+        else:
+            _workspaces = prepared.sizes and prepared.allocate(self._memory, inputs)
+            prepared.enqueue(inputs, stream)
+
+    def prepare(self, arguments: Sequence[Any]) -> tuple[Prepared | None, list[Any]]:
+        """The launches for arguments like these, if they can be known ahead, and their inputs."""
+        if not self._script.is_static:
+            return None, []
+        if self._free is None:
+            self._find_free(arguments)
+        key: list[Any] = []
+        inputs: list[Any] = []
+        for argument in arguments:
+            if type(argument) is DeviceArray:
+                pointer = argument.buffer.pointer + argument.offset
+                key += (argument.shape, argument.strides, pointer % ALIGNMENT)
+                inputs.append(pointer)
+            elif convert := self._free_arguments.get(len(inputs)):
+                inputs.append(convert(argument))
+            else:
+                key.append(bytes(argument.data))  # Equality would take -0.0 for 0.0.
+                inputs.append(None)
+        try:
+            return self._prepared[tuple(key)], inputs
+        except KeyError:
+            pass
+        prepared = self._rehearse(arguments)
+        with self._lock:
+            if len(self._prepared) >= MOST_PREPARED:
+                del self._prepared[next(iter(self._prepared))]
+            self._prepared[tuple(key)] = prepared
+        return prepared, inputs
+
+    def _find_free(self, arguments: Sequence[Any]) -> None:
+        free = free_scalars(self._script, self._phases, arguments)
+        self._free_arguments = {
+            n: int if arguments[n].dtype.kind in "iu" else float for n in free.values()
+        }
+        self._free = free
+
+    def _rehearse(self, arguments: Sequence[Any]) -> Prepared | None:
+        rehearsal = Rehearsal(len(arguments))
+        stand_ins = [
+            replace(each, buffer=Slot(n, each.buffer.pointer))
+            if type(each) is DeviceArray
+            else each
+            for n, each in enumerate(arguments)
+        ]
+        try:
+            for dispatch in self._script.dispatches(stand_ins, cast(Memory, rehearsal)):
+                if len(rehearsal.launches) == MOST_DISPATCHES:
+                    return None
+                function, entry, values, scratch = self._bind(dispatch, rehearsal.allocate)
+                rehearsal.add(entry, values, self._patches(function, dispatch, scratch))
+        except (CompileError, DeviceError):
+            raise
+        except Exception:
+            return None  # A check fails. What comes before it must still run, and then it raises.
+        return rehearsal.finish(self._memory.device)
+
+    def _patches(
+        self, function: Function, dispatch: Dispatch, scratch: dict[int, Any]
+    ) -> list[tuple[int, int]]:
+        """Where each input goes among the launcher's arguments."""
+        assert self._free is not None
+        slots = {position: buffer.number for position, buffer in scratch.items()}
+        for position, parameter in enumerate(function.parameters):
+            place = dispatch.phase, parameter.argument
+            if parameter.kind == "pointer":
+                slots[position] = array_of(parameter, dispatch).buffer.number
+            elif parameter.kind == "scalar" and place in self._free:
+                slots[position] = self._free[place]
+        return [(PARAMETERS_AT + position, slot) for position, slot in slots.items()]
+
+    def _follow_script(self, arguments: Sequence[Any], stream: int) -> None:
+        for dispatch in self._script.dispatches(arguments, self._memory):
+            _, entry, values, _scratch = self._bind(dispatch, self._memory.allocate)
+            Prepared(self._memory.device, [(entry, values, ())], ()).enqueue((), stream)
+
+    def _bind(
+        self, dispatch: Dispatch, allocate: Callable[[int], Any]
+    ) -> tuple[Function, Entry, list[Any], dict[int, Any]]:
+        """What to launch, the launcher's arguments, and the scratch buffers by position."""
+        *special, general = self._phases[dispatch.phase]
+        admitted = (each for each in special if each.admits(dispatch.arguments, dispatch.tiles))
+        function = next(admitted, general)
+        groups = function.groups(dispatch.tiles, self._memory.processors)
+        values, scratch = [], {}
+        for position, parameter in enumerate(function.parameters):
+            if parameter.kind == "scratch":
+                scratch[position] = allocate(scratch_bytes(parameter, dispatch, groups))
+                values.append(scratch[position].pointer)
+            else:
+                values.append(value_of(parameter, dispatch))
+        facts = facts_of(function, dispatch, values, is_amd(self._memory.target))
+        entry = self._entry(function, facts)
+        return function, entry, entry.arguments(groups, values), scratch
+
+    def _entry(self, function: Function, facts: Facts) -> Entry:
+        key = function.name, facts
+        if key not in self._entries:
+            self._entries.setdefault(key, self._memory.entry(self._module, function, facts))
+        return self._entries[key]

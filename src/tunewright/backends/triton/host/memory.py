@@ -1,0 +1,100 @@
+"""What a GPU and Triton's interpreter share: memory from PyTorch's allocator."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tunewright.backends.arrays import DeviceArray
+from tunewright.backends.triton.host import exchange
+from tunewright.backends.triton.host.binding import Entry
+from tunewright.backends.triton.host.buffers import Buffer, as_tensor, host_bytes
+from tunewright.backends.triton.host.compiler import Facts
+from tunewright.backends.triton.host.driver import failure
+from tunewright.backends.triton.launch_record import Function
+from tunewright.support.errors import DeviceError
+
+Launches = Sequence[tuple[Any, Sequence[Any]]]
+
+
+class TorchMemory(ABC):
+    device: str
+    place: torch.device
+    tensor_device: int
+    """What `Tensor.get_device` gives for its tensors."""
+    dlpack_devices: tuple[tuple[int, int], ...]
+    target: str
+    processors: int
+    description: str
+    has_borrowed = False
+
+    @abstractmethod
+    def entry(self, module: ModuleType, function: Function, facts: Facts) -> Entry: ...
+
+    @abstractmethod
+    def run(self, launches: Launches) -> None: ...
+
+    @abstractmethod
+    def time(self, work: Callable[[], object]) -> float: ...
+
+    @abstractmethod
+    def admit(self, module: ModuleType) -> None:
+        """Readies a module that has just been made."""
+
+    @abstractmethod
+    def borrowing_stream(self) -> int | None:
+        """The stream that a lender is to make wait, as DLPack numbers it."""
+
+    @contextmanager
+    def doing(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as problem:
+            raise failure(self.device, what, problem) from problem
+
+    def allocate(self, size: int) -> Buffer:
+        if size >= 2**63:
+            raise DeviceError(f"{self.device} is out of memory while allocating {size:,} bytes")
+        try:
+            tensor = torch.empty(size or 1, dtype=torch.uint8, device=self.place)
+        except RuntimeError as problem:
+            raise failure(self.device, f"allocating {size:,} bytes", problem) from problem
+        return Buffer(tensor.data_ptr(), tensor)
+
+    def write(self, buffer: Buffer, offset: int, data: NDArray[np.uint8]) -> None:
+        if data.size:
+            data = np.ascontiguousarray(data)
+            with self.doing("copying to it"):
+                buffer.bytes(offset, data.nbytes).copy_(host_bytes(data.ctypes.data, data.nbytes))
+
+    def read(self, buffer: Buffer, offset: int, size: int) -> NDArray[np.uint8]:
+        data = np.empty(size, np.uint8)
+        if size:
+            with self.doing("copying from it"):
+                torch.from_numpy(data).copy_(buffer.bytes(offset, size))
+        return data
+
+    def copy(self, source: Buffer, offset: int, size: int) -> Buffer:
+        result = self.allocate(size)
+        if size:
+            with self.doing("copying"):
+                result.bytes(0, size).copy_(source.bytes(offset, size))
+        return result
+
+    def address(self, buffer: Buffer) -> int:
+        return buffer.pointer
+
+    adopt = exchange.adopt
+
+    def export(self, array: DeviceArray, like: Any) -> Any:
+        return exchange.export(self, array, like)
+
+    def dlpack(self, array: DeviceArray) -> Any:
+        return as_tensor(array)
