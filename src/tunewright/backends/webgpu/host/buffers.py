@@ -84,6 +84,8 @@ class Pool:
         self._ceiling = _physical_memory() if device.capabilities.software else None
         self._process = os.getpid()
         self._lock = threading.Lock()
+        # The collector would finalize wgpu's objects in a loan that only a dead cycle refers to.
+        self._held: set[Block] = set()
         self._returned: deque[Block] = deque()
         self._idle: dict[Block, None] = {}
         self._by_capacity: dict[int, list[Block]] = {}
@@ -130,6 +132,7 @@ class Pool:
 
     def _release(self, block: Block) -> None:
         self._remove(block)
+        self._held.remove(block)
         self._held_bytes -= block.capacity
         self._on_release()
 
@@ -143,6 +146,7 @@ class Pool:
             raise DeviceError(f"the WebGPU device is out of memory: {size:,} bytes were asked for")
         block = Block(self._next_address, capacity, pieces, self._piece_size)
         self._next_address += capacity + _SMALLEST
+        self._held.add(block)
         self._held_bytes += capacity
         return block
 

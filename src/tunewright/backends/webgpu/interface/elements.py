@@ -13,8 +13,10 @@ from tunewright.backends.webgpu.adapter import Capabilities
 from tunewright.backends.webgpu.interface.bindings import content
 from tunewright.backends.webgpu.interface.layout import Slot
 from tunewright.backends.webgpu.scalars import Scalars
-from tunewright.ir.dtypes import BOOL, FLOAT32, DType, is_half
+from tunewright.ir.dtypes import BOOL, FLOAT32, DType
 from tunewright.support.errors import DeviceError
+
+_ON_BOOLS = {"add": "bitwise_or", "maximum": "bitwise_or", "minimum": "bitwise_and"}
 
 
 class Elements:
@@ -43,17 +45,18 @@ class Elements:
         body = [f"return {self._unpack(self._call('read', self._word))};"]
         return f"{self._define('load', '', self._type, body)}({offset})"
 
-    def store(self, offset: str, value: str) -> str:
+    def store(self, offset: str, value: str, may_collide: bool) -> str:
         if not self._narrow:
             return f"{self._call('write', f'u32({offset})', self._to_cell(value))};"
-        if self.dtype != BOOL:
+        if may_collide and self.dtype != BOOL:
             # Clearing and then setting bits would blend two values that are stored at once.
             return f"_ = {self.atomic('exchange', offset, value, None)};"
         body = [
-            f"_ = {self._call('and', self._word, '~(select(0xffu, 0xfeu, value) << shift)')};",
-            f"if value {{ _ = {self._call('or', self._word, '1u << shift')}; }}",
+            f"let bits = {self._bits('value')};",
+            f"_ = {self._call('and', self._word, f'~((bits ^ {self._mask}) << shift)')};",
+            f"_ = {self._call('or', self._word, 'bits << shift')};",
         ]
-        return f"{self._define('store', ', value: bool', '', body)}({offset}, {value});"
+        return f"{self._define('store', f', value: {self._type}', '', body)}({offset}, {value});"
 
     def atomic(self, kind: str, offset: str, value: str, expected: str | None) -> str:
         """An expression for what the element held."""
@@ -108,12 +111,9 @@ class Elements:
             f"return {old};",
         ]
 
-    def _combine(self, op: str, left: str, right: str) -> str:
-        scalars = self._scalars
-        if not is_half(self.dtype):
-            return scalars.pointwise(op, self.dtype, [left, right])
-        wide = [scalars.cast(each, self.dtype, FLOAT32) for each in (left, right)]
-        return scalars.cast(scalars.pointwise(op, FLOAT32, wide), FLOAT32, self.dtype)
+    def _combine(self, kind: str, left: str, right: str) -> str:
+        op = _ON_BOOLS[kind] if self.dtype == BOOL else kind
+        return self._scalars.pointwise(op, self.dtype, [left, right])
 
     @property
     def _word(self) -> str:

@@ -13,6 +13,7 @@ from tunewright.backends.gpu.regions import Phase
 from tunewright.backends.records import AddressType
 from tunewright.backends.webgpu.adapter import Capabilities
 from tunewright.backends.webgpu.interface import bindings, mail
+from tunewright.backends.webgpu.interface.collisions import may_collide
 from tunewright.backends.webgpu.interface.elements import Elements
 from tunewright.backends.webgpu.interface.layout import Layout, Slot, Word
 from tunewright.backends.webgpu.scalars import Scalars
@@ -36,6 +37,11 @@ class Interface:
         self._positions = {each: n for n, each in enumerate(phase.definition.parameters)}
         self._has_mail = bool(phase.messages)
         self._stores = [each for each in walk(phase.definition.body) if isinstance(each, Store)]
+        self._colliding = {
+            store.array
+            for store in self._stores
+            if store.array.dtype.itemsize < 4 and may_collide(store, phase.loop)
+        }
         self._arrays: dict[Array, Elements] = {}
         self._sources: list[tuple[Any, ...]] = []
         self._words = {kind: Word(kind, kind) for kind in ("first", "end", "row")}
@@ -98,7 +104,7 @@ class Interface:
 
     def store(self, array: Array, offset: str, value: str) -> str:
         """A statement."""
-        return self._elements(array).store(offset, value)
+        return self._elements(array).store(offset, value, array in self._colliding)
 
     def atomic(
         self, kind: str, array: Array, offset: str, value: str, expected: str | None = None
