@@ -1,4 +1,4 @@
-"""The figures that are drawn from the steps, and their tables. None is a ratio with a side missing."""
+"""The figures drawn from the steps, and their tables. None is a ratio with a side missing."""
 
 from __future__ import annotations
 
