@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tunewright.backends.arrays import DeviceArray
-from tunewright.ir.dtypes import DType
+from tunewright.ir.dtypes import DTYPES, DType
 from tunewright.support.errors import CompileError
 
 
@@ -80,7 +80,6 @@ def named_dtype(name: str) -> DType:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    try:
-        return np.dtype(name)
-    except TypeError:
-        raise CompileError(f"arrays of {name} are not supported") from None
+    if name != "float16" and name not in (dtype.name for dtype in DTYPES):
+        raise CompileError(f"arrays of {name} are not supported")
+    return np.dtype(name)

@@ -74,8 +74,7 @@ def adopt(memory: TorchMemory, foreign: Any) -> DeviceArray:
 def _layout(
     kind: torch.dtype, shape: tuple[int, ...], steps: tuple[int, ...]
 ) -> tuple[DType, tuple[int, ...], tuple[int, ...]]:
-    if kind.is_complex:  # Only these can be lazily conjugated.
-        raise CompileError(f"tensors of {kind} are not supported")
+    # This refuses complex tensors, and with them all that are lazily conjugated.
     dtype = named_dtype(str(kind).removeprefix("torch."))
     if len(_layouts) >= _MOST_LAYOUTS:
         _layouts.clear()

@@ -96,5 +96,10 @@ class TorchMemory(ABC):
     def export(self, array: DeviceArray, like: Any) -> Any:
         return exchange.export(self, array, like)
 
+    def written(self, foreign: Any) -> None:
+        """Lets autograd notice that a tensor it saved has been changed."""
+        if isinstance(foreign, torch.Tensor):
+            torch.autograd.graph.increment_version(foreign)
+
     def dlpack(self, array: DeviceArray) -> Any:
         return as_tensor(array)
