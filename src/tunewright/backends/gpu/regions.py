@@ -19,6 +19,8 @@ class Phase(NamedTuple):
     """
 
     definition: Definition
+    origins: tuple[Array | Value, ...] = ()
+    """What each parameter stands for in the whole kernel."""
 
     @property
     def loop(self) -> Loop | None:
@@ -69,7 +71,7 @@ def make_phase(region: Region, name: str) -> tuple[Phase, list[Array | Value]]:
     scalars = {value: copier.values[value] for value in region.given}
     scalars = {value: scalar for value, scalar in scalars.items() if scalar in used}
     arrays = list(dict.fromkeys(_arrays_accessed(definition.body)))
-    phase = Phase(replace(definition, parameters=(*arrays, *scalars.values())))
+    phase = Phase(replace(definition, parameters=(*arrays, *scalars.values())), (*arrays, *scalars))
     return phase, [*arrays, *scalars]
 
 

@@ -1,0 +1,1 @@
+"""Writes a schedule as WGSL."""
