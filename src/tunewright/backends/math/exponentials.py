@@ -128,7 +128,7 @@ def _tanh(x: Lanes) -> Lanes:
 
 def _erf(x: Lanes) -> Lanes:
     """1 - exp(-u), where u = -log erfc |x| is so smooth that one polynomial covers every x."""
-    a = at_most(abs(x), 4.125 if x.width == 32 else 6)
+    a = at_most(abs(x), 4.125 if x.width == 32 else 6.0)
     u = fma(polynomial(a, coefficients.ERF), a, a)
     n, field = nearest_whole(u, -LOG2_E, x.format.bias)
     s = from_exponent_field(field)

@@ -46,8 +46,8 @@ class Variable(Protocol):
 class Lanes(ABC):
     """Floats, integers or bools that a device works on together. Each operation emits its code.
 
-    Floats follow IEEE 754 and are never regrouped. Integers wrap, and compare and shift right as
-    `signed` says. No value may trap, so lanes whose result is not chosen may hold anything.
+    Floats are correctly rounded and never regrouped. Integers wrap, and compare and shift right
+    as `signed` says. No value may trap, so lanes whose result is not chosen may hold anything.
     """
 
     __slots__ = ()
@@ -72,8 +72,8 @@ class Lanes(ABC):
 
     @property
     @abstractmethod
-    def divides_exactly(self) -> bool:
-        """Whether a quotient of floats is sure to be correctly rounded."""
+    def keeps_subnormals(self) -> bool:
+        """Whether arithmetic is sure not to take or give zero for a subnormal."""
 
     @abstractmethod
     def like(self, value: Value) -> Self:

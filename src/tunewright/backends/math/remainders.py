@@ -23,14 +23,21 @@ def _quotient_bits(x: Lanes) -> int:
 
 def _step(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     """For positive a and b, the remainder and the quotient. A short quotient makes it exact."""
+    if a.keeps_subnormals:
+        return _unscaled_step(a, b)
+    # The last bits of a tiny divisor are subnormal, and the remainder depends on them.
+    tiny, scale = b < a.format.smallest_normal * a.format.rounder, 2.0 ** (a.format.fraction + 1)
+    rest, quotient = _unscaled_step(where(tiny, a * scale, a), where(tiny, b * scale, b))
+    return where(tiny, rest * (1 / scale), rest), quotient
+
+
+def _unscaled_step(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     quotient = (a / b).function("trunc")
     if a.has_fma:
         rest = fma(-quotient, b, a)
     else:
         high = upper_half(b)
         rest = a - quotient * high - quotient * (b - high)
-    if not a.divides_exactly:
-        rest = where(rest >= b, rest - b, rest)
     # The division may have rounded up to the next whole number.
     return where(a < b, a, where(rest < 0, rest + b, rest)), quotient
 

@@ -56,7 +56,7 @@ class Vector(Lanes):
         return self.target.has_fma
 
     @property
-    def divides_exactly(self) -> bool:
+    def keeps_subnormals(self) -> bool:
         return True
 
     def holding(self, reg: Reg) -> Self:

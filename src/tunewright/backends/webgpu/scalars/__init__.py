@@ -15,7 +15,7 @@ from tunewright.backends.webgpu.scalars.lanes import Scalar
 from tunewright.backends.webgpu.scalars.literals import register_type, spell
 from tunewright.backends.webgpu.scalars.ops import lower_pointwise
 from tunewright.backends.webgpu.scalars.routines import Library, Routine
-from tunewright.ir.dtypes import BOOL, DType, is_half
+from tunewright.ir.dtypes import BOOL, FLOATS, DType, is_half
 from tunewright.ir.ops import POINTWISE
 from tunewright.support.errors import DeviceError
 
@@ -33,7 +33,7 @@ class Scalars:
 
     def __init__(self, capabilities: Capabilities) -> None:
         self._capabilities = capabilities
-        self._library = Library()
+        self._library = Library(rounds_exactly=capabilities.software)
         self._literals: dict[str, float] = {}
 
     def type(self, dtype: DType) -> str:
@@ -55,6 +55,11 @@ class Scalars:
 
     def pointwise(self, op: str, dtype: DType, operands: Sequence[str]) -> str:
         """`dtype` is the one that the operands share, the mask of `where` aside."""
+        if dtype in FLOATS and op != "where" and all(x in self._literals for x in operands):
+            # A shader compiler would fold this too, but with no care for NaN or a zero's sign.
+            numbers = (np.array([self._literals[x]], dtype) for x in operands)
+            with np.errstate(all="ignore"):
+                return self.literal(POINTWISE[op].meaning(*numbers)[0])
         dtypes = [BOOL, dtype, dtype] if op == "where" else [dtype] * len(operands)
         result = BOOL if POINTWISE[op].gives_bool else dtype
         lowering = partial(lower_pointwise, op, dtype)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from tunewright.backends.math import coefficients
@@ -51,7 +52,7 @@ def _turns(x: Scalar) -> tuple[Scalar, Scalar]:
     first = (position >> width.bit_length() - 1).convert("u32")
     words = [first.compute(bits.type, f"{table}[{{}} + {step}u]") for step in range(4)]
     offset = position & width - 1
-    upper, middle, lower = (_shifted_left(*words[at : at + 2], offset) for at in range(3))
+    upper, middle, lower = (_shifted_left(high, low, offset) for high, low in pairwise(words))
     spill = multiply_high(significand, lower)
     low = significand * middle + spill
     high = significand * upper + multiply_high(significand, middle)

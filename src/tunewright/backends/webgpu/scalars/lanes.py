@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Self
 
-from tunewright.backends.math.lanes import Lanes, Lowering, Value, where
+from tunewright.backends.math.lanes import Lanes, Lowering, Value
+from tunewright.backends.webgpu.scalars import rounding
 from tunewright.backends.webgpu.scalars.huge_angles import reduce_huge
 from tunewright.backends.webgpu.scalars.literals import held, spell, width_of
 from tunewright.backends.webgpu.scalars.routines import Routine
@@ -47,8 +48,8 @@ class Scalar(Lanes):
         return False
 
     @property
-    def divides_exactly(self) -> bool:
-        return self.width == 64
+    def keeps_subnormals(self) -> bool:
+        return False
 
     def constant(self, number: float, type: str) -> Self:
         number = held(number, type)
@@ -62,8 +63,9 @@ class Scalar(Lanes):
 
     def compute(self, type: str, template: str, *others: Scalar) -> Self:
         """A new value. The template's fields are this one and the others."""
-        texts = [each.text for each in (self, *others)]
-        if all(each.known is not None for each in (self, *others)):
+        operands: list[Scalar] = [self, *others]
+        texts = [each.text for each in operands]
+        if all(each.known is not None for each in operands):
             # WGSL rejects a constant expression that overflows, and a `let` is not one.
             texts[0] = self.routine.bind(self.text)
         return self.__class__(self.routine, type, self.routine.bind(template.format(*texts)))
@@ -111,6 +113,29 @@ class Scalar(Lanes):
         body = [f"return bitcast<{type}>(min(bitcast<{bits}>(x), {limit}));"]
         return f"{library.define(f'rounded_{type}', [f'x: {type}'], type, body)}({template})"
 
+    def disguised(self, other: Scalar) -> Self:
+        """The same float. A constant zero is made to seem to depend on the other, which is not one.
+
+        Compilers fold x * 0 and x + 0 whatever x is. None knows that no square ends in binary 101.
+        """
+        if self.known != 0 or other.known is not None:
+            return self
+        bits = other.as_unsigned().convert("u32")
+        never = (bits * bits & 7).equals(5).convert(f"i{self.width}")
+        return (self.as_bits() | never).as_float()
+
+    def distinct(self) -> Self:
+        """The same float, which the compiler cannot tell to be the same."""
+        return (
+            self
+            if self.known is not None
+            else self.like(self.as_unsigned().function("minimum", -3))
+        )
+
+    def rough(self, template: str, *others: Scalar) -> Self:
+        """A float as the adapter computes it."""
+        return self.compute(self.type, self._fenced(template, self.type), *others)
+
     def binary(self, operator: str, other: Value) -> Self:
         if operator in ("<<", ">>"):
             count = other if isinstance(other, Scalar) else self.like(other)
@@ -123,22 +148,13 @@ class Scalar(Lanes):
         template = f"{{}} {operator} {{}}"
         if not self.is_float:
             return self.compute(self.type, template, other)
-        if 0 in (self.known, other.known):
-            return self._with_zero(operator, other)
-        return self.compute(self.type, self._fenced(template, self.type), other)
-
-    def _with_zero(self, operator: str, other: Self) -> Self:
-        """Arithmetic on a constant zero, which compilers would fold without regard to the other."""
-        if operator == "-":
-            return self + -other
-        zero, x = (other, self) if other.known == 0 else (self, other)
-        if operator == "+":
-            return where(x.equals(0), (x.as_bits() & zero.as_bits()).as_float(), x)
-        sign = (x.as_bits() ^ zero.as_bits()) & x.format.sign_bit
-        if operator == "*":
-            return where(abs(x) < math.inf, sign.as_float(), math.nan)
-        size = x.format.encode(math.inf) if zero is other else 0
-        return where(abs(x) > 0, (sign | size).as_float(), math.nan)
+        if 0 in (self.known, other.known) and None in (self.known, other.known):
+            return self.disguised(other).binary(operator, other.disguised(self))
+        if operator != "/" or self.routine.library.rounds_exactly:
+            return self.rough(template, other)
+        if other.known and math.frexp(other.known)[0] == 0.5 and 1e-30 < other.known < 1e30:
+            return self * (1 / other.known)
+        return self.call("quotient", rounding.divide, other)
 
     def multiply_add(self, factor: Value, term: Value, *, loose: bool = False) -> Self:
         factor, term = self.like(factor), self.like(term)
@@ -158,7 +174,7 @@ class Scalar(Lanes):
             return self.like(abs(self.known))
         if self.is_float:
             return (self.as_bits() & self.format.sign_bit - 1).as_float()
-        return where(self < 0, -self, self) if self.signed else self
+        return self.select(self < 0, -self, self) if self.signed else self
 
     def function(self, name: str, *others: Value) -> Self:
         operands = [self.like(other) for other in others]
@@ -166,11 +182,12 @@ class Scalar(Lanes):
             return (abs(self).as_bits() | operands[0].as_bits() & self.format.sign_bit).as_float()
         if self.is_float and name in ("maximum", "minimum"):
             wins = self.relation(">" if name == "maximum" else "<", operands[0])
-            return where(wins | self.is_nan(), self, operands[0])
+            return self.select(wins | self.is_nan(), self, operands[0])
         call = f"{_BUILTINS.get(name, name)}({', '.join(['{}'] * (len(others) + 1))})"
         if name == "sqrt":
-            root = self.compute(self.type, self._fenced(call, self.type))
-            return where(self < 0, math.nan, root)
+            if self.routine.library.rounds_exactly:
+                return self.select(self < 0, math.nan, self.rough(call))
+            return self.call("root", rounding.sqrt)
         result = self.compute(self.type, call, *operands)
         return result.function("copysign", self) if self.is_float else result
 
@@ -195,7 +212,7 @@ class Scalar(Lanes):
     def _ordered_bits(self) -> Self:
         """An integer that sorts as the float does, but for NaN and the two zeros."""
         bits = self.as_bits()
-        return where(bits < 0, bits ^ self.format.sign_bit - 1, bits)
+        return bits.select(bits < 0, bits ^ self.format.sign_bit - 1, bits)
 
     def __invert__(self) -> Self:
         return self.compute(self.type, "!{}" if self.type == "bool" else "~{}")
@@ -207,13 +224,18 @@ class Scalar(Lanes):
         return mine if is_number else mine | other.is_nan()
 
     def nan_where(self, mask: Callable[[], Lanes]) -> Self:
-        return where(mask(), math.nan, self)
+        return self.select(mask(), math.nan, self)
 
     def select(self, mask: Lanes, chosen: Value, otherwise: Value) -> Self:
         assert isinstance(mask, Scalar)
-        return self.like(otherwise).compute(
-            self.type, "select({}, {}, {})", self.like(chosen), mask
-        )
+        chosen, otherwise = self.like(chosen), self.like(otherwise)
+        numbers = chosen.known, otherwise.known
+        if self.is_float and 0 in numbers and None not in numbers:
+            # Mesa turns a choice between -1 and 0 into a negated bool, which makes the zero -0.
+            difference = chosen.as_bits() ^ otherwise.as_bits()
+            changed = -mask.convert(f"i{self.width}") & difference
+            return (otherwise.as_bits() ^ changed).as_float()
+        return otherwise.compute(self.type, "select({}, {}, {})", chosen, mask)
 
     # Control flow
 
@@ -232,13 +254,14 @@ class Scalar(Lanes):
         with self.routine.block("loop"):
             yield leave_unless
 
-    def call(self, name: str, body: Lowering, other: Lanes) -> Self:
-        routine = Routine(self.routine.library)
-        result = self.like(body(*(Scalar(routine, self.type, each) for each in "ab")))
-        parameters = [f"{each}: {self.type}" for each in "ab"]
+    def call(self, name: str, body: Lowering, *others: Lanes) -> Self:
+        routine, names = Routine(self.routine.library), "abc"[: 1 + len(others)]
+        result = self.like(body(*(Scalar(routine, self.type, each) for each in names)))
+        parameters = [f"{each}: {self.type}" for each in names]
         lines = [*routine.lines, f"return {result.text};"]
         callee = routine.library.define(f"{name}_{self.type}", parameters, self.type, lines)
-        return self.compute(self.type, f"{callee}({{}}, {{}})", self.like(other))
+        fields = ", ".join("{}" for _ in names)
+        return self.compute(self.type, f"{callee}({fields})", *map(self.like, others))
 
     def reduce_huge_angle(self, *, halved: bool, shifted: bool) -> tuple[Lanes, Lanes]:
         return reduce_huge(self, halved=halved, shifted=shifted)

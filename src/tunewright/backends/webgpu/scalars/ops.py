@@ -13,6 +13,7 @@ _FOR_INTEGERS: dict[str, Lowering] = {**basic.LOWERINGS, **integers.LOWERINGS}
 _FOR_FLOATS: dict[str, Lowering] = {
     **basic.LOWERINGS,
     **elementary.LOWERINGS,
+    "subtract": lambda a, b: a - b.distinct(),  # x - x is not always zero.
     "fma": lambda a, b, c: a.multiply_add(b, c, loose=True),
     "sign": lambda x: where(abs(x) > 0, x.like(1).function("copysign", x), abs(x)),
     "fmax": lambda a, b: where((b > a) | a.is_nan(), b, a),
@@ -26,6 +27,9 @@ _MAY_OVERFLOW = (
 
 def lower_pointwise(op: str, dtype: DType, *operands: Scalar) -> Lanes:
     if dtype.kind == "f":
+        if op in elementary.LOWERINGS and len(operands) == 2:
+            a, b = operands
+            operands = a.disguised(b), b.disguised(a)
         return _FOR_FLOATS[op](*operands)
     if op == "multiply_high" and dtype.itemsize < 4:
         return operands[0] * operands[1] >> 8 * dtype.itemsize

@@ -9,7 +9,9 @@ from contextlib import contextmanager
 class Library:
     """Each function once, in the order of first use."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, rounds_exactly: bool) -> None:
+        self.rounds_exactly = rounds_exactly
+        """Whether the adapter's own quotients and square roots are correctly rounded."""
         self._names: dict[tuple[str, str], str] = {}
 
     def define(self, name: str, parameters: Sequence[str], result: str, body: Sequence[str]) -> str:

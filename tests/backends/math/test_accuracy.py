@@ -10,6 +10,7 @@ import mpmath
 import numpy as np
 import pytest
 
+from tests.harnesses import llvm_loops, wgsl_shaders
 from tunewright.ir.dtypes import FLOATS
 
 SAMPLES = int(os.environ.get("ULP_SAMPLES", 8000))
@@ -19,8 +20,24 @@ UNARY = (
     "sinh cosh tanh arcsinh arccosh arctanh cbrt erf"
 )
 BINARY = "power arctan2 hypot logaddexp logaddexp2"
+WEBGPU = [pytest.param(name, marks=pytest.mark.gpu("webgpu")) for name in ("webgpu", "rough")]
 
 pytestmark = pytest.mark.parametrize("dtype", FLOATS, ids=str)
+
+
+@pytest.fixture(params=[*llvm_loops.TARGETS, *WEBGPU])
+def apply(request, dtype):
+    """The rough WebGPU device divides badly, and fuses float32's multiply-adds."""
+
+    def on_cpu(*operands):
+        return llvm_loops.run(llvm_loops.TARGETS[request.param], *operands)
+
+    def on_webgpu(*operands):
+        liberties = [wgsl_shaders.roughen, *([wgsl_shaders.fuse] if dtype == np.float32 else [])]
+        return wgsl_shaders.run_ops([operands], liberties if request.param == "rough" else [])[0]
+
+    with np.errstate(all="ignore"):
+        yield on_cpu if request.param in llvm_loops.TARGETS else on_webgpu
 
 
 def wider(x):
@@ -183,3 +200,20 @@ def test_bounded_functions_stay_within_one(apply, op, dtype):
     near_peaks = rng.integers(-9, 9, 50000) * np.pi / 2 + rng.normal(0, 1, 50000) ** 9 * 1e-5
     x = np.concatenate([near_peaks, rng.uniform(-25, 25, 50000)]).astype(dtype)
     assert abs(apply(op, x)).max() == 1
+
+
+@pytest.mark.gpu("webgpu")
+@pytest.mark.parametrize("ops", [UNARY, BINARY], ids=["unary", "binary"])
+@np.errstate(all="ignore")
+def test_flushing_subnormals_changes_results_by_next_to_nothing(ops, dtype):
+    least, rng = np.finfo(dtype).smallest_normal, np.random.default_rng(6)
+    operands = [spread(rng, dtype, 1000)] if ops is UNARY else pairs(rng, "power", dtype)
+    operands = [np.where(abs(x) < least, 0, x) for x in operands]
+    cases = [(op, *operands) for op in ops.split()]
+    kept = wgsl_shaders.run_ops(cases, [wgsl_shaders.roughen])
+    flushed = wgsl_shaders.run_ops(cases, [wgsl_shaders.roughen, wgsl_shaders.flush])
+    assert any((a == 0).sum() < (b == 0).sum() for a, b in zip(kept, flushed, strict=True))
+    for op, expected, found in zip(ops.split(), kept, flushed, strict=True):
+        # A flushed term is below the least normal number, and logaddexp2 scales one by log2(e).
+        lost = least * dtype.type(1.5 if op == "logaddexp2" else 1)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=lost, err_msg=op)
