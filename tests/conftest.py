@@ -105,3 +105,11 @@ def empty_cache(tmp_path):
     folder = tmp_path / "cache"
     with settings.override(cache_dir=folder):
         yield folder
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """The memory of a stand-in for a GPU, whose name is `card`."""
+    from tests.stand_in import plug_in
+
+    return plug_in(monkeypatch, "card")

@@ -3,6 +3,7 @@
 It is as strict as a GPU about what it is handed, and keeps a log of its traffic.
 """
 
+import itertools
 import time
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -12,9 +13,10 @@ import numpy as np
 from tunewright.backends.arrays import DeviceArray, byte_span
 from tunewright.backends.interpreter.backend import InterpreterBackend
 from tunewright.backends.records import GPU_PLANNING, Geometry, Options
+from tunewright.runtime import devices
 from tunewright.support.errors import DeviceError
 
-DLPACK_TYPE = 12
+_DLPACK_TYPES = itertools.count(100)
 
 
 class Buffer:
@@ -27,14 +29,16 @@ class Tensor:
 
     def __init__(self, array):
         self.array = array
+        self.version = 0
 
     def __dlpack_device__(self):
-        return DLPACK_TYPE, 0
+        return self.array.memory.dlpack_type, 0
 
 
 class StandInMemory:
     def __init__(self, device):
         self.device = device
+        self.dlpack_type = next(_DLPACK_TYPES)
         self.log = Counter()
         self.is_lost = False
 
@@ -80,6 +84,9 @@ class StandInMemory:
     def export(self, array, like):
         return type(like)(array)
 
+    def written(self, foreign):
+        foreign.version += 1
+
     def _seen(self, array):
         if isinstance(array, np.generic):
             return array
@@ -123,11 +130,8 @@ class StandInBackend(InterpreterBackend):
 
 
 def plug_in(monkeypatch, name):
-    from tunewright.runtime import devices
-
+    """Adds a device of this name for one test, and gives its memory."""
     backend = StandInBackend(StandInMemory(name))
     monkeypatch.setitem(devices._BACKENDS, name, lambda target: backend)
-    devices.DLPACK_DEVICES.get(DLPACK_TYPE) or monkeypatch.setitem(
-        devices.DLPACK_DEVICES, DLPACK_TYPE, name
-    )
+    monkeypatch.setitem(devices.DLPACK_DEVICES, backend.own.dlpack_type, name)
     return backend.own

@@ -18,6 +18,7 @@ from tunewright.language.intrinsics import (
 )
 from tunewright.language.kernel import kernel
 from tunewright.runtime.devices import devices
+from tunewright.runtime.placement import to_device
 from tunewright.support.counters import stats
 from tunewright.support.errors import (
     BoundsError,
@@ -57,5 +58,6 @@ __all__ = [
     "settings",
     "stats",
     "tiles",
+    "to_device",
     "zeros",
 ]

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.backends.at_home import HOME_COPY, ComputesAtHome
+from tunewright.backends.indexing import indexed
 from tunewright.ir.dtypes import DType
 
 if TYPE_CHECKING:
     from tunewright.backends.protocol import Memory
 
 
-@dataclass(eq=False, slots=True, weakref_slot=True)
-class DeviceArray:
+@dataclass(eq=False, repr=False, slots=True, weakref_slot=True)
+class DeviceArray(ComputesAtHome):
     """The offset of its first element in the buffer, and its strides, are in bytes."""
 
     memory: Memory
@@ -30,6 +33,60 @@ class DeviceArray:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def device(self) -> str:
+        return self.memory.device
+
+    @property
+    def T(self) -> Any:
+        if home_copy := HOME_COPY.get():
+            return home_copy(self).T
+        return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype}[{','.join(map(str, self.shape))}] on {self.device}>"
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError(f"{self!r} has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if home_copy := HOME_COPY.get():
+            return home_copy(self)[index]
+        shape, strides, offset = indexed(self.shape, self.strides, index)
+        return replace(self, shape=shape, strides=strides, offset=self.offset + offset)
+
+    def __bool__(self) -> bool:
+        return bool(np.asarray(self))
+
+    def __int__(self) -> int:
+        return int(np.asarray(self))
+
+    def __float__(self) -> float:
+        return float(np.asarray(self))
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"{self!r} cannot be pickled or copied; bring it home with np.asarray")
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._for_dlpack().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._for_dlpack().__dlpack_device__()
+
+    def _for_dlpack(self) -> Any:
+        if (dlpack := getattr(self.memory, "dlpack", None)) is None:
+            raise BufferError(f"{self.device} cannot share its arrays through DLPack")
+        return dlpack(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -64,6 +121,11 @@ def window(
     start, read_only = base.__array_interface__["data"]
     described = _Described(base, (start + offset, read_only), dtype, shape, strides)
     return np.asarray(described).view(dtype)
+
+
+def outline_at(array: DeviceArray, address: int) -> NDArray[Any]:
+    """The layout at a made-up address, for NumPy's test of overlap. It must never be read."""
+    return np.asarray(_Described(None, (address, True), array.dtype, array.shape, array.strides))
 
 
 class _Described:

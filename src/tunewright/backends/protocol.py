@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.backends.arrays import DeviceArray
-from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate
+from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate, Planning
 from tunewright.ir.nodes import Definition
 
 
@@ -34,7 +34,9 @@ class NativeLoadedKernel(LoadedKernel, Protocol):
 class Memory(Protocol):
     """A device's own memory, with the queue that works on it in order. One object per device.
 
-    Offsets and sizes are in bytes. Every failure of the device is a DeviceError.
+    Offsets and sizes are in bytes. Every failure of the device is a DeviceError. If it has a method
+    `dlpack`, that gives for one of its arrays an object which speaks DLPack. If it has `written`,
+    that is given each adopted array that a call has changed.
     """
 
     @property
@@ -63,7 +65,7 @@ class Memory(Protocol):
         """The nanoseconds that the device takes for what `work` hands it."""
 
     def adopt(self, foreign: Any) -> DeviceArray:
-        """Another library's array on this device, without a copy."""
+        """Another library's array on this device, without a copy. DeviceError if it is not."""
 
     def export(self, array: DeviceArray, like: Any) -> Any:
         """The array as one of the library that `like` is from, without a copy."""
@@ -81,6 +83,9 @@ class Backend(Protocol):
 
     @property
     def threads(self) -> int: ...
+
+    @property
+    def planning(self) -> Planning: ...
 
     def memory(self) -> Memory | None:
         """None if kernels take NumPy arrays. Raises DeviceError if the device is not there."""

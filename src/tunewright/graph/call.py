@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunewright.graph.tracing.structure import unflatten
-from tunewright.runtime.signature import describe
+from tunewright.graph.tracing.structure import leaf_names, unflatten
+from tunewright.runtime.placement import adopted
+from tunewright.runtime.signature import ARRAY_TYPES, describe
 
 
 class Call(NamedTuple):
@@ -18,8 +19,26 @@ class Call(NamedTuple):
 
     def plain(self, *leaves: Any) -> Any:
         """Run the function itself, on other leaves."""
-        args, kwargs = unflatten(leaves, self.structure, lambda _: None)
-        return self.function(*args, **kwargs)
+        from tunewright.runtime.home import run_at_home
+
+        return run_at_home(self.function, *unflatten(leaves, self.structure, lambda _: None))
+
+    def at_home(self) -> Call:
+        """The same call, on NumPy copies of the arrays that are on a device."""
+        from tunewright.runtime.home import brought_home
+
+        return self._replace(leaves=brought_home(self.leaves))
+
+    def borrowed(self) -> Call:
+        """The same call, with other libraries' GPU arrays taken as ours."""
+        own = {key: adopted(leaf) for key, leaf in {id(x): x for x in self.leaves}.items()}
+        return self._replace(leaves=[own[id(leaf)] for leaf in self.leaves])
+
+    def named(self) -> Iterable[tuple[str, Any]]:
+        code = getattr(self.function, "__code__", None)
+        parameters = code.co_varnames[: code.co_argcount] if code else ()
+        names = leaf_names(parameters, len(self.leaves), self.structure)
+        return zip(names, self.leaves, strict=True)
 
     @property
     def arrays(self) -> tuple[Any, ...]:
@@ -42,7 +61,7 @@ class Call(NamedTuple):
     def outline(self) -> Hashable:
         """Equal for all calls that one program could serve."""
         layouts: Iterable[Any] = (
-            (leaf.dtype, leaf.shape, leaf.strides) if type(leaf) is np.ndarray else type(leaf)
+            (leaf.dtype, leaf.shape, leaf.strides) if type(leaf) in ARRAY_TYPES else type(leaf)
             for leaf in self.leaves
         )
         return self.structure, *layouts

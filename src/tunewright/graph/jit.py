@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+import operator
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
 from tunewright.graph.fallback import Refusal
@@ -15,9 +17,11 @@ from tunewright.graph.plan import STRATEGY, Fallback, Plan
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.tracing import Unsupported, flatten, trace
 from tunewright.runtime import reports
-from tunewright.runtime.devices import backend_for, check_device
+from tunewright.runtime.devices import backend_for, backend_to_compile_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
 from tunewright.runtime.execute import MISS, bind
+from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.placement import device_for
 from tunewright.runtime.usage import CONFIRMING_BUDGET, Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.counters import count
@@ -53,6 +57,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self._device, self._strict = device, strict
         self._known: dict[Hashable, list[Specialisation | Refusal]] = {}
         self._by_structure: dict[Hashable, Dispatcher] = {}
+        self._borrowers: dict[Hashable, Borrower] = {}
         self._warned: set[Fallback] = set()
         self._usage = Usage(self._forget)
 
@@ -69,8 +74,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
         """What a call with these arguments would run. Nothing is compiled or launched."""
         if not isinstance(target, str | None):
             raise TypeError("plan's target names a device; pass the function's own by position")
-        call = Call(self._traced_function, *flatten(args, kwargs))
-        planned = self._inspect(call, target or self._device)
+        call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
+        planned = self._inspect(call, target)
         if isinstance(planned, Specialisation):
             return planned.plan()
         return Plan(self._name, "numpy", (), (planned.fallback,))
@@ -79,9 +84,9 @@ class JitFunction(Dispatcher, Generic[P, R]):
         """Measure the candidates for calls like this one, on copies, for `budget` seconds."""
         from tunewright.tuning.tuner import requested
 
-        call = Call(self._traced_function, *flatten(args, kwargs))
+        call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
         seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
-        planned = self._inspect(call, self._device)
+        planned = self._inspect(call, None)
         if isinstance(planned, Refusal):
             problem = f"{self._name} runs in plain NumPy, so it has no kernels to tune"
             raise TuneError(f"{problem}: {planned.fallback}")
@@ -99,28 +104,45 @@ class JitFunction(Dispatcher, Generic[P, R]):
         dispatcher = self._by_structure.get(structure)
         result = dispatcher(*leaves) if dispatcher else MISS
         if result is MISS:
-            call = Call(self._traced_function, leaves, structure)
-            known = self._known.get(call.outline(), ())
-            found = next((v for v in known if bind(v.program, leaves) is not None), None)
-            variant = found or self._compile(call)
-            if not found and not self._strict and _is_churning(known):
-                variant = fallback.refusal_of_layouts(call, _CHURN)
-            if isinstance(variant, Specialisation):
-                self._compare_if_asked(variant, call)
-                variant = self._tuned_if_due(variant, call, is_new=not found)
+            call = Call(self._traced_function, leaves, structure).borrowed()
+            variant, is_known = self._variant_for(call)
             if isinstance(variant, Refusal) and variant.suspects_call and not self._strict:
                 # If the call is wrong, NumPy says why, in its own words and at the user's line.
-                result = self._run_plainly(*args, **kwargs)
-                variant = variant._replace(suspects_call=False)
-            if variant is not found:
+                result = self._fall_back(call, args, kwargs)
+                variant, is_known = variant._replace(suspects_call=False), False
+            if not is_known:
                 self._remember(call, variant)
                 self._report(variant, call)
             if isinstance(variant, Specialisation):
-                result = self._run(variant, call)
+                result = self._run(variant, call, leaves)
             else:
                 self._refuse(variant, call)
-        plainly = result is MISS or result is _RUN_PLAINLY
-        return self._run_plainly(*args, **kwargs) if plainly else result
+            return self._fall_back(call, args, kwargs) if result is MISS else result
+        return self._run_plainly(*args, **kwargs) if result is _RUN_PLAINLY else result
+
+    def _variant_for(self, call: Call) -> tuple[Specialisation | Refusal, bool]:
+        """Also whether it is one that was known."""
+        known = self._known.get(call.outline(), ())
+        found = next((v for v in known if bind(v.program, call.leaves) is not None), None)
+        variant = found or self._compile(call)
+        if not found and not self._strict and _is_churning(known):
+            variant = fallback.refusal_of_layouts(call, _CHURN)
+        if isinstance(variant, Specialisation):
+            self._compare_if_asked(variant, call)
+            variant = self._tuned_if_due(variant, call, is_new=not found)
+        return variant, variant is found
+
+    def _involves_device(self, call: Call) -> bool:
+        if DeviceArray in map(type, call.leaves):
+            return True
+        return self._device is not None and backend_for(self._device).memory() is not None
+
+    def _fall_back(self, call: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if not self._involves_device(call):
+            return self._run_plainly(*args, **kwargs)
+        from tunewright.runtime.home import run_at_home
+
+        return run_at_home(self._run_plainly, args, kwargs)
 
     def _run_plainly(self, /, *args: Any, **kwargs: Any) -> Any:
         count("fallbacks")
@@ -132,15 +154,26 @@ class JitFunction(Dispatcher, Generic[P, R]):
         if refusal.fallback not in self._warned:
             fallback.warn(self._name, refusal.fallback)
             self._warned.add(refusal.fallback)
-        finish = self._run_plainly if call.structure is None else lambda *_: _RUN_PLAINLY
-        self._dispatcher(call).install(refusal.finishing_with(finish))
+        if not self._involves_device(call):
+            finish = self._run_plainly if call.structure is None else lambda *_: _RUN_PLAINLY
+            self._dispatcher(call).install(refusal.finishing_with(finish))
 
-    def _run(self, spec: Specialisation, call: Call) -> Any:
+    def _run(self, spec: Specialisation, call: Call, given: Sequence[Any]) -> Any:
+        """`given` are the leaves as they were before any was borrowed."""
         program = spec.program
         bound = bind(program, call.leaves)
         if bound is None:  # Another thread has changed a setting or a global meanwhile.
             return MISS
-        return self._usage.run(program, bound, self._dispatcher(call), spec.is_tuned)
+        if all(map(operator.is_, given, call.leaves)):
+            return self._usage.run(program, bound, self._dispatcher(call), spec.is_tuned)
+        make_room(self._borrowers)
+        key = call.structure, kinds_of(given, call.leaves)
+        borrower = self._borrowers.setdefault(key, Borrower(given, call.leaves))
+        borrower.serve_from(self._dispatcher(call))
+        borrower.expect_writes(program.stored_slots | {slot for slot, _ in spec.trace.updates})
+        borrower.tell_of_writes(given)
+        result = self._usage.run(program, bound, borrower.inner, spec.is_tuned)
+        return borrower.in_kind(result, given, call.leaves)
 
     def _dispatcher(self, call: Call) -> Dispatcher:
         if call.structure is None:
@@ -154,9 +187,18 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self._known[outline] = [variant, *self._known.get(outline, [])][:_MOST_VARIANTS]
 
     def _specialise(self, call: Call, target: str | None) -> Specialisation | Refusal:
-        backend = backend_for(target)
+        """Without a target, it is for the device that the function or its arrays name."""
+        if target:
+            backend = backend_to_compile_for(target)
+        else:
+            backend = backend_for(device_for(self._name, self._device, call.named()))
         try:
-            return Specialisation(self._name, trace(*call), backend)
+            traced = trace(*call)
+            if not target and DeviceArray in map(type, traced.captured):
+                slots = enumerate(traced.captured, len(call.leaves))
+                captured = ((traced.names[slot], array) for slot, array in slots)
+                backend = backend_for(device_for(self._name, self._device, call.named(), captured))
+            return Specialisation(self._name, traced, backend)
         except Unsupported as unsupported:
             return fallback.refusal_for(unsupported)
         except DeviceError:
@@ -167,7 +209,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
 
     def _compile(self, call: Call) -> Specialisation | Refusal:
         # A strict call that is refused must not have changed its arguments.
-        planned = (self._inspect if self._strict else self._specialise)(call, self._device)
+        planned = (self._inspect if self._strict else self._specialise)(call, None)
         try:
             _ = planned.program
         except CompileError as problem:
@@ -180,7 +222,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         if isinstance(planned, Refusal) and planned.suspects_call:
             from tunewright.tuning.copies import Copies
 
-            call.plain(*Copies(tuple(call.leaves), None).call.args)
+            call.plain(*Copies(tuple(call.at_home().leaves), None).call.args)
         return planned
 
     def _compare_if_asked(self, spec: Specialisation, call: Call) -> None:
@@ -204,6 +246,11 @@ class JitFunction(Dispatcher, Generic[P, R]):
                 self._tune(spec, call, settings.current().budget)
         except KernelFault:
             pass  # The caller's own run raises the kernel's error.
+        except DeviceError as problem:  # There may be room for the call, but not for its copies.
+            from tunewright.language.tuning import warn_untuned
+
+            warn_untuned(problem)
+            spec.adopt([choices.decline(str(problem)) for choices in spec.choices])
         except (TuneError, CompileError) as problem:
             return fallback.refusal_of_layouts(call, str(problem))
         return spec
@@ -218,7 +265,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         return whole_record(spec, call, records)
 
     def _forget(self) -> None:
-        self._known, self._by_structure = {}, {}
+        self._known, self._by_structure, self._borrowers = {}, {}, {}
         self.uninstall_all()
 
     def _report(self, variant: Specialisation | Refusal, call: Call) -> None:

@@ -22,13 +22,14 @@ from tunewright.graph.tracing import Unsupported, trace
 from tunewright.language.printing import on_trial
 from tunewright.language.tuning import tune_kernel_or_warn
 from tunewright.runtime import reports
+from tunewright.runtime.device_trial import Uploads
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.execute import allocate, bind, resolve, run_program
+from tunewright.runtime.execute import allocate, bind, resolve, run_launch, run_program
 from tunewright.runtime.launch_tuning import BEING_TUNED, Workload, claim
 from tunewright.runtime.program import Number, Program, View
 from tunewright.runtime.signature import guard_for
-from tunewright.runtime.trial import Trial, run_spoilt
-from tunewright.support.errors import KernelFault, TuneError
+from tunewright.runtime.trial import Trial, device_trial, run_spoilt
+from tunewright.support.errors import DeviceError, KernelFault, TuneError
 from tunewright.tuning import TuningRecord, Verdict, check, median_ns
 from tunewright.tuning.copies import Copies
 from tunewright.tuning.spread import Jitter
@@ -52,7 +53,7 @@ def tune_plan(spec: Specialisation, call: Call, budget: float) -> list[TuningRec
         return list(filter(None, records))
     with claim("plan", spec.choices) as granted:
         if granted:
-            return _tune_steps(spec, call, records, time.monotonic() + budget)
+            return _tune_steps(spec.at_home(), call.at_home(), records, time.monotonic() + budget)
     return [r or c.undecided(BEING_TUNED) for c, r in zip(spec.choices, records, strict=True)]
 
 
@@ -102,6 +103,8 @@ def _require_no_fault(program: Program, call: Call) -> None:
     run = call.over_arrays(_runner(program))
     try:
         run(*Copies(call.arrays, None).call.args)
+    except DeviceError:
+        raise
     except Exception as problem:
         raise KernelFault(problem) from None
 
@@ -120,8 +123,9 @@ def _tune_fused(
     slots = list(dict.fromkeys([*step.read, *numbers]))
     inputs = [values[slot] for slot in slots]
     prepare = partial(_alone, spec, whole, number, slots, inputs)
-    reference = prepare(choices.candidates[0])
-    record = choices.tune(prepare, reference, inputs, budget, Workload(signature, step.arguments))
+    reference = prepare(None, choices.candidates[0])
+    workload = Workload(signature, step.arguments)
+    record = choices.tune(partial(prepare, Uploads()), reference, inputs, budget, workload)
     if number + 1 < len(spec.steps):
         values.update(zip(step.written, reference(*inputs), strict=True))
     return record
@@ -139,7 +143,7 @@ def _tune_call(
     slots: Any = values
     operands = {name: resolve(each, slots) for name, each in step.call.operands.items()}
     record = tune_kernel_or_warn(step.call.choices, operands, budget)
-    launch.kernel.launch([resolve(each, slots) for each in launch.arguments], launch.threads)
+    run_launch(launch, slots)
     return record
 
 
@@ -149,8 +153,9 @@ def _alone(
     number: int,
     slots: list[int],
     inputs: list[Any],
+    uploads: Uploads | None,
     candidate: LaunchCandidate,
-) -> Trial:
+) -> Callable[..., Any]:
     """One kernel as a function from what it reads to a tuple of what it writes."""
     step = spec.steps[number]
     renumbered = {slot: new for new, slot in enumerate([*slots, *step.written])}
@@ -170,8 +175,9 @@ def _alone(
         launches=(spec.choices[number].launch(candidate, arguments),),
         results=tuple(renumbered[slot] for slot in step.written),
         finish=lambda *values: values[len(slots) :],
+        memory=whole.memory,
     )
-    return Trial(program)
+    return device_trial(program, uploads) or Trial(program)
 
 
 def _numpy_is_affordable(spec: Specialisation) -> bool:
@@ -238,6 +244,9 @@ def whole_record(spec: Specialisation, call: Call, records: Sequence[TuningRecor
 
 @on_trial()
 def time_plan(spec: Specialisation, call: Call, budget: float) -> float:
+    spec, call = spec.at_home(), call.at_home()
+    if on_device := device_trial(spec.program, Uploads(), call.over_arrays(lambda *given: given)):
+        return median_ns(on_device, call.arrays, None, budget)
     trial = Trial(spec.program)
     trial.install(spec.program)
     return median_ns(call.over_arrays(trial), call.arrays, None, budget)
@@ -248,6 +257,7 @@ def compare_candidates(spec: Specialisation, call: Call) -> None:
     """Raises TuneError unless the function is right with each candidate of each kernel."""
     if any(step.call.choices.depends_on_order for step in spec.steps if step.call):
         return
+    spec, call = spec.at_home(), call.at_home()
     defaults = [choices.candidates[0] for choices in spec.choices]
     default = spec.program_with(defaults)
     try:
@@ -270,6 +280,7 @@ def compare_candidates(spec: Specialisation, call: Call) -> None:
 @on_trial()
 def report(spec: Specialisation, call: Call) -> reports.FunctionReport:
     """Times the tuned function beside the plain one."""
+    spec, call = spec.at_home(), call.at_home()
     pairs = zip(spec.steps, spec.records, strict=True)
     kernels = tuple(reports.KernelReport(step.summary, record) for step, record in pairs if record)
     tuned_ns = time_plan(spec, call, reports.BUDGET)

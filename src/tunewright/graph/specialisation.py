@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import LaunchCandidate
@@ -14,6 +18,7 @@ from tunewright.graph.planning.planner import plan_steps
 from tunewright.graph.tracing import Trace
 from tunewright.runtime.launch_tuning import LaunchChoices, backed_by
 from tunewright.runtime.program import Program
+from tunewright.runtime.signature import ArrayGuard, DeviceGuard
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord
 
@@ -50,6 +55,31 @@ class Specialisation:
     def program(self) -> Program:
         return self._program_for(self.records)
 
+    def at_home(self) -> Specialisation:
+        """The same kernels, for NumPy copies of all the arrays that are on a device."""
+        if self.backend.memory() is None:
+            return self
+        twin, trace = copy.copy(self), self.trace
+        vars(twin).pop("program", None)
+        guards = (ArrayGuard(*g[:3]) if type(g) is DeviceGuard else g for g in trace.guards)
+        captured = tuple(map(np.asarray, trace.captured))
+        twin.trace = replace(trace, guards=tuple(guards), captured=captured, constants=frozenset())
+        vars(twin).pop("_captured", None)
+        return twin
+
+    @cached_property
+    def _captured(self) -> tuple[Any, ...]:
+        """Constants go to the device once. Other arrays may change, and go with each call."""
+        memory, trace = self.backend.memory(), self.trace
+        if memory is None:
+            return trace.captured
+        from tunewright.runtime.staging import upload
+
+        return tuple(
+            upload(memory, array, array.strides) if n in trace.constants else array
+            for n, array in enumerate(trace.captured)
+        )
+
     def adopt(self, records: Sequence[TuningRecord | None]) -> None:
         self.program = self._program_for(records)
 
@@ -75,7 +105,7 @@ class Specialisation:
         return Program(
             trace.guards,
             self._watches,
-            trace.captured,
+            self._captured,
             trace.derive,
             trace.derived_count,
             self._allocations,

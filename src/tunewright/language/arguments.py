@@ -1,4 +1,4 @@
-"""Takes a kernel's arguments as NumPy arrays and numbers, without a copy, or says why it cannot."""
+"""Takes a kernel's arguments as arrays and numbers, without a copy, or says why it cannot."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.backends.arrays import address_of
 from tunewright.ir.dtypes import DTYPES, is_half
 from tunewright.runtime.execute import is_writable
 from tunewright.runtime.overlap import may_overlap, may_overlap_itself
+from tunewright.runtime.placement import HOST, adopted, device_of
+from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.errors import CompileError, DeviceError
 
-_DLPACK_CPU = 1
 _DTYPES = frozenset(DTYPES)
 
 
@@ -23,7 +25,7 @@ class ReadOnlyError(CompileError, ValueError):
 
 
 def as_operand(value: Any, name: str) -> Any:
-    """An `ndarray` on the value's own memory, a number or None. The name is for messages."""
+    """An array on the value's own memory, a number or None. The name is for messages."""
     if value is None or type(value) in (float, bool):
         return value
     if isinstance(value, np.generic):
@@ -33,7 +35,9 @@ def as_operand(value: Any, name: str) -> Any:
         if not -(2**63) <= value < 2**63:
             raise CompileError(f"{name} is {value}, which does not fit in 64 signed bits")
         return int(value)
-    array = value if type(value) is np.ndarray else _as_array(value, name)
+    array = adopted(value)
+    if type(array) not in ARRAY_TYPES:
+        array = _as_array(value, name)
     _require_dtype(array.dtype, name)
     return array
 
@@ -56,9 +60,9 @@ def _as_array(value: Any, name: str) -> NDArray[Any]:
     if not is_tensor and not hasattr(value, "__dlpack__"):
         return _from_buffer(value, name)
     try:
-        if not (value.is_cpu if is_tensor else value.__dlpack_device__()[0] == _DLPACK_CPU):
+        if not (value.is_cpu if is_tensor else device_of(value) == HOST):
             place = getattr(value, "device", "another device")
-            raise DeviceError(f"{name} is on {place}, and this kernel runs on the CPU")
+            raise DeviceError(f"{name} is on {place}, where kernels cannot run")
         if is_tensor:
             return _from_tensor(torch, value, name)
         # NumPy has no bfloat16 of its own to read DLPack's into.
@@ -121,5 +125,5 @@ def _is_same_view(a: NDArray[Any], b: NDArray[Any]) -> bool:
     if a is b:
         return True
     steps = zip(a.shape, a.strides, b.strides, strict=False)
-    alike = (a.dtype, a.shape, a.ctypes.data) == (b.dtype, b.shape, b.ctypes.data)
+    alike = (a.dtype, a.shape, address_of(a)) == (b.dtype, b.shape, address_of(b))
     return alike and all(extent == 1 or ours == theirs for extent, ours, theirs in steps)

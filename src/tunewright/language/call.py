@@ -6,33 +6,42 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from tunewright.backends.protocol import Backend
 from tunewright.backends.records import LaunchCandidate
 from tunewright.ir.dtypes import INT64
 from tunewright.language.arguments import aliases
 from tunewright.language.launch import program_for
 from tunewright.language.source import KernelSource
 from tunewright.runtime import reports
+from tunewright.runtime.devices import backend_for, backend_to_compile_for
 from tunewright.runtime.launch_tuning import backed_by
+from tunewright.runtime.overlap import spans_meet
+from tunewright.runtime.placement import device_for
 from tunewright.runtime.program import Number, Program
-from tunewright.runtime.signature import describe
+from tunewright.runtime.signature import ARRAY_TYPES, describe
 from tunewright.runtime.usage import CONFIRMING_BUDGET, in_trial
 from tunewright.support import settings
-from tunewright.support.errors import CompileError, KernelFault
+from tunewright.support.errors import CompileError, DeviceError, KernelFault
 from tunewright.tuning import TuningRecord
 
 
 class KernelCall:
-    """It holds under the settings that were in force when it was made."""
+    """It holds under the settings that were in force when it was made.
 
-    def __init__(self, source: KernelSource, values: Mapping[str, Any], backend: Backend) -> None:
+    Without a target, it is for the device that the kernel or its arrays name.
+    """
+
+    def __init__(self, source: KernelSource, values: Mapping[str, Any], target: str | None) -> None:
         self._values, self._settings = values, settings.watch()
         signature = source.signature(values)
         variant = source.variant(signature)
         self._written = variant.written
-        self._arrays = {n: v for n, v in values.items() if type(v) is np.ndarray} | variant.captured
+        given = {name: value for name, value in values.items() if type(value) in ARRAY_TYPES}
+        self._arrays = given | variant.captured
+        if target:
+            backend = backend_to_compile_for(target)
+        else:
+            named = given.items(), variant.captured.items()
+            backend = backend_for(device_for(source.name, source.device, *named))
         self._same = aliases(source.name, self._arrays, variant.written)
         if shared := self._same.keys() & variant.captured.keys():
             name = shared.pop()
@@ -55,8 +64,11 @@ class KernelCall:
 
     @property
     def _all(self) -> dict[str, Any]:
-        """The arguments and the captured arrays."""
-        return {**self._values, **self._arrays}
+        """The arguments and the captured arrays, where the tuner can read them."""
+        from tunewright.runtime.home import brought_home
+
+        values = {**self._values, **self._arrays}
+        return dict(zip(values, brought_home(list(values.values())), strict=True))
 
     def program(self, arity: int) -> Program:
         """It takes the first so many arguments. The rest are defaults, and no arrays."""
@@ -83,7 +95,7 @@ class KernelCall:
         """Whether arrays lie between one another, which the native test takes for an overlap."""
         first = self.choices.variant.original
         return any(
-            first(name) != first(other) and np.may_share_memory(self._arrays[name], array)
+            first(name) != first(other) and spans_meet(self._arrays[name], array)
             for name in self._written
             for other, array in self._arrays.items()
         )
@@ -115,12 +127,15 @@ class KernelCall:
 
     def tune_if_possible(self) -> None:
         """The caller's own run follows whatever happens here, and raises the kernel's errors."""
-        from tunewright.language.tuning import tune_kernel_or_warn
+        from tunewright.language.tuning import tune_kernel_or_warn, warn_untuned
 
         try:
             self._record = tune_kernel_or_warn(self.choices, self._all, settings.current().budget)
         except KernelFault:
             return
+        except DeviceError as problem:  # There may be room for the call, but not for its copies.
+            warn_untuned(problem)
+            self._record = self.choices.decline(str(problem))
 
     def compare_candidates(self) -> None:
         from tunewright.language.tuning import compare_candidates

@@ -28,7 +28,6 @@ from tunewright.runtime.launch_tuning import LaunchChoices
 from tunewright.runtime.program import Launch
 from tunewright.support.digest import digest
 from tunewright.support.errors import CompileError
-from tunewright.tuning import TuningRecord
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,6 @@ class KernelChoices(LaunchChoices):
         self._kernels = {k: Kernel(v.definition, address, mode) for k, v in self._versions.items()}
         super().__init__(next(iter(self._kernels.values())), backend)
         self.operands = tuple(dict.fromkeys(n for v in variant.versions for n in v.operands))
-        self._declined: TuningRecord | None = None
         if pinned is not None:
             self.candidates = [self._fitted(pinned)]
             self.decline("a candidate is pinned")
@@ -115,17 +113,6 @@ class KernelChoices(LaunchChoices):
         """Whether two right runs may differ by more than rounding."""
         used = {value for k in self._kernels.values() for value in use_counts(k.definition.body)}
         return any(s.atomic in ("exchange", "cas") or s.previous in used for s in self.atomics)
-
-    def decline(self, reason: str) -> TuningRecord:
-        """Keeps the default for the rest of this process."""
-        self._declined = self.undecided(reason)
-        return self._declined
-
-    def stored(self) -> TuningRecord | None:
-        return self._declined or super().stored()
-
-    def is_final(self, record: TuningRecord | None) -> bool:
-        return self._declined is not None or super().is_final(record)
 
     def launch(self, candidate: Any, arguments: tuple[Any, ...]) -> Launch:
         given: Mapping[str, Any] = dict(zip(self.operands, arguments, strict=True))

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, get_args, overload
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.records import CompiledKernel, ExecutionMode, LaunchCandidate
-from tunewright.runtime.devices import backend_for, check_device
+from tunewright.runtime.devices import check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name
 from tunewright.runtime.execute import MISS
+from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.program import Program
 from tunewright.runtime.usage import Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.errors import CompileError, ConfigError
@@ -39,6 +43,7 @@ class KernelFunction(Dispatcher, Generic[P]):
         self._kernel_function = function
         self._options = device, mode, pinned
         self._converted = LeafDispatcher()
+        self._borrowers: dict[Hashable, Borrower] = {}
         self._usage = Usage(self._forget)
 
     def __repr__(self) -> str:
@@ -87,11 +92,35 @@ class KernelFunction(Dispatcher, Generic[P]):
     def _miss(self, /, *args: Any, **kwargs: Any) -> None:
         values = self._source.bind(args, kwargs)
         leaves = list(values.values())
-        dispatcher: Dispatcher = self._converted
         if not kwargs and self._source.takes_as_they_are(args, leaves):
-            dispatcher, leaves = self, leaves[: len(args)]
-        elif dispatcher(*leaves) is not MISS:
+            self._run(values, leaves[: len(args)], self)
+        elif DeviceArray in map(type, leaves):
+            self._run_on_device(values, args, kwargs)
+        elif self._converted(*leaves) is MISS:
+            self._run(values, leaves, self._converted)
+
+    def _run_on_device(
+        self, values: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> None:
+        """For a call that has keywords, or another library's arrays."""
+        own = list(values.values())
+        given = self._source.by_name(args, kwargs).values()
+        leaves = [x if type(x) is not DeviceArray else g for g, x in zip(given, own, strict=True)]
+        if all(map(operator.is_, leaves, own)):
+            if self._converted(*own) is MISS:
+                self._run(values, own, self._converted)
             return
+        is_positional = not kwargs and self._source.takes_as_they_are(args, leaves)
+        if is_positional:
+            leaves, own = leaves[: len(args)], own[: len(args)]
+        borrower = self._borrowers.setdefault(kinds_of(leaves, own), Borrower(leaves, own))
+        if is_positional:
+            borrower.serve_from(self)
+        if borrower.inner(*own) is MISS:
+            borrower.expect_writes(self._run(values, own, borrower.inner).stored_slots)
+        borrower.tell_of_writes(leaves)
+
+    def _run(self, values: Mapping[str, Any], leaves: list[Any], dispatcher: Dispatcher) -> Program:
         call = self._prepare(values)
         program = call.program(len(leaves))
         usage = self._usage
@@ -104,13 +133,15 @@ class KernelFunction(Dispatcher, Generic[P]):
             program = call.program(len(leaves))
         call.report()
         usage.run(program, [*leaves, *program.captured], dispatcher, call.is_tuned)
+        return program
 
     def _prepare(self, values: Mapping[str, Any], target: str | None = None) -> KernelCall:
         from tunewright.language.call import KernelCall
 
-        return KernelCall(self._source, values, backend_for(target or self._source.device))
+        return KernelCall(self._source, values, target)
 
     def _forget(self) -> None:
+        self._borrowers = {}
         self.uninstall_all()
         self._converted.uninstall_all()
 

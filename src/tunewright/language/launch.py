@@ -6,23 +6,20 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from tunewright.backends.records import LaunchCandidate
 from tunewright.ir.dtypes import INT64
 from tunewright.language.candidates import KernelChoices
 from tunewright.language.frontend.records import Constant, ScalarType
-from tunewright.runtime.execute import convert
+from tunewright.runtime.execute import convert, is_writable
 from tunewright.runtime.program import Allocation, Number, Program, View
-from tunewright.runtime.signature import Guard, NumberGuard, ValueGuard, guard_for
+from tunewright.runtime.signature import ARRAY_TYPES, Guard, NumberGuard, ValueGuard, guard_for
 
 
 def program_for(
     choices: KernelChoices,
     candidate: LaunchCandidate,
     given: Mapping[str, Any],
-    kept: Mapping[str, NDArray[Any]],
+    kept: Mapping[str, Any],
     defaults: Mapping[str, Any] | None = None,
 ) -> Program:
     """It takes values like those given, in order, and has the kept arrays and defaults itself.
@@ -41,10 +38,10 @@ def program_for(
             operands[name] = convert(value, scalar.dtype)
     for name, value in values.items():
         declared = variant.signature.arguments.get(name)
-        if type(value) is np.ndarray:
+        if type(value) in ARRAY_TYPES:
             original = variant.original(name)
             # Of two names for one view, only one need be writable.
-            if original not in operands or value.flags.writeable:
+            if original not in operands or is_writable(value):
                 operands[original] = View(slots[name], value.dtype, 0, value.shape, value.strides)
         elif isinstance(declared, ScalarType):
             operands[name] = Number(slots[name], declared.dtype)
@@ -71,4 +68,4 @@ def shadow_for(shape: tuple[int, ...]) -> Allocation:
 def _guard(declared: object, value: Any) -> Guard:
     if isinstance(declared, Constant):
         return ValueGuard(declared.value)
-    return guard_for(value) if type(value) is np.ndarray else NumberGuard(type(value))
+    return guard_for(value) if type(value) in ARRAY_TYPES else NumberGuard(type(value))

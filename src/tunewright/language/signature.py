@@ -6,13 +6,11 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tunewright.ir.dtypes import BOOL, FLOAT64, INT64
 from tunewright.language.frontend.records import Argument, ArrayType, Constant, ScalarType
 from tunewright.runtime.execute import convert
 from tunewright.runtime.kernel import INT32_LIMIT
-from tunewright.runtime.signature import ArrayGuard
+from tunewright.runtime.signature import ARRAY_TYPES, ArrayGuard
 from tunewright.runtime.size_classes import count_class, extent_class, fixed_stride, is_static
 
 _PYTHON_NUMBERS = {bool: BOOL, int: INT64, float: FLOAT64}
@@ -42,7 +40,7 @@ def signature_of(values: Mapping[str, Any]) -> Signature:
     arguments: dict[str, Argument] = {}
     is_large = False
     for name, value in values.items():
-        if isinstance(value, np.ndarray | ArrayGuard):
+        if isinstance(value, (*ARRAY_TYPES, ArrayGuard)):
             arguments[name] = _array_type(value)
             is_large |= has_large_offsets(value)
         elif isinstance(value, Constant):

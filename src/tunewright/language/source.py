@@ -7,8 +7,6 @@ import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import ExecutionMode, LaunchCandidate
 from tunewright.language import frontend
@@ -18,6 +16,7 @@ from tunewright.language.frontend.records import Constant
 from tunewright.language.signature import Signature, signature_of
 from tunewright.language.variant import Variant
 from tunewright.runtime.dispatch import make_room
+from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.errors import CompileError
 from tunewright.support.location import Location
 
@@ -76,12 +75,12 @@ class KernelSource:
         return value
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """For each parameter an `ndarray`, a number or a constant's value."""
+        """For each parameter an array, a number or a constant's value."""
         return {n: self.operand(n, value) for n, value in self.by_name(args, kwargs).items()}
 
     def takes_as_they_are(self, args: Sequence[Any], leaves: Sequence[Any]) -> bool:
         """Whether binding left the arguments alone, so that a program can take them directly."""
-        only_defaults = not any(type(leaf) is np.ndarray for leaf in leaves[len(args) :])
+        only_defaults = not any(type(leaf) in ARRAY_TYPES for leaf in leaves[len(args) :])
         return only_defaults and all(map(operator.is_, args, leaves))
 
     def signature(self, values: Mapping[str, Any]) -> Signature:

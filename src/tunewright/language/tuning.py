@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -21,15 +21,17 @@ from tunewright.language.candidates import KernelChoices
 from tunewright.language.frontend.records import ArrayType, Constant
 from tunewright.language.launch import program_for
 from tunewright.language.printing import on_trial
+from tunewright.runtime.device_trial import DeviceTrial, Uploads
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.execute import run_program
 from tunewright.runtime.launch_tuning import BEING_TUNED, Workload, claim
 from tunewright.runtime.program import Program
 from tunewright.runtime.signature import describe
-from tunewright.runtime.trial import Trial, spoil
+from tunewright.runtime.trial import Trial, device_trial, spoil
 from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, check, median_ns
 from tunewright.tuning.copies import Copies
+from tunewright.tuning.gpu import SelfTimed
 from tunewright.tuning.spread import Jitter
 from tunewright.tuning.tuner import is_due
 
@@ -74,8 +76,12 @@ def tune_kernel_or_warn(choices: KernelChoices, values: Values, budget: float) -
     except KernelFault:
         raise
     except TuneError as problem:
-        warnings.warn(f"not tuned: {problem}", RuntimeWarning, stacklevel=1)
+        warn_untuned(problem)
         return choices.decline(str(problem))
+
+
+def warn_untuned(problem: Exception) -> None:
+    warnings.warn(f"not tuned: {problem}", RuntimeWarning, stacklevel=1)
 
 
 def time_kernel(
@@ -96,7 +102,7 @@ def compare_candidates(choices: KernelChoices, values: Values, budget: float) ->
         inputs, length = tuple(bench.inputs.values()), choices.reduction_length
         try:
             choices.require_agreement(
-                lambda each: check(bench.trial(each), bench.reference, inputs, None, length)
+                lambda each: check(bench.checked_once(each), bench.reference, inputs, None, length)
             )
         except TuneError as problem:
             if problem.__cause__ is None:  # Otherwise the caller's own run raises the cause.
@@ -116,19 +122,40 @@ class _Bench:
         outputs = [n for n in self.values if variant.original(n) in variant.written - variant.read]
         self.inputs = {name: value for name, value in self.values.items() if name not in outputs}
         self._outputs = {name: self.values[name] for name in outputs}
-        self._shared = self._fresh_outputs()
+        self._shared, self._uploads = self._fresh_outputs(), Uploads()
 
     def _fresh_outputs(self) -> dict[str, Any]:
         return Copies((), self._outputs).call.kwargs
 
     def reference(self, *inputs: Any) -> Any:
-        return self._run(self._choices.candidates[0], self._fresh_outputs())(*inputs)
+        return self._run(self._choices.candidates[0], self._fresh_outputs(), None)(*inputs)
 
     def trial(self, candidate: LaunchCandidate) -> Callable[..., Any]:
-        return self._run(candidate, self._shared)
+        return self._run(candidate, self._shared, self._uploads)
 
-    def _run(self, candidate: LaunchCandidate, outputs: dict[str, Any]) -> _Run:
-        return _Run(program_for(self._choices, candidate, self.inputs, outputs), outputs)
+    def checked_once(self, candidate: LaunchCandidate) -> Callable[..., Any]:
+        return self._run(candidate, self._shared, None)
+
+    def _run(
+        self, candidate: LaunchCandidate, outputs: dict[str, Any], uploads: Uploads | None
+    ) -> Callable[..., Any]:
+        program = program_for(self._choices, candidate, self.inputs, outputs)
+        trial = device_trial(program, uploads)
+        return _DeviceRun(trial, outputs) if trial else _Run(program, outputs)
+
+
+class _DeviceRun(SelfTimed):
+    def __init__(self, trial: DeviceTrial, outputs: dict[str, Any]) -> None:
+        self._trial, self._outputs = trial, outputs
+
+    def __call__(self, /, *args: Any) -> Any:
+        _spoil_all(self._outputs)
+        self._trial(*args)
+        self.last_ns = self._trial.last_ns
+        return self._outputs
+
+    def time_calls(self, calls: int, args: Sequence[Any], changes_arguments: bool) -> float:
+        return self._trial.time_calls(calls, args, changes_arguments)
 
 
 class _Run(Trial):

@@ -77,7 +77,7 @@ def compile_kernel(kernel: Kernel, backend: Backend, options: Options) -> Compil
 def _failing_clearly(doing: str, request: CompileRequest) -> Iterator[None]:
     try:
         yield
-    except DeviceError:
+    except (CompileError, DeviceError):
         raise
     except Exception as problem:
         cause = f"{type(problem).__name__}: {problem}".splitlines()[0]

@@ -13,7 +13,7 @@ from tunewright.backends.protocol import LoadedKernel
 from tunewright.runtime.arena import share_buffers
 from tunewright.runtime.execute import resolve
 from tunewright.runtime.program import Launch, Program, Switch, View
-from tunewright.runtime.staging import Staged, overwrite, whole
+from tunewright.runtime.staging import Fetch, Staged, overwrite
 from tunewright.support.counters import count
 from tunewright.support.errors import DeviceError
 
@@ -24,7 +24,11 @@ class DeviceRun:
     """One call, with its arrays in place on the device. `allocate` gives its fresh buffers."""
 
     def __init__(
-        self, program: Program, bound: Sequence[Any], allocate: Callable[[int], Any] | None = None
+        self,
+        program: Program,
+        bound: Sequence[Any],
+        allocate: Callable[[int], Any] | None = None,
+        fetch: Fetch | None = None,
     ) -> None:
         assert program.memory is not None
         self.program, self.memory = program, program.memory
@@ -37,7 +41,7 @@ class DeviceRun:
         ]
         at_home = [view for view in program.views if type(self.values[view.slot]) is np.ndarray]
         written = {view for launch in program.launches for view in launch.written}
-        self.staged = Staged(self.memory, at_home, written, self.values)
+        self.staged = Staged(self.memory, at_home, written, self.values, fetch)
 
     def arguments(self, launch: Launch) -> list[Any]:
         twins = self.staged.arrays
@@ -75,7 +79,7 @@ def launch_anywhere(launch: Launch, arguments: Sequence[Any]) -> None:
     """Launches a kernel on arrays that are not on its device, by way of the host's memory."""
     values = [np.asarray(each) if type(each) is DeviceArray else each for each in arguments]
     views = {
-        n: whole(n, value.dtype, value)
+        n: View(n, value.dtype, 0, value.shape, value.strides)
         for n, value in enumerate(values)
         if type(value) is np.ndarray
     }

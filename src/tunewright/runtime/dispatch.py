@@ -81,7 +81,10 @@ class Dispatcher:
             values = bind(entry.program, args)
             if values is not None:
                 self._go_native()
-                result = run_bound(entry.program, values)
+                delegate = entry.program.delegate
+                result = delegate(*args) if delegate else run_bound(entry.program, values)
+                if result is MISS:
+                    continue
                 _record_hit(entries, entry)
                 return result
         return self._miss(*args, **kwargs)

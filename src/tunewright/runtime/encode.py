@@ -89,8 +89,11 @@ class _Encoder:
             values=self.expectations(values),
             interpret=0,
         )
-        if not program.is_on_host:
-            return guarded._replace(interpret=reference(partial(_interpret, program)))
+        if program.delegate or not program.is_on_host:
+            from tunewright.runtime.warm_call import warm_call
+
+            call = program.delegate or warm_call(program) or partial(_interpret, program)
+            return guarded._replace(interpret=reference(call))
         words = [list(self.launch_words(launch)) for launch in program.launches]
         most_words = max(map(len, words), default=0)
         if not self.is_native() or 2 * self.slot_count + most_words > _MOST_FRAME_WORDS:

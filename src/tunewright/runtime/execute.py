@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.backends.arrays import DeviceArray, window
+from tunewright.backends.arrays import DeviceArray, address_of, window
 from tunewright.ir.dtypes import DType
+from tunewright.runtime.overlap import spans_meet
 from tunewright.runtime.program import Allocation, Launch, Number, Program, View
+from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.counters import count
 
 MISS: Any = object()
@@ -166,13 +168,15 @@ def convert(number: Any, dtype: DType) -> Any:
 def _may_write(slot: int, values: Sequence[Any], same: Mapping[int, int]) -> bool:
     array = values[slot]
     return is_writable(array) and all(
-        other.ctypes.data == array.ctypes.data
+        address_of(other) == address_of(array)
         if same.get(n, n) == same.get(slot, slot)
-        else not np.may_share_memory(array, other)
+        else not spans_meet(array, other)
         for n, other in enumerate(values)
-        if n != slot and isinstance(other, np.ndarray)
+        if n != slot and isinstance(other, ARRAY_TYPES)
     )
 
 
-def is_writable(array: NDArray[Any]) -> bool:
-    return array.flags.num & WRITE_FLAGS == WRITABLE
+def is_writable(array: Any) -> bool:
+    if type(array) is DeviceArray:
+        return array.writable
+    return bool(array.flags.num & WRITE_FLAGS == WRITABLE)

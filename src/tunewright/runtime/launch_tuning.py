@@ -75,6 +75,7 @@ class LaunchChoices:
         ranked = self._rank()
         self.candidates = [candidate for candidate in ranked if alone or not candidate.only_alone]
         self._key_suffix = "" if len(self.candidates) == len(ranked) else " among others"
+        self._declined: TuningRecord | None = None
 
     def _rank(self) -> Sequence[LaunchCandidate]:
         return candidates_for(self.kernel, self.backend)
@@ -90,7 +91,12 @@ class LaunchChoices:
 
     def is_final(self, record: TuningRecord | None) -> bool:
         """Whether tuning has nothing to add to the record."""
-        return record is not None and record.source != "declared"
+        return self._declined is not None or (record is not None and record.source != "declared")
+
+    def decline(self, reason: str) -> TuningRecord:
+        """Keeps the default for as long as these choices live."""
+        self._declined = self.undecided(reason)
+        return self._declined
 
     def load(self, candidate: LaunchCandidate) -> LoadedKernel:
         return load_kernel(self.kernel, self.backend, candidate.options)
@@ -111,7 +117,7 @@ class LaunchChoices:
         return next(named, self.candidates[0])
 
     def stored(self) -> TuningRecord | None:
-        return _tuner.lookup(self.key, self._described, **self._place())
+        return self._declined or _tuner.lookup(self.key, self._described, **self._place())
 
     def refusal(self) -> str | None:
         """Why the record that is kept for this kernel does not apply, if there is such a one."""

@@ -17,6 +17,7 @@ from tunewright.backends.cpu.native.loader import (
     once,
 )
 from tunewright.backends.cpu.native.numpy_api import numpy_api
+from tunewright.backends.cpu.native.pool import parallel_for_address
 from tunewright.backends.cpu.native.routines.call import dispatch
 from tunewright.runtime.encode import Memory, encode, scalar_types
 from tunewright.runtime.execute import MISS, WRITABLE, WRITE_FLAGS
@@ -40,6 +41,12 @@ def native_call(state: list[Any]) -> Callable[..., Any] | None:
         definition, state, None
     )
     return function
+
+
+def warm_up() -> None:
+    """Loads the worker pool and the buffer pool."""
+    parallel_for_address(threads=2)
+    buffers()
 
 
 @once

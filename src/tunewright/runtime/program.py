@@ -108,6 +108,8 @@ class Program:
     """Where int64 numbers must lie."""
     memory: Memory | None = None
     """Where it allocates, if not in the host's memory. NumPy arrays are copied there and back."""
+    delegate: Callable[..., Any] | None = None
+    """If set, it serves the flat arguments that the guards admit, and may still miss."""
     captured_guards: tuple[Guard, ...] = field(init=False, repr=False, compare=False)
     """The captured arrays' layouts when the program was made: an array can be resized in place."""
 
@@ -122,6 +124,10 @@ class Program:
     @property
     def is_on_host(self) -> bool:
         return self.memory is None and all(launch.memory is None for launch in self.launches)
+
+    @property
+    def stored_slots(self) -> set[int]:
+        return {view.slot for launch in self.launches for view in launch.written}
 
     @cached_property
     def views(self) -> tuple[View, ...]:

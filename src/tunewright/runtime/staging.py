@@ -4,7 +4,7 @@ write."""
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from tunewright.backends.arrays import DeviceArray, address_of, byte_span, window
 from tunewright.backends.protocol import Memory
-from tunewright.ir.dtypes import DType
 from tunewright.runtime.program import View
 from tunewright.support.errors import DeviceError
 
 _BYTE = np.dtype(np.uint8)
+
+Fetch = Callable[[Memory, NDArray[np.uint8], bool], Any]
+"""Gives a buffer that holds these bytes, told whether it is going to be written."""
 
 
 class Staged:
@@ -32,7 +34,9 @@ class Staged:
         views: Iterable[View],
         written: Collection[View],
         values: Sequence[Any],
+        fetch: Fetch | None = None,
     ) -> None:
+        self._fetch: Fetch = fetch or (lambda memory, data, _: uploaded(memory, data))
         self._memory, self._values, self._written = memory, values, written
         self.arrays: dict[View, DeviceArray] = {}
         by_slot: dict[int, list[View]] = defaultdict(list)
@@ -71,7 +75,8 @@ class Staged:
         place = address_of(base) + low, high - low
         buffer = None if is_written else self._only_read.get(place)
         if buffer is None:
-            buffer = _uploaded(self._memory, window(base, _BYTE, low, (high - low,), (1,)))
+            data = window(base, _BYTE, low, (high - low,), (1,))
+            buffer = self._fetch(self._memory, data, is_written)
         if not is_written:
             self._only_read[place] = buffer
         for view in views:
@@ -99,7 +104,19 @@ def upload(memory: Memory, array: NDArray[Any], strides: tuple[int, ...]) -> Dev
     else:
         data = np.empty(high - low, _BYTE)
         np.copyto(window(data, array.dtype, -low, array.shape, strides), array)
-    return DeviceArray(memory, _uploaded(memory, data), array.dtype, array.shape, strides, -low)
+    return DeviceArray(memory, uploaded(memory, data), array.dtype, array.shape, strides, -low)
+
+
+def upload_dense(memory: Memory, array: NDArray[Any]) -> DeviceArray:
+    """A copy without gaps, whose dimensions keep their order in memory."""
+    if array.flags.c_contiguous or 0 in array.strides:
+        order = list(range(array.ndim))
+    else:
+        order = sorted(range(array.ndim), key=lambda dimension: -abs(array.strides[dimension]))
+    strides, step = [0] * array.ndim, array.itemsize
+    for dimension in reversed(order):
+        strides[dimension], step = step, step * max(array.shape[dimension], 1)
+    return upload(memory, array, tuple(strides))
 
 
 def overwrite(target: DeviceArray, source: NDArray[Any]) -> None:
@@ -111,11 +128,7 @@ def overwrite(target: DeviceArray, source: NDArray[Any]) -> None:
         target.memory.write(target.buffer, target.offset + low, data)
 
 
-def whole(slot: int, dtype: DType, array: Any) -> View:
-    return View(slot, dtype, 0, array.shape, array.strides)
-
-
-def _uploaded(memory: Memory, data: NDArray[np.uint8]) -> Any:
+def uploaded(memory: Memory, data: NDArray[np.uint8]) -> Any:
     buffer = memory.allocate(data.size)
     if data.size:
         memory.write(buffer, 0, data)

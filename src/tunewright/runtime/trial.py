@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 
-from tunewright.backends.cpu.native.buffers import buffers
-from tunewright.backends.cpu.native.pool import parallel_for_address
+from tunewright.runtime.device_run import DeviceRun
+from tunewright.runtime.device_trial import DeviceTrial, Uploads, allocate_spoilt
 from tunewright.runtime.dispatch import Dispatcher
-from tunewright.runtime.execute import allocate, bind, resolve, run_bound
+from tunewright.runtime.execute import allocate, bind, finished, run_bound, run_launch
 from tunewright.runtime.program import Allocation, Program
 from tunewright.support.errors import InternalError
 
@@ -25,7 +26,22 @@ def spoil(output: NDArray[Any]) -> None:
 
 def run_spoilt(program: Program, /, *leaves: Any) -> Any:
     """Runs a whole program so that an element which no kernel writes cannot be right by chance."""
-    return run_bound(program, _bound(program, leaves), _allocate_spoilt)
+    values = _bound(program, leaves)
+    if program.memory is None:
+        return run_bound(program, values, _allocate_spoilt)
+    run = DeviceRun(program, values, partial(allocate_spoilt, program.memory))
+    return finished(program, values, run.run())
+
+
+def device_trial(
+    program: Program,
+    uploads: Uploads | None = None,
+    arrange: Callable[..., Sequence[Any]] = lambda *args: args,
+) -> DeviceTrial | None:
+    """The trial of a program that runs wholly on a device. `arrange` gives its flat arguments."""
+    if program.memory is None or any(e.memory is not program.memory for e in program.launches):
+        return None
+    return DeviceTrial(program, lambda *args: _bound(program, arrange(*args)), uploads)
 
 
 def _allocate_spoilt(allocation: Allocation) -> NDArray[Any]:
@@ -42,11 +58,12 @@ def _bound(program: Program, leaves: Sequence[Any]) -> list[Any]:
 
 class Trial(Dispatcher):
     def __init__(self, program: Program) -> None:
+        from tunewright.runtime.native_call import warm_up
+
         self._program = program
         # With an empty cache these are compiled, which must not count against a candidate.
         self._go_native()
-        parallel_for_address(threads=2)
-        buffers()
+        warm_up()
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         """The first run, which is the one that is checked.
@@ -56,8 +73,6 @@ class Trial(Dispatcher):
         program = self._program
         values = [*_bound(program, args), *map(_allocate_spoilt, program.allocations)]
         for launch in program.launches:
-            launch.kernel.launch(
-                [resolve(each, values) for each in launch.arguments], launch.threads
-            )
+            run_launch(launch, values)
         self.install(program)
         return tuple(values[slot] for slot in program.results)

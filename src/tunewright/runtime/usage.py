@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 
 _WORTH_TUNING = 1.0
 _BETWEEN_LOOKS = 0.25
-_PYTHON_PATH, _NATIVE_PATH = 50e-6, 0.3e-6
+_PYTHON_PATH, _NATIVE_PATH, _DEVICE_LAUNCH = 50e-6, 0.3e-6, 10e-6
 CONFIRMING_BUDGET = 0.02
-"""Seconds, all five."""
+"""Seconds, all six."""
 _CONFIRMED_SLOWDOWN = 2.0
 
 _clock = time.perf_counter_ns
@@ -110,6 +110,8 @@ class Usage:
         estimate = sum(launch.estimated_ns for launch in program.launches) / 1e9 + _NATIVE_PATH
         # A short call's time is all overhead that the native path does not have.
         each = seconds if seconds > 4 * _PYTHON_PATH else min(seconds, estimate)
+        if not program.is_on_host:  # The call's time is that of queueing, or of copying.
+            each = estimate + _DEVICE_LAUNCH
         calls = int(_BETWEEN_LOOKS / max(each, _NATIVE_PATH))
         if not is_tuned:
             self._seconds += each
@@ -157,6 +159,11 @@ def _record_keys(program: Program) -> Hashable:
 
 
 def _expected_ns(program: Program) -> float:
-    """The most that its records let a call take; zero if a kernel has none."""
+    """The most that its records let a call take; zero if a kernel has none.
+
+    On a device it is zero too: to watch a call's time there, the caller would have to wait.
+    """
+    if not program.is_on_host:
+        return 0.0
     times = [launch.winner.expected_ns if launch.winner else 0.0 for launch in program.launches]
     return sum(times) if all(times) else 0.0

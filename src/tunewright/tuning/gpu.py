@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
 
 from tunewright.support.errors import ConfigError
@@ -20,6 +20,17 @@ class Gpu(Protocol):
         """An event, recorded on the current stream."""
 
     def milliseconds(self, start: Any, end: Any) -> float: ...
+
+
+class SelfTimed:
+    """A candidate that takes its arguments to a device, and times only its work there."""
+
+    last_ns = 0.0
+    """What the latest call took."""
+
+    def time_calls(self, calls: int, args: Sequence[Any], changes_arguments: bool) -> float:
+        """The nanoseconds for so many calls. It leaves the arguments as they are."""
+        raise NotImplementedError
 
 
 class _TorchGpu:
@@ -117,7 +128,7 @@ class Stopwatch:
         """The result, its time, and what to time from now on: it waits for lazy results."""
         start = self.start()
         result = run(*args, **kwargs)
-        elapsed = self.stop(start)
+        elapsed = run.last_ns if isinstance(run, SelfTimed) else self.stop(start)
         if self._sync == "none" or not (lazy := _lazy_parts(result)):
             return result, elapsed, run
         began = self.clock()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.tuning.copies import Changes, Copies
-from tunewright.tuning.gpu import Stopwatch
+from tunewright.tuning.gpu import SelfTimed, Stopwatch
 
 Clock = Callable[[], int]
 
@@ -58,7 +58,9 @@ class Sampler:
     def _time(self, calls: int) -> float:
         run, copies, watch = self._run, self._copies, self._watch
         began, total = self._clock(), 0.0
-        if self._changes:
+        if isinstance(run, SelfTimed):
+            total = run.time_calls(calls, copies.call.args, bool(self._changes))
+        elif self._changes:
             for _ in repeat(None, calls):
                 args, kwargs = copies.call
                 start = watch.start()

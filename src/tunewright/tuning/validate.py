@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.support.errors import TuneError
+from tunewright.support.errors import DeviceError, TuneError
 from tunewright.tuning import outputs
 from tunewright.tuning.compare import Verdict, compare, epsilon, typical_magnitude
 from tunewright.tuning.copies import Changes, Copies
@@ -49,6 +49,8 @@ def check(
         expectation.spoil_outputs(copies)
         try:
             result = run(*copies.call.args, **copies.call.kwargs)
+        except DeviceError:  # It says nothing about the result.
+            raise
         except Exception as problem:
             return Verdict(False, describe(problem), math.inf)
         return expectation.judge(result, copies, copies.changes())
@@ -89,6 +91,8 @@ class Expectation:
         )
         try:
             result = reference(*copies.call.args, **copies.call.kwargs)
+        except DeviceError:
+            raise
         except Exception as problem:
             raise TuneError(f"The reference failed with {describe(problem)}") from problem
         parts = dict(leaves(result, "result"))

@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tunewright.backends.cpu import host
-from tunewright.backends.cpu.blas import BlasKernel, bare_product
+from tunewright.backends.cpu.blas import BlasKernel
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.llvm import toolchain
 from tunewright.backends.cpu.native.kernel import NativeKernel
 from tunewright.backends.cpu.targets import Target, host_architecture
 from tunewright.backends.protocol import LoadedKernel
-from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate
+from tunewright.backends.records import CompiledKernel, CompileRequest, LaunchCandidate, Planning
 from tunewright.ir.nodes import Definition
 from tunewright.ir.printer import print_definition
+from tunewright.ir.products import bare_product
 from tunewright.support.system import processor_name
 
 
@@ -25,6 +26,7 @@ class CpuBackend:
     threads: int
     blas: bool
     name = "cpu"
+    planning = Planning()
 
     @property
     def target(self) -> str:

@@ -17,6 +17,7 @@ from tunewright.backends.records import (
     Geometry,
     LaunchCandidate,
     Options,
+    Planning,
 )
 from tunewright.ir.analysis import element_cost, volume
 from tunewright.ir.nodes import Definition, Value, walk
@@ -34,6 +35,7 @@ class InterpreterBackend:
     name = "interpreter"
     target = "numpy"
     threads = 1
+    planning = Planning()
 
     def memory(self) -> None:
         return None

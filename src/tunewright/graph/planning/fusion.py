@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
+from tunewright.backends.records import Planning
 from tunewright.graph.nodes import VIEWS, Node, topological_order
 from tunewright.graph.planning.groups import Group, Member, term_index
 from tunewright.graph.planning.indexing import Index, current, dims_in, through_view, volume
@@ -31,13 +32,13 @@ class Fusion(NamedTuple):
     """Reshapes that read their stored operand by flat position."""
 
 
-def fuse(outputs: Sequence[Node], layouts: Layouts) -> Fusion:
-    return _Fuser(outputs, layouts).run()
+def fuse(outputs: Sequence[Node], layouts: Layouts, sizes: Planning) -> Fusion:
+    return _Fuser(outputs, layouts, sizes).run()
 
 
 class _Fuser:
-    def __init__(self, outputs: Sequence[Node], layouts: Layouts) -> None:
-        self._layouts = layouts
+    def __init__(self, outputs: Sequence[Node], layouts: Layouts, sizes: Planning) -> None:
+        self._layouts, self._sizes = layouts, sizes
         self._order = topological_order([output for output in outputs if output.size])
         self._must_store = {*outputs, *(node for node in self._order if node.op == "partial")}
         self._uses: dict[Node, list[Use]] = defaultdict(list)
@@ -119,7 +120,7 @@ class _Fuser:
             if not group.is_full and not _feeds(readers, group) and group.narrow_for(node, index):
                 break
         else:
-            group = Group(node, self._layouts)
+            group = Group(node, self._layouts, self._sizes)
             index, readers = group.index, {user for user, _ in uses} | self._flat_readers[node]
         self._groups[group] = self._groups.get(group, 0) | sources
         group.readers |= readers

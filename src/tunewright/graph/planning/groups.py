@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tunewright.backends.records import Planning
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.indexing import (
     Dim,
@@ -26,11 +27,6 @@ from tunewright.runtime.size_classes import SHORT
 
 _MOST_INSTRUCTIONS = 1200
 """LLVM's time grows faster than a function's length."""
-_SMALL_WORK = 1 << 14
-"""Elements that one thread handles in less time than it takes to share them out."""
-_CACHED_BYTES = 512 << 10
-"""What a tile may hold whole: a row, or the operand of a product that all rows share."""
-_FEWEST_ROWS = 8
 
 
 class Product(NamedTuple):
@@ -48,8 +44,8 @@ class Member(NamedTuple):
 
 
 class Group:
-    def __init__(self, root: Node, layouts: Layouts) -> None:
-        self._layouts = layouts
+    def __init__(self, root: Node, layouts: Layouts, sizes: Planning) -> None:
+        self._layouts, self._sizes = layouts, sizes
         dims = [Dim(length, parallel=True) if length > 1 else None for length in root.shape]
         self.chunked: tuple[Dim, int] | None = None
         """For a partial reduction: the dimension that is cut, and the chunks' length."""
@@ -93,9 +89,9 @@ class Group:
         if self.chunked and self.chunked[0] in dropped:
             return False
         work = max(volume(self.dims), *(operand.size for operand in node.operands))
-        if work > _SMALL_WORK:
+        if work > self._sizes.small_work:
             if any(
-                size > _CACHED_BYTES and not set(leaves_of(own)) & set(kept)
+                size > self._sizes.shared_operand_bytes and not set(leaves_of(own)) & set(kept)
                 for product in products
                 for own, size in product.sides
                 if volume(own) > 16
@@ -114,7 +110,8 @@ class Group:
         across = [dim for dim in kept if places.get(dim, -1) > outermost]
         # Rows that run across memory are read in shreds, unless a tile can hold whole slabs.
         slab_bytes = row_bytes * volume(across)
-        return slab_bytes <= _CACHED_BYTES and volume(kept) // volume(across) >= _FEWEST_ROWS
+        rows = volume(kept) // volume(across)
+        return slab_bytes <= self._sizes.row_bytes and rows >= self._sizes.fewest_rows
 
     def _product(self, node: Node, index: Index) -> list[Product]:
         if node.op not in ("reduce", "partial") or not self._layouts.is_product(node):

@@ -22,7 +22,7 @@ from tunewright.ir.ops import POINTWISE
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.program import Allocation, Number, View
-from tunewright.runtime.signature import ArrayGuard
+from tunewright.runtime.signature import ArrayGuard, DeviceGuard
 from tunewright.support.location import Location
 
 if TYPE_CHECKING:
@@ -76,7 +76,9 @@ class _Planner:
     def __init__(self, trace: Trace, name: str, backend: Backend) -> None:
         self._name, self._backend, self._in_stages = name, backend, bool(trace.calls)
         guards, captured = enumerate(trace.guards), enumerate(trace.captured, len(trace.guards))
-        self._strides = {n: guard.strides for n, guard in guards if isinstance(guard, ArrayGuard)}
+        self._strides = {
+            n: guard.strides for n, guard in guards if isinstance(guard, ArrayGuard | DeviceGuard)
+        }
         self._strides |= {n: array.strides for n, array in captured}
         self._first = len(trace.guards) + len(trace.captured) + trace.derived_count
         self._placed: dict[Node, int] = {}
@@ -101,8 +103,9 @@ class _Planner:
 
     def _store(self, nodes: Sequence[Node], role: str | None = None) -> None:
         """Adds the steps that compute each node into memory of its own."""
-        outputs, layouts = prepare(rewrite(self._from_memory(nodes), self._strides))
-        groups, flat_reads = fuse(outputs, layouts)
+        sizes = self._backend.planning
+        outputs, layouts = prepare(rewrite(self._from_memory(nodes), self._strides), sizes)
+        groups, flat_reads = fuse(outputs, layouts, sizes)
         stored: dict[Node, Storage] = {}
         kept = (output.node for group in groups for output in group.outputs)
         for number, node in enumerate(dict.fromkeys([*outputs, *kept])):
@@ -185,7 +188,11 @@ class _Planner:
         in_memory = frozenset(name for name in views if call.examples.get(name) is not None)
         signature = source.signature(values)._replace(in_memory=in_memory)
         variant = source.variant(signature.with_aliases(call.same))
-        backend = backend_for(source.device) if source.device else self._backend
+        backend = (
+            self._backend
+            if source.device in (None, self._backend.name)
+            else backend_for(source.device)
+        )
         choices, launched = source.choices(variant, backend), dict(operands)
         for name, of in variant.shadows.items():
             dtype, shape, strides = shadow_for(views[of].shape)

@@ -6,17 +6,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tunewright.backends.records import Planning
 from tunewright.graph.nodes import VIEWS, Node, topological_order
 from tunewright.graph.planning.layout import Layouts
 from tunewright.ir.ops import REDUCTIONS
 
-_WORTH_SHARING = 1 << 16
-"""Terms in all, below which a reduction stays on one thread."""
 _LONGEST_RUN = 1 << 14
 """Rows that are added one after another, beyond which the error would pass pairwise summation's."""
 
 
-def prepare(outputs: Sequence[Node]) -> tuple[list[Node], Layouts]:
+def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layouts]:
     layouts = Layouts()
     new: dict[Node, Node] = {}
     for old in topological_order(outputs):
@@ -27,7 +26,7 @@ def prepare(outputs: Sequence[Node]) -> tuple[list[Node], Layouts]:
             if _long_dimensions(node) != _long_dimensions(copy):
                 layouts.add(copy)
                 node = replace(node, operands=(copy,))
-        elif node.op == "reduce" and (partial := _partial_reduction(node, layouts)):
+        elif node.op == "reduce" and (partial := _partial_reduction(node, layouts, sizes)):
             layouts.add(partial)
             node = replace(node, operands=(partial,), attribute=(node.attribute[0], (0,)))
         layouts.add(node)
@@ -45,11 +44,11 @@ def _long_dimensions(node: Node) -> list[int]:
     return [length for length in node.shape if length != 1]
 
 
-def _partial_reduction(node: Node, layouts: Layouts) -> Node | None:
+def _partial_reduction(node: Node, layouts: Layouts, sizes: Planning) -> Node | None:
     """Cuts a reduction in chunks if its few results leave threads idle or memory in shreds."""
     name, dropped = node.attribute
     operand = node.operands[0]
-    if REDUCTIONS[name].locates or operand.size < _WORTH_SHARING:
+    if REDUCTIONS[name].locates or operand.size < sizes.worth_sharing:
         return None
     order = [d for d in layouts.order(*node.operands) if operand.shape[d] > 1]
     terms = operand.size // node.size
@@ -59,13 +58,13 @@ def _partial_reduction(node: Node, layouts: Layouts) -> Node | None:
         narrow = node.size * node.dtype.itemsize <= 4096 and order[0] in dropped
         splits, fewest_rows = (narrow and terms >= 256) or terms > _LONGEST_RUN, 64
     else:
-        splits, fewest_rows = node.size < 16, 1
+        splits, fewest_rows = node.size < sizes.fewest_results, 1
     if not splits:
         return None
     candidates = [d for d in order if d in dropped]
     cut = max(candidates, key=lambda dimension: min(operand.shape[dimension], 16))
     # Powers of four, so that few sizes ever need a kernel of their own.
-    elements = min(max(4 ** int(math.log(operand.size / 32, 4)), 1 << 14), 1 << 20)
+    elements = min(max(4 ** int(math.log(operand.size / sizes.chunks, 4)), 1 << 14), 1 << 20)
     rows = 1 << max(elements * operand.shape[cut] // operand.size, 1).bit_length() - 1
     rows = max(rows, -(-fewest_rows * operand.shape[cut] // terms), 2048 * (node.size > 4096))
     chunks = -(-operand.shape[cut] // rows)

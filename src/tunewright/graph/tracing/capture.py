@@ -16,6 +16,9 @@ from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.operands import captured_input
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.structure import make_container
+from tunewright.runtime.foreign import stays_put
+from tunewright.runtime.placement import adopted
+from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.purity import (
     is_immutable,
     is_plain_named_tuple,
@@ -36,8 +39,11 @@ def capture(value: Any, name: str) -> Any:
     if is_immutable(value) or is_pure(value):
         return value
     kind = type(value)
-    if kind is np.ndarray:
+    if kind in ARRAY_TYPES:
         return remember(value, _array(value, name))
+    if (array := adopted(value)) is not value:
+        recording.watches[id(value), "place"] = stays_put(value, array)
+        return remember(value, _array(array, name))
     if kind in (list, dict, set):
         return _private_copy(value, name)
     if kind is tuple or is_plain_named_tuple(kind):
@@ -79,11 +85,12 @@ def protect_argument(container: Any) -> None:
 
 def _array(array: Any, name: str) -> ArrayTracer:
     shape, strides, dtype = array.shape, array.strides, array.dtype
-    watch(
-        array,
-        "layout",
-        lambda: array.shape == shape and array.strides == strides and array.dtype is dtype,
-    )
+    if type(array) is np.ndarray:
+        watch(
+            array,
+            "layout",
+            lambda: array.shape == shape and array.strides == strides and array.dtype is dtype,
+        )
     return ArrayTracer(Buffer(captured_input(array, name), captured=array), strides)
 
 

@@ -6,12 +6,13 @@ Strides serve only to tell a view from a copy. They are None where NumPy's choic
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.nodes import Node, Shape
 
 Strides = tuple[int, ...] | None
@@ -44,7 +45,9 @@ class ViewStep(NamedTuple):
     shape: Shape
     attribute: Any = None
 
-    def take(self, array: NDArray[Any]) -> NDArray[Any]:
+    def take(self, array: Any) -> Any:
+        if type(array) is DeviceArray:
+            return self._take_on_device(array)
         if self.op == "transpose":
             return array.transpose(self.attribute)
         if self.op == "reshape":
@@ -53,6 +56,15 @@ class ViewStep(NamedTuple):
             return np.broadcast_to(array, self.shape)
         window = tuple(slice(start, None, step) for start, step in self.attribute)
         return array[window][tuple(slice(extent) for extent in self.shape)]
+
+    def _take_on_device(self, array: DeviceArray) -> DeviceArray:
+        strides, offset = self.strides(array.shape, array.strides), array.offset
+        assert strides is not None, "only a reshape that is a view is returned as one"
+        if self.op == "slice" and 0 not in self.shape:
+            starts = zip(self.attribute, array.strides, strict=True)
+            offset += sum(start * stride for (start, _), stride in starts)
+        writable = array.writable and self.op != "broadcast"
+        return replace(array, shape=self.shape, strides=strides, offset=offset, writable=writable)
 
     def strides(self, shape: Shape, strides: Strides) -> Strides:
         """The strides of this view of an array. None also if a reshape has to copy."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
@@ -17,6 +18,7 @@ from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.scalars import NumberTracer
 from tunewright.graph.tracing.structure import make_container
 from tunewright.graph.tracing.tape import Entry
+from tunewright.runtime.placement import is_storable
 from tunewright.support.purity import is_immutable, is_named_tuple
 
 Maker = Callable[[list[Any]], Any]
@@ -58,7 +60,7 @@ class Results:
         def finish(*given: Any) -> Any:
             values = list(given)
             for slot, source in copies:
-                values[slot][...] = values[source]
+                _assign(values[slot], values[source])
             made: list[Any] = []
             values.append(made)
             for maker in makers:
@@ -119,7 +121,8 @@ class Results:
         if shared or not array.flags.writeable or array.dtype.hasobject:
             refuse("returning this view of an array made from constants is not compiled")
         self._constants.append(array)
-        return self._once(lambda _: array.copy(order="K"))
+        count = self._leaf_count
+        return self._once(lambda values: _copy_beside(array, values[:count]))
 
     def _array(self, array: ArrayTracer) -> Maker:
         buffer, steps = array.buffer, array.steps
@@ -151,7 +154,34 @@ class Results:
         if buffer not in self._reshaped:
             return output
         # A reshape was taken for a view on the grounds that its base is in C order.
-        return self._once(lambda values: np.asarray(output(values), order="C"))
+        return self._once(lambda values: _in_c_order(output(values)))
+
+
+def _assign(target: Any, source: Any) -> None:
+    if type(target) is DeviceArray:
+        from tunewright.graph.device_copies import assign
+
+        assign(target, source)
+    else:
+        target[...] = source
+
+
+def _in_c_order(array: Any) -> Any:
+    if type(array) is DeviceArray:
+        from tunewright.graph.device_copies import in_c_order
+
+        return in_c_order(array)
+    return np.asarray(array, order="C")
+
+
+def _copy_beside(array: Any, leaves: Sequence[Any]) -> Any:
+    """A copy where the arguments are."""
+    for leaf in leaves:
+        if type(leaf) is DeviceArray and is_storable(array.dtype):
+            from tunewright.runtime.staging import upload_dense
+
+            return upload_dense(leaf.memory, array)
+    return array.copy(order="K")
 
 
 def _arrays_in(value: Any, seen: set[int]) -> Iterator[ArrayTracer]:

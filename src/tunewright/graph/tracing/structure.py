@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
+from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.purity import is_named_tuple
 
-_are_common_leaves = frozenset({np.ndarray, float, int, bool, str, type(None)}).issuperset
+_are_common_leaves = frozenset({*ARRAY_TYPES, float, int, bool, str, type(None)}).issuperset
 
 
 def flatten(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Hashable]:

@@ -11,7 +11,7 @@ import numpy as np
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing.recording import current, require_quiet_float_errors
 from tunewright.ir.dtypes import DTYPES, DType
-from tunewright.runtime.signature import ArrayGuard, Guard, NumberGuard, ValueGuard
+from tunewright.runtime.signature import ARRAY_TYPES, Guard, NumberGuard, ValueGuard, guard_for
 
 Derive = Callable[..., tuple[Any, ...] | None]
 
@@ -113,8 +113,8 @@ def _entries(operands: Sequence[Any]) -> list[Entry]:
 
 def _guard(leaf: Entry) -> Guard:
     value, kind = leaf.example, type(leaf.example)
-    if kind is np.ndarray:
-        return ArrayGuard(value.dtype, value.shape, value.strides)
+    if kind in ARRAY_TYPES:
+        return guard_for(value)
     # The type alone of an array subclass is enough to tell that the call falls back.
     if (kind in NUMBER_TYPES and not leaf.pinned) or issubclass(kind, np.ndarray):
         return NumberGuard(kind)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.tracing import emit, functions, products  # noqa: F401  (they fill the tables)
@@ -34,7 +35,7 @@ from tunewright.graph.tracing.structure import leaf_names, unflatten
 from tunewright.graph.tracing.tape import NUMBER_TYPES, Derive, Entry, Tape, settle
 from tunewright.ir.formulas import SCIPY_UFUNCS
 from tunewright.runtime.overlap import may_overlap, may_overlap_itself
-from tunewright.runtime.signature import Guard
+from tunewright.runtime.signature import ARRAY_TYPES, Guard
 from tunewright.support.location import Location
 from tunewright.support.purity import is_immutable, keeps_default
 from tunewright.support.watch import Watch
@@ -62,6 +63,8 @@ class Trace:
     """Each argument that is changed, with the output that `finish` copies into it."""
     calls: tuple[KernelNode, ...] = ()
     """The kernels that it calls, in order. They change arguments in place."""
+    constants: frozenset[int] = frozenset()
+    """The places among `captured` of the arrays that are the trace's own, and never change."""
 
 
 def trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Hashable) -> Trace:
@@ -130,12 +133,14 @@ def _record(names: list[str], structure: Hashable) -> Trace:
     operands = (node for call in recording.calls for node in call.operands.values())
     nodes = topological_order([*results.outputs, *operands])
 
-    slot_names, captured = dict(enumerate(names)), []
+    slot_names, captured = dict(enumerate(names)), list[Any]()
+    own, constants = set(recording.constants.values()), list[int]()
     for node in nodes:
         if node in recording.captured:
             array, name = recording.captured[node]
             settle(node, attribute=len(slot_names))
             slot_names[node.attribute] = name
+            constants += [len(captured)] if node in own else []
             captured.append(array)
     derive, derived_count = tape.seal(nodes, len(slot_names))
     return Trace(
@@ -149,12 +154,13 @@ def _record(names: list[str], structure: Hashable) -> Trace:
         names=slot_names,
         updates=results.updates,
         calls=tuple(recording.calls),
+        constants=frozenset(constants),
     )
 
 
 def _argument(leaf: Entry, name: str) -> Any:
     value, kind = leaf.example, type(leaf.example)
-    if kind is np.ndarray:
+    if kind in ARRAY_TYPES:
         node = emit.node("input", (), value.shape, emit.supported(value.dtype), leaf.position)
         return ArrayTracer(Buffer(node, slot=leaf.position, resident=node), value.strides)
     if kind in NUMBER_TYPES:
@@ -177,8 +183,9 @@ def _require_separate_arguments(written: dict[int, Node], names: list[str]) -> N
     """The trace takes each array argument for an object and a buffer of its own."""
     recording = current()
     tape = recording.tape
-    arrays = [leaf for leaf in tape.leaves if type(leaf.example) is np.ndarray]
-    captured = [real for real, seen in recording.stand_ins.values() if type(seen) is ArrayTracer]
+    arrays = [leaf for leaf in tape.leaves if type(leaf.example) in ARRAY_TYPES]
+    seen = (each for _, each in recording.stand_ins.values() if type(each) is ArrayTracer)
+    captured = [each.buffer.captured for each in seen]
     if recording.compares_identity and not tape.decide(_all_distinct, *arrays, *captured):
         refuse("`is` is not compiled when one array is passed under two names")
     for slot in written:
@@ -187,7 +194,7 @@ def _require_separate_arguments(written: dict[int, Node], names: list[str]) -> N
         if may_overlap_itself(target.example):
             refuse(f"{names[slot]} is written, and its elements overlap")
         if not tape.decide(_can_write, target, *others, *captured):
-            if not target.example.flags.writeable:
+            if not _is_writable(target.example):
                 raise ValueError(f"{names[slot]} is read-only")
             refuse(f"{names[slot]} is written, and overlaps another array")
 
@@ -196,5 +203,9 @@ def _all_distinct(*arrays: NDArray[Any]) -> bool:
     return len(set(map(id, arrays))) == len(arrays)
 
 
+def _is_writable(array: Any) -> bool:
+    return bool(array.writable if type(array) is DeviceArray else array.flags.writeable)
+
+
 def _can_write(target: NDArray[Any], *others: NDArray[Any]) -> bool:
-    return target.flags.writeable and not any(may_overlap(target, other) for other in others)
+    return _is_writable(target) and not any(may_overlap(target, other) for other in others)

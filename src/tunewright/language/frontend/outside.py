@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.ir.nodes import Array
 from tunewright.language.frontend.axes import Axes
 from tunewright.language.frontend.emitter import Emitter
 from tunewright.language.frontend.errors import Mistake
 from tunewright.language.frontend.records import ArrayType
 from tunewright.language.frontend.values import ArrayView, as_dtype, rebuilt
+from tunewright.runtime.foreign import stays_put
+from tunewright.runtime.placement import adopted
 from tunewright.runtime.size_classes import is_static
 from tunewright.support.purity import FIXED_MODULES, is_immutable, is_pure
 from tunewright.support.watch import ABSENT, CallWatch, CellWatch, ItemWatch, Watch, unchanged
@@ -28,6 +31,7 @@ class Outside:
         self._builder, self._axes = builder, axes
         self.watches: dict[Hashable, Watch] = {}
         self._tables: dict[Hashable, NDArray[Any]] = {}
+        self._borrowed: dict[int, DeviceArray] = {}
         self.captured: dict[ArrayView, NDArray[Any]] = {}
 
     def declare(self, name: str, given: ArrayType) -> ArrayView:
@@ -78,6 +82,11 @@ class Outside:
             layout = _layout(value)
             self.watches[id(value)] = CallWatch(lambda: _layout(value) == layout)
             return self._array(value, name)
+        if type(array := adopted(value)) is DeviceArray:
+            if array is not value:
+                array = self._borrowed.setdefault(id(value), array)
+                self.watches[id(value)] = stays_put(value, array)
+            return self._array(array, name)
         if type(value) in (list, dict, set):
             self.watches[id(value)] = CallWatch(unchanged(value))
         if type(value) is dict:
@@ -97,18 +106,19 @@ class Outside:
         self.watches[id(mapping), key] = ItemWatch(mapping, key, value)
         return value
 
-    def _array(self, array: NDArray[Any], name: str) -> ArrayView:
+    def _array(self, array: Any, name: str) -> ArrayView:
         for view, known in self.captured.items():
             if known is array:
                 return view
-        if not array.flags.aligned or any(step % array.itemsize for step in array.strides):
+        item, is_aligned = array.dtype.itemsize, type(array) is DeviceArray or array.flags.aligned
+        if not is_aligned or any(step % item for step in array.strides):
             raise Mistake(f"the array {name} is not aligned in memory", f"use {name}.copy()")
         taken = {p.name if isinstance(p, Array) else p.attribute for p in self._builder.parameters}
         while name in taken:
             name += "_"
         static = tuple(is_static(extent, inner=True) for extent in array.shape)
-        strides = tuple(step // array.itemsize for step in array.strides)
-        given = ArrayType(as_dtype(array.dtype), array.shape, static, strides, array.nbytes)
+        strides = tuple(step // item for step in array.strides)
+        given = ArrayType(as_dtype(array.dtype), array.shape, static, strides, array.size * item)
         view = self.declare(name, given)
         self.captured[view] = array
         return view
