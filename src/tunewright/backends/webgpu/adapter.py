@@ -132,9 +132,10 @@ def _request() -> Any:
         try:
             return wgpu.gpu.request_adapter_sync(power_preference="high-performance")
         except (RuntimeError, ValueError, wgpu.GPUError) as error:
+            reason = " ".join(str(error).split())
             raise DeviceError(
                 "no WebGPU adapter was found; it takes a Vulkan, Metal or Direct3D 12 driver "
-                f"(without a GPU, Debian's mesa-vulkan-drivers will do). wgpu says: {error}"
+                f"(without a GPU, Debian's mesa-vulkan-drivers will do). wgpu says: {reason}"
             ) from error
 
 

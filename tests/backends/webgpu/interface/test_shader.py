@@ -54,7 +54,8 @@ def test_prints_that_do_not_fit_are_left_out_whole(shader, capsys):
     probe, table = shader([], {}, [message]), [mailbox.describe(message)]
     post, interface = mailbox.fresh(host.memory(), table), probe.interface
     reserve = interface.reserve_print(1, f"select(2, {mailbox.PRINT_WORDS}, i == 1)")
-    body = f"for (var i = 0; i < 3; i++) {{ let at = {reserve}; {interface.print_item('at', 'i', INT32)} }}"
+    put = interface.print_item("at", "i", INT32)
+    body = f"for (var i = 0; i < 3; i++) {{ let at = {reserve}; {put} }}"
     probe.run(body, mailbox=post)
     with pytest.warns(RuntimeWarning, match="left out"):
         mailbox.deliver(post, table)

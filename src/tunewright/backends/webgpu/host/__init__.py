@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import threading
 
 from tunewright.backends.protocol import LoadedKernel
@@ -28,3 +30,13 @@ def memory() -> WebGpuMemory:
 def load(compiled: CompiledKernel) -> LoadedKernel:
     """Raises CompileError if the driver rejects a shader."""
     return WebGpuKernel(compiled, memory())
+
+
+def _abandon_devices() -> None:
+    """Closing one waits for the driver's threads, which a forked child lacks. So it never may."""
+    for each in _memories.values():
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_devices)

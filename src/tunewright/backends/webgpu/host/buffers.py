@@ -89,7 +89,7 @@ class Pool:
         self._returned: deque[Block] = deque()
         self._idle: dict[Block, None] = {}
         self._by_capacity: dict[int, list[Block]] = {}
-        self._next_address = _SMALLEST
+        self.next_address = _SMALLEST
         self._held_bytes = 0
         self.idle_bytes = 0
 
@@ -141,11 +141,12 @@ class Pool:
         if pieces is None:
             while self._idle:
                 self._release(next(iter(self._idle)))
+            self._device.wait()
             pieces = self._pieces(capacity)
         if pieces is None:
             raise DeviceError(f"the WebGPU device is out of memory: {size:,} bytes were asked for")
-        block = Block(self._next_address, capacity, pieces, self._piece_size)
-        self._next_address += capacity + _SMALLEST
+        block = Block(self.next_address, capacity, pieces, self._piece_size)
+        self.next_address += capacity + _SMALLEST
         self._held.add(block)
         self._held_bytes += capacity
         return block

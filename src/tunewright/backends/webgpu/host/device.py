@@ -56,7 +56,7 @@ class Device:
 
     def failure(self, error: BaseException) -> DeviceError:
         if is_loss(error):
-            self._lost = "the WebGPU device was lost, and the arrays on it with it"
+            self._lost = "the WebGPU device was lost with its arrays; only a new process can use it"
             return DeviceError(self._lost)
         if is_exhaustion(error):
             return DeviceError("the WebGPU device is out of memory")
@@ -65,11 +65,15 @@ class Device:
     def buffer(self, size: int, usage: int) -> Any:
         return self.wgpu.create_buffer(size=size, usage=usage)
 
+    def wait(self) -> None:
+        """Until all that was submitted is done, and the buffers that only it held are freed."""
+        self.wgpu._poll_wait()
+
     def map_for_reading(self, buffer: Any, size: int) -> None:
         """Waits for all that was submitted."""
         mapping = buffer.map_async("READ_NOSYNC", 0, size)
         # Left to itself wgpu looks for the result between naps, which costs over a millisecond.
-        self.wgpu._poll_wait()
+        self.wait()
         try:
             mapping.sync_wait()
         except RuntimeError as error:

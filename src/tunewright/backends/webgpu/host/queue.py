@@ -25,6 +25,7 @@ from tunewright.support.errors import DeviceError
 
 _UNIFORM_BYTES = 1 << 18
 _UNIFORM_ALIGNMENT = 256
+_LEAST_STAGED_BYTES = 4096
 _KEPT_STAGING_BYTES = 1 << 20
 _TRANSFER_BYTES = 64 << 20
 """The most that is staged at once, in either direction."""
@@ -93,9 +94,9 @@ class Queue:
         for at in range(0, target.size, self._transfer_bytes):
             part = data[at : at + self._transfer_bytes]
             self._queue.write_buffer(target.buffer, target.offset + at, part)
-            self._unsent_bytes += max(part.size, _UNIFORM_ALIGNMENT * 16)
+            self._unsent_bytes += max(part.size, _LEAST_STAGED_BYTES)
             if self._unsent_bytes >= self._transfer_bytes:
-                self._fetch(Stretch(self.overrun, 0, 4))  # Waiting frees the staging memory.
+                self._wait()  # That frees the staging memory.
 
     def read(self, source: Stretch, into: NDArray[np.uint8]) -> None:
         """Whole words only."""
@@ -142,11 +143,12 @@ class Queue:
 
     def _wait(self) -> None:
         self.submit()
-        self._fetch(Stretch(self.overrun, 0, 4))
+        self._send(self._device.wgpu.create_command_encoder())  # It carries the queued writes.
+        self._device.wait()
 
     def _encode(self, encoder: Any, commands: list[Copy | Compute], timed: bool) -> None:
         if timed:
-            self._stamp(encoder, "end_of_pass_write_index", 0)
+            self._stamp(encoder, 0)
         for _, run in groupby(commands, type):
             compute_pass = None
             for command in run:
@@ -160,10 +162,11 @@ class Queue:
             if compute_pass:
                 compute_pass.end()
         if timed:
-            self._stamp(encoder, "end_of_pass_write_index", 1)
+            self._stamp(encoder, 1)
 
-    def _stamp(self, encoder: Any, when: str, index: int) -> None:
-        encoder.begin_compute_pass(timestamp_writes={"query_set": self._stamps, when: index}).end()
+    def _stamp(self, encoder: Any, index: int) -> None:
+        writes = {"query_set": self._stamps, "end_of_pass_write_index": index}
+        encoder.begin_compute_pass(timestamp_writes=writes).end()
 
     def _lap(self) -> float:
         encoder = self._device.wgpu.create_command_encoder()
