@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     log: Literal["off", "basic", "full"] = "off"
     cpu_target: Literal["sse", "avx2", "avx512", "neon"] | None = None
     blas: bool = True
+    tf32: bool = False
     budget: float = 2.0
     dump_ir: bool = False
     compare_all: bool = False

@@ -122,6 +122,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
     "log": _one_of("off", "basic", "full"),
     "cpu_target": _or_auto(_one_of("sse", "avx2", "avx512", "neon")),
     "blas": _flag,
+    "tf32": _flag,
     "budget": _seconds,
     "dump_ir": _flag,
     "compare_all": _flag,

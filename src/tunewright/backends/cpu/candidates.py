@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from tunewright.backends.cpu.blas import bare_product
 from tunewright.backends.cpu.cost_model import CYCLES_PER_NS, CostModel
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.lane_counts import lane_counts
@@ -17,6 +16,7 @@ from tunewright.ir.analysis import written_arrays
 from tunewright.ir.nodes import Definition, Loop, walk
 from tunewright.ir.passes.block_reductions import blockable_reductions, blocked_axis
 from tunewright.ir.passes.tile_sizes import open_spans
+from tunewright.ir.products import bare_product
 from tunewright.support.system import cache_sizes
 
 _UNMODELLED = 1.02
