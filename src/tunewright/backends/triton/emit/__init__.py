@@ -1,0 +1,1 @@
+"""Writes a scheduled phase as a Triton function."""

@@ -1,0 +1,1 @@
+"""Rewrites a phase until each of its tiles is a block that fits the registers of a group."""
