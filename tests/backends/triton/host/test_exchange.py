@@ -45,6 +45,19 @@ def test_a_fresh_array_leaves_as_an_ordinary_tensor(memory, tensor):
     assert memory.export(backwards, tensor).tolist() == [3, 1]
 
 
+def test_results_of_one_size_keep_their_own_layouts_and_memory(memory, tensor):
+    values = np.arange(6, dtype=np.int32)
+    layouts = [(np.int32, (2, 3)), (np.int32, (2, 3)), (np.int16, (12,)), (np.int32, (3, 2))] * 2
+    results = []
+    for dtype, shape in layouts:
+        array = empty(memory, np.dtype(dtype), shape)
+        memory.write(array.buffer, 0, values.view(np.uint8))
+        results += [memory.export(array, tensor), memory.export(array, tensor)]
+        assert results[-1] is not results[-2]
+        assert results[-2].tolist() == values.view(dtype).reshape(shape).tolist()
+    assert len({result.data_ptr() for result in results}) == len(layouts)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

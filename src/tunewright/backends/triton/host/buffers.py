@@ -42,6 +42,22 @@ class Buffer:
         return empty.set_(owner.untyped_storage(), start, shape, steps)
 
 
+Layout = tuple[DType, tuple[int, ...], tuple[int, ...]]
+"""The dtype, the shape and the strides in bytes."""
+
+
+class Fresh(Buffer):
+    """Memory that was allocated here. Its tensor has the `layout`, until a caller is given it."""
+
+    __slots__ = ("layout", "size")
+
+    def __init__(self, owner: torch.Tensor, size: int, layout: Layout | None) -> None:
+        self.pointer = owner.data_ptr()
+        self.owner = owner
+        self.size = size
+        self.layout = layout
+
+
 def host_bytes(address: int, size: int, owner: object = None) -> torch.Tensor:
     """A tensor over host memory, which may be read-only. It keeps the owner alive."""
     data: Any = (ctypes.c_uint8 * size).from_address(address)
@@ -80,6 +96,7 @@ def named_dtype(name: str) -> DType:
         import ml_dtypes
 
         return np.dtype(ml_dtypes.bfloat16)
-    if name != "float16" and name not in (dtype.name for dtype in DTYPES):
+    if name != "float16" and name not in (each.name for each in DTYPES):
         raise CompileError(f"arrays of {name} are not supported")
-    return np.dtype(name)
+    dtype: DType = np.dtype(name)
+    return dtype

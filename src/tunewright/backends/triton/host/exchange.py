@@ -6,18 +6,18 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch import Tensor
 
 from tunewright.backends.arrays import DeviceArray, byte_span
 from tunewright.backends.triton.host import dlpack
-from tunewright.backends.triton.host.buffers import Buffer, as_tensor, host_bytes, named_dtype
-from tunewright.ir.dtypes import DType
+from tunewright.backends.triton.host.buffers import Buffer, Layout, host_bytes, named_dtype
 from tunewright.support.errors import CompileError, DeviceError
 
 if TYPE_CHECKING:
     from tunewright.backends.triton.host.memory import TorchMemory
 
 _MOST_LAYOUTS = 4096
-_layouts: dict[tuple[Any, ...], tuple[DType, tuple[int, ...], tuple[int, ...]]] = {}
+_layouts: dict[tuple[Any, ...], Layout] = {}
 
 
 class Loan(Buffer):
@@ -46,7 +46,7 @@ class _DeviceBytes:
 
 
 def adopt(memory: TorchMemory, foreign: Any) -> DeviceArray:
-    if not isinstance(foreign, torch.Tensor):
+    if type(foreign) is not Tensor and not isinstance(foreign, Tensor):
         return _borrow(memory, foreign)
     if foreign.requires_grad:
         raise CompileError(
@@ -71,9 +71,7 @@ def adopt(memory: TorchMemory, foreign: Any) -> DeviceArray:
     return DeviceArray(memory, Buffer(pointer, foreign), dtype, shape, strides)
 
 
-def _layout(
-    kind: torch.dtype, shape: tuple[int, ...], steps: tuple[int, ...]
-) -> tuple[DType, tuple[int, ...], tuple[int, ...]]:
+def _layout(kind: torch.dtype, shape: tuple[int, ...], steps: tuple[int, ...]) -> Layout:
     # This refuses complex tensors, and with them all that are lazily conjugated.
     dtype = named_dtype(str(kind).removeprefix("torch."))
     if len(_layouts) >= _MOST_LAYOUTS:
@@ -113,19 +111,19 @@ def _borrow(memory: TorchMemory, foreign: Any) -> DeviceArray:
     return DeviceArray(memory, loan, lent.dtype, lent.shape, lent.strides, -low, loan.writable)
 
 
-def export(memory: TorchMemory, array: DeviceArray, like: Any) -> Any:
-    tensor = as_tensor(array)
-    if isinstance(like, torch.Tensor):
+def in_kind(tensor: Tensor, like: Any) -> Any:
+    """The tensor as an array of the library that `like` is from."""
+    if isinstance(like, Tensor):
         return tensor
     if hasattr(like, "__array_namespace__"):
         library = like.__array_namespace__()
     else:
         library = sys.modules[dlpack.library_of(like)]
-    if dlpack.is_immutable(like) and not _is_dense(tensor):
+    if dlpack.is_immutable(like) and not is_dense(tensor):
         tensor = tensor.contiguous()  # JAX has no views.
     return library.from_dlpack(tensor)
 
 
-def _is_dense(tensor: torch.Tensor) -> bool:
+def is_dense(tensor: Tensor) -> bool:
     order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-    return tensor.permute(order).is_contiguous()
+    return bool(tensor.permute(order).is_contiguous())

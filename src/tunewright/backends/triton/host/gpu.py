@@ -33,6 +33,7 @@ _LEGACY_STREAM = 1
 
 class GpuMemory(TorchMemory):
     def __init__(self, platform: str, index: int) -> None:
+        super().__init__()
         self.device = f"{platform}:{index}" if index else platform
         self.place = torch.device("cuda", index)  # PyTorch calls AMD's GPUs so too.
         self.index = self.tensor_device = index

@@ -53,7 +53,7 @@ class Graphs:
         self._lock = threading.Lock()
 
     def run(self, launches: Launches, stream: int) -> None:
-        steps = []
+        steps: list[tuple[Prepared, list[Any]]] = []
         for kernel, arguments in launches:
             prepared, inputs = kernel.prepare(arguments)
             if prepared is None:

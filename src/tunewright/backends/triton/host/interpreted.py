@@ -27,6 +27,7 @@ _KINDS = {"i": "int", "u": "uint", "fp": "float", "bf": "bfloat"}
 
 class InterpreterMemory(TorchMemory):
     def __init__(self, platform: str) -> None:
+        super().__init__()
         self.device = platform
         self.place = torch.device("cpu")
         self.tensor_device = -1

@@ -19,10 +19,10 @@ from tunewright.backends.triton.host.binding import (
     scratch_bytes,
     value_of,
 )
-from tunewright.backends.triton.host.compiler import ALIGNMENT, Facts, is_amd, usual_facts
+from tunewright.backends.triton.host.compiler import Facts, is_amd, usual_facts
 from tunewright.backends.triton.host.free_scalars import free_scalars
 from tunewright.backends.triton.host.module import module_from
-from tunewright.backends.triton.host.prepared import Prepared, Rehearsal, Slot
+from tunewright.backends.triton.host.prepared import Prepared, Rehearsal, Slot, Splitter, splitter
 from tunewright.backends.triton.launch_record import Function, Launch
 from tunewright.support.errors import CompileError, DeviceError
 
@@ -45,8 +45,8 @@ class TritonKernel:
         self._phases = record.phases
         self._entries: dict[tuple[str, Facts], Entry] = {}
         self._prepared: dict[tuple[Any, ...], Prepared | None] = {}
-        self._free: dict[tuple[int, int], int] | None = None
-        self._free_arguments: dict[int, Callable[[Any], Any]] = {}
+        self._free: dict[tuple[int, int], int] = {}
+        self._split: Splitter | None = None
         self._lock = threading.Lock()
         memory.admit(self._module)
         # Products are what outgrows shared memory. Other code waits for its real arguments,
@@ -69,39 +69,22 @@ class TritonKernel:
 
     def prepare(self, arguments: Sequence[Any]) -> tuple[Prepared | None, list[Any]]:
         """The launches for arguments like these, if they can be known ahead, and their inputs."""
-        if not self._script.is_static:
-            return None, []
-        if self._free is None:
-            self._find_free(arguments)
-        key: list[Any] = []
-        inputs: list[Any] = []
-        for argument in arguments:
-            if type(argument) is DeviceArray:
-                pointer = argument.buffer.pointer + argument.offset
-                key += (argument.shape, argument.strides, pointer % ALIGNMENT)
-                inputs.append(pointer)
-            elif convert := self._free_arguments.get(len(inputs)):
-                inputs.append(convert(argument))
-            else:
-                key.append(bytes(argument.data))  # Equality would take -0.0 for 0.0.
-                inputs.append(None)
+        if self._split is None:
+            if not self._script.is_static:
+                return None, []
+            self._free = free_scalars(self._script, self._phases, arguments)
+            self._split = splitter(arguments, self._free.values())
+        key, inputs = self._split(*arguments)
         try:
-            return self._prepared[tuple(key)], inputs
+            return self._prepared[key], inputs
         except KeyError:
             pass
         prepared = self._rehearse(arguments)
         with self._lock:
             if len(self._prepared) >= MOST_PREPARED:
                 del self._prepared[next(iter(self._prepared))]
-            self._prepared[tuple(key)] = prepared
+            self._prepared[key] = prepared
         return prepared, inputs
-
-    def _find_free(self, arguments: Sequence[Any]) -> None:
-        free = free_scalars(self._script, self._phases, arguments)
-        self._free_arguments = {
-            n: int if arguments[n].dtype.kind in "iu" else float for n in free.values()
-        }
-        self._free = free
 
     def _rehearse(self, arguments: Sequence[Any]) -> Prepared | None:
         rehearsal = Rehearsal(len(arguments))
@@ -127,7 +110,6 @@ class TritonKernel:
         self, function: Function, dispatch: Dispatch, scratch: dict[int, Any]
     ) -> list[tuple[int, int]]:
         """Where each input goes among the launcher's arguments."""
-        assert self._free is not None
         slots = {position: buffer.number for position, buffer in scratch.items()}
         for position, parameter in enumerate(function.parameters):
             place = dispatch.phase, parameter.argument

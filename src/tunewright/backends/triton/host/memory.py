@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.triton.host import exchange
 from tunewright.backends.triton.host.binding import Entry
-from tunewright.backends.triton.host.buffers import Buffer, as_tensor, host_bytes
+from tunewright.backends.triton.host.buffers import Buffer, Fresh, Layout, as_tensor, host_bytes
 from tunewright.backends.triton.host.compiler import Facts
 from tunewright.backends.triton.host.driver import failure
 from tunewright.backends.triton.launch_record import Function
-from tunewright.support.errors import DeviceError
+
+_MOST_RESULTS = 1024
 
 Launches = Sequence[tuple[Any, Sequence[Any]]]
 
@@ -33,7 +34,11 @@ class TorchMemory(ABC):
     target: str
     processors: int
     description: str
-    has_borrowed = False
+
+    def __init__(self) -> None:
+        self.has_borrowed = False
+        self._results: dict[int, tuple[Any, tuple[int, ...], tuple[int, ...], Layout]] = {}
+        """By size: how to allocate a tensor like the last one that was exported whole."""
 
     @abstractmethod
     def entry(self, module: ModuleType, function: Function, facts: Facts) -> Entry: ...
@@ -60,13 +65,15 @@ class TorchMemory(ABC):
             raise failure(self.device, what, problem) from problem
 
     def allocate(self, size: int) -> Buffer:
-        if size >= 2**63:
-            raise DeviceError(f"{self.device} is out of memory while allocating {size:,} bytes")
         try:
-            tensor = torch.empty(size or 1, dtype=torch.uint8, device=self.place)
+            if known := self._results.get(size):
+                make, shape, steps, layout = known
+                return Fresh(make(shape, steps), size, layout)
+            if size >= 2**63:
+                raise RuntimeError("out of memory")
+            return Fresh(torch.empty(size or 1, dtype=torch.uint8, device=self.place), size, None)
         except RuntimeError as problem:
             raise failure(self.device, f"allocating {size:,} bytes", problem) from problem
-        return Buffer(tensor.data_ptr(), tensor)
 
     def write(self, buffer: Buffer, offset: int, data: NDArray[np.uint8]) -> None:
         if data.size:
@@ -94,12 +101,26 @@ class TorchMemory(ABC):
     adopt = exchange.adopt
 
     def export(self, array: DeviceArray, like: Any) -> Any:
-        return exchange.export(self, array, like)
+        """Viewing bytes as a tensor costs more than a launch, so results are allocated to fit."""
+        buffer, layout = array.buffer, (array.dtype, array.shape, array.strides)
+        if type(buffer) is not Fresh or array.offset:
+            return exchange.in_kind(as_tensor(array), like)
+        if buffer.layout == layout:
+            tensor, buffer.layout = buffer.owner, None
+        else:
+            tensor = as_tensor(array)
+            is_whole = 0 < tensor.nbytes == buffer.size and exchange.is_dense(tensor)
+            if is_whole and min(array.strides, default=0) >= 0:
+                if len(self._results) >= _MOST_RESULTS:
+                    self._results.clear()
+                make = tensor.new_empty(0).new_empty_strided
+                self._results[buffer.size] = make, array.shape, tensor.stride(), layout
+        return tensor if type(like) is torch.Tensor else exchange.in_kind(tensor, like)
 
     def written(self, foreign: Any) -> None:
         """Lets autograd notice that a tensor it saved has been changed."""
         if isinstance(foreign, torch.Tensor):
-            torch.autograd.graph.increment_version(foreign)
+            torch._C._increment_version((foreign,))
 
     def dlpack(self, array: DeviceArray) -> Any:
         return as_tensor(array)

@@ -6,12 +6,14 @@ an address or a free scalar, and then the address of each workspace.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.triton.host.binding import STREAM_AT, Entry
 from tunewright.backends.triton.host.buffers import Buffer
+from tunewright.backends.triton.host.compiler import ALIGNMENT
 from tunewright.backends.triton.host.driver import failure
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 _MOST_WORKSPACES = 8
 
+Splitter = Callable[..., tuple[tuple[Any, ...], list[Any]]]
 Patches = Sequence[tuple[int, int]]
 """Positions among the launcher's arguments, each with the number of its input."""
 
@@ -46,6 +49,28 @@ class Prepared:
                 entry.launcher(*values)
             except RuntimeError as problem:
                 raise failure(self.device, "launching a kernel", problem) from problem
+
+
+def splitter(arguments: Sequence[Any], free: Collection[int]) -> Splitter:
+    """A function from a kernel's arguments to what decides their launches, and their inputs.
+
+    It is written out for these kinds of argument, to spare each launch a loop over them.
+    """
+    key, inputs = [], []
+    for n, argument in enumerate(arguments):
+        if type(argument) is DeviceArray:
+            pointer = f"(p{n} := a{n}.buffer.pointer + a{n}.offset)"
+            key += [f"a{n}.shape", f"a{n}.strides", f"{pointer} % {ALIGNMENT}"]
+            inputs.append(f"p{n}")
+        elif n in free:
+            inputs.append(f"int(a{n})" if argument.dtype.kind in "iu" else f"float(a{n})")
+        else:
+            key.append(f"a{n}.tobytes()")  # Equality would take -0.0 for 0.0.
+            inputs.append("None")
+    names = ", ".join(f"a{n}" for n in range(len(arguments)))
+    parts = "".join(f"{part}, " for part in key)
+    function: Splitter = eval(f"lambda {names}: (({parts}), [{', '.join(inputs)}])", {})
+    return function
 
 
 class Slot(NamedTuple):

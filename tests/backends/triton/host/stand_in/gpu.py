@@ -57,6 +57,9 @@ class StandIn:
         self.clock, self.finished, self.costs = 0.0, True, {"launch": 1.0, "replay": 1.0}
         """In milliseconds, which only the events read."""
 
+    def stop_observing(self):
+        self.library.observe(None)
+
     def _observe(self, call, first, second, third):
         if call in self.failures:
             return self.failures[call]
@@ -132,6 +135,7 @@ class StandIn:
         properties = SimpleNamespace(
             name="Stand-in", major=9, minor=0, multi_processor_count=132, total_memory=1 << 20
         )
+        torch.Tensor.__dlpack_device__ = lambda tensor: (2, 0)
         torch.version.cuda, torch.version.hip = "12.8", None
         torch._C._cuda_getDevice = lambda: self.device
         torch._C._cuda_getCurrentRawStream = lambda index: self.streams[index]
