@@ -85,7 +85,8 @@ class LoadedObject:
             machine = _llvm_target(binding.get_process_triple()).create_target_machine(
                 opt=0, reloc="pic", codemodel="small", jit=True
             )
-            self._engine = binding.create_mcjit_compiler(empty, machine)
+            # LLVM's own memory manager may map code and constants too far apart for their offsets.
+            self._engine = binding.create_mcjit_compiler(empty, machine, use_lmm=True)
             # Left to the cycle collector, the context could die before the engine that uses it.
             # At exit the code stays, as other threads may still be running it.
             weakref.finalize(self, _unload, self._engine, context).atexit = False
