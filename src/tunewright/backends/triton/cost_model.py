@@ -19,7 +19,7 @@ from tunewright.ir.nodes import Array, Axis, Block, Loop, Span, Store, Value
 LAUNCH_NS = 2000
 _MEMORY_WAIT_NS, _WARP_MEETING_NS, _GROUP_MEETING_NS, _GROUP_START_NS = 600, 30, 100, 60
 _CACHE_SPEEDUP, _CACHE_BYTES, _SECTOR_BYTES = 3, 32 << 20, 32
-_WHILE_ITERATIONS = 32
+_WHILE_ITERATIONS, _USUAL_WARPS, _TAIL_SHARE = 32, 4, 0.1
 _RESIDENT_GROUPS, _THREAD_REGISTERS, _BASE_REGISTERS = 32, 255, 24
 _SERIAL_SHARE = 0.2
 """How much of the lesser costs is not hidden behind the greatest."""
@@ -59,6 +59,9 @@ def estimate(phase: Phase, plan: Plan) -> Estimate:
     spilling = max(1, registers / min(_THREAD_REGISTERS, target.registers // plan.threads)) ** 2
     # A persistent grid wins only where tiles are uneven, which the model cannot see.
     time = (greatest + _SERIAL_SHARE * sum(lesser)) * spilling * (1.05 if knobs.persistent else 1)
+    # The last groups run on a device that is half idle.
+    time += moved * target.processors / target.bandwidth * _TAIL_SHARE * (knobs.stages == 1)
+    time *= 1 + 0.005 * abs(math.log2(knobs.warps / _USUAL_WARPS))
     share = memory / (memory + arithmetic) if memory else 0
     return Estimate(LAUNCH_NS + time, int(moved), int(work.ops), share)
 

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 FORMAT = 1
+_MOST_GROUPS = 2**22
+"""A grid on AMD's GPUs has fewer than 2**32 threads."""
 _MARK = "\nLAUNCH = "
 
 
@@ -69,8 +71,9 @@ class Function(NamedTuple):
     """If not zero the grid is persistent: any number of groups goes through all the tiles."""
 
     def admits(self, arguments: Sequence[Any], tiles: Sequence[int]) -> bool:
-        fits = self.groups_per_processor or math.prod(tiles) < 2**22
-        return bool(fits) and all(abs(int(arguments[at])) <= most for at, most in self.limits)
+        takes_any_grid = self.groups_per_processor > 0 and not self.limits
+        fits = takes_any_grid or math.prod(tiles) < _MOST_GROUPS
+        return fits and all(abs(int(arguments[at])) <= most for at, most in self.limits)
 
     def groups(self, tiles: Sequence[int], processors: int) -> int:
         count = math.prod(tiles)

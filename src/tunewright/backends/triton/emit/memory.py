@@ -8,6 +8,7 @@ from typing import TypeAlias
 from tunewright.backends.triton.emit.frame import Frame
 from tunewright.backends.triton.scalars import atom
 from tunewright.backends.triton.schedule.blocks import accesses
+from tunewright.backends.triton.schedule.messages import MAILBOX
 from tunewright.ir.nodes import Array, Axis, Block, Store, Value, joined_axes
 
 Touch: TypeAlias = tuple[Array, str]
@@ -23,7 +24,8 @@ def touches(block: Block) -> set[Touch]:
             return access.attribute, "load"
         return access.array, access.atomic if access.atomic and not access.previous else "store"
 
-    return set(map(touch, accesses(block)))
+    # No word of the mailbox is both stored and read, or stored twice.
+    return {found for found in map(touch, accesses(block)) if found[0] is not MAILBOX}
 
 
 def conflict(earlier: Iterable[Touch], later: set[Touch]) -> bool:

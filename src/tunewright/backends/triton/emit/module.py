@@ -40,7 +40,7 @@ def emit_module(
         definition, functions = post_messages(phase), []
         for general in (False, True):
             name = names.fresh(f"{definition.name} {'general' if general else 'kernel'}")
-            narrow = address_type == "int32" and not general
+            narrow = address_type == "int32" and not general and not _has_huge_grid(phase)
             source, function = _emit(
                 name, definition, plan, scalars, narrow=narrow, general=general
             )
@@ -54,6 +54,11 @@ def emit_module(
     return "\n\n\n".join(filter(None, parts)) + f"\n\n{launch}", records[0][
         0
     ].name if records else ""
+
+
+def _has_huge_grid(phase: Phase) -> bool:
+    spans = phase.loop.spans if phase.loop else ()
+    return any(abs(end.known or 0) > _SMALL_BOUND for s in spans for end in (s.begin, s.end))
 
 
 def _emit(

@@ -10,9 +10,14 @@ from tunewright.backends.triton.schedule.blocks import block_size
 from tunewright.ir.nodes import Span
 
 
+def _is_small(frame: Frame, span: Span) -> bool:
+    """Whether 32 bits hold the distance between its bounds, and a step past its end."""
+    return frame.reach(span.begin) + frame.reach(span.end) + (span.size or 1) < INT32_REACH
+
+
 def _enter(frame: Frame, span: Span, start: str, *, repeats: bool) -> None:
     axis, writer = span.axis, frame.writer
-    if frame.is_small(span.begin, span.end):
+    if _is_small(frame, span):
         reach = max(frame.reach(span.begin), frame.reach(span.end))
         frame.set_small(span.start, start, reach)
         end = frame.low(span.end)
@@ -22,8 +27,6 @@ def _enter(frame: Frame, span: Span, start: str, *, repeats: bool) -> None:
     if axis.static is not None:
         return
     assert span.size
-    if frame.reach(span.begin) + frame.reach(span.end) >= INT32_REACH:
-        start, end = frame.text(span.start), frame.text(span.end)
     length = writer.define(f"{axis.name}_length", f"tl.minimum({end} - {start}, {span.size})")
     if frame.narrow:
         frame.set_small(axis.length, f"{length}.to(tl.int32)", span.size)
@@ -41,7 +44,8 @@ def in_order(frame: Frame, span: Span, *, may_prefetch: bool) -> Iterator[None]:
     if span.axis.static != 1 and span.axis in frame.dimensions:
         frame.steps(span.axis)
     start = frame.writer.names.fresh(f"{span.axis.name}_start")
-    bounds = ", ".join([*frame.exact(span.begin, span.end), str(span.size)])
+    spell = frame.low if _is_small(frame, span) else frame.text
+    bounds = f"{spell(span.begin)}, {spell(span.end)}, {span.size}"
     iterator = f"range({bounds})" if may_prefetch else f"tl.range({bounds}, num_stages=1)"
     with frame.scope(f"for {start} in {iterator}"):
         _enter(frame, span, start, repeats=True)

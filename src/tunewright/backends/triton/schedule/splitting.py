@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from tunewright.ir.analysis import ancestors, is_fixed, reduction_name, volume, written_arrays
 from tunewright.ir.nodes import Array, Axis, Definition, Loop, Span, Value
 from tunewright.ir.passes.block_reductions import blockable_reductions, blocked_axis
-from tunewright.ir.passes.dead_values import remove_dead_values
 from tunewright.ir.rewriter import Rewriter
 
 _ALIGNMENT = 64
@@ -20,8 +19,9 @@ SHORTEST_PIECE = 256
 
 
 def split_reductions(definition: Definition, pieces: int) -> tuple[Definition, list[Array]]:
+    """It leaves dead values, and the workspaces' extents would pass for such."""
     splitter = _Splitter(definition, pieces)
-    return remove_dead_values(splitter.run()), list(splitter.workspaces.values())
+    return splitter.run(), list(splitter.workspaces.values())
 
 
 def splittable_reductions(definition: Definition) -> dict[Value, Loop | None]:
