@@ -15,8 +15,9 @@ from tests.harnesses.op_samples import (
 from tunewright.backends.cpu.llvm.builder import Module
 from tunewright.backends.cpu.llvm.toolchain import assembly, compile_object
 from tunewright.backends.cpu.llvm.types import F32
-from tunewright.backends.cpu.math import LOWERINGS, lower_pointwise
+from tunewright.backends.cpu.math import basic, integers, lower_pointwise
 from tunewright.backends.cpu.targets import TARGETS, host_architecture
+from tunewright.backends.math import elementary
 from tunewright.ir.dtypes import DTYPES, FLOAT32, FLOAT64, FLOATS, INTEGERS
 from tunewright.ir.ops import POINTWISE
 
@@ -31,7 +32,7 @@ def cases(keep):
 
 
 def test_every_op_has_a_lowering():
-    assert LOWERINGS.keys() == POINTWISE.keys()
+    assert {*basic.LOWERINGS, *integers.LOWERINGS, *elementary.LOWERINGS} == POINTWISE.keys()
 
 
 @pytest.mark.parametrize(

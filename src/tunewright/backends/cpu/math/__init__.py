@@ -14,27 +14,21 @@ from tunewright.backends.cpu.math import basic, integers
 from tunewright.backends.cpu.math.casts import convert, register_type
 from tunewright.backends.cpu.math.lanes import Vector
 from tunewright.backends.cpu.targets import Target
-from tunewright.backends.math import elementary
 from tunewright.backends.math.lanes import Lowering
 from tunewright.ir.dtypes import DType
 
-__all__ = ["LOWERINGS", "convert", "lower_pointwise", "register_type"]
+__all__ = ["convert", "lower_pointwise", "register_type"]
 
 
-def _by_kind(for_integers: Lowering, for_floats: Lowering) -> Lowering:
-    return lambda a, b: (for_floats if a.type.is_float else for_integers)(a, b)
+def _lowering(op: str, dtype: DType) -> Lowering:
+    if op in basic.LOWERINGS:
+        return basic.LOWERINGS[op]
+    if dtype.kind != "f":
+        return integers.LOWERINGS[op]
+    # Many programs never need these, and start sooner without them.
+    from tunewright.backends.math import elementary
 
-
-LOWERINGS: dict[str, Lowering] = {
-    **basic.LOWERINGS,
-    **integers.LOWERINGS,
-    **elementary.LOWERINGS,
-    **{
-        op: _by_kind(lowering, elementary.LOWERINGS[op])
-        for op, lowering in integers.LOWERINGS.items()
-        if op in elementary.LOWERINGS
-    },
-}
+    return elementary.LOWERINGS[op]
 
 
 def lower_pointwise(
@@ -47,4 +41,4 @@ def lower_pointwise(
     lanes = max(operand.type.lanes for operand in operands)
     signed = dtype.kind in "if"
     values = [Vector(fn, target, fn.splat(x, lanes), signed) for x in operands]
-    return values[0].like(LOWERINGS[op](*values)).reg
+    return values[0].like(_lowering(op, dtype)(*values)).reg
