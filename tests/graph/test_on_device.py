@@ -101,17 +101,17 @@ def test_a_plan_is_one_batch_whose_intermediates_share_buffers(card):
     @tw.jit
     def chain(x):
         for _ in range(6):
-            x = (x @ x).T / 600
+            x = (x @ x).T / 160
         return x
 
-    x = resident(np.ones((600, 600), np.float32))
+    x = resident(np.ones((160, 160), np.float32))
     kernels = len(chain.plan(x).kernels)
     assert kernels > 3
     for _ in range(3):
         card.log.clear()
         result = chain(x)
         assert card.log == {"batches": 1, "buffers": 3}
-    np.testing.assert_array_equal(result, np.ones((600, 600)))
+    np.testing.assert_array_equal(result, np.ones((160, 160)))
 
 
 def test_only_what_is_used_is_copied(card):

@@ -141,7 +141,7 @@ def test_printing_and_validation(card, capsys):
     for _ in range(CALLS):
         scatter(*on_card(np.arange(6), np.zeros(6, int)))
     assert capsys.readouterr().out == "scattering\n" * CALLS
-    with pytest.raises(tw.Error, match="race|writ"):
+    with pytest.raises(tw.Error, match=r"race|writ"):
         scatter(*on_card(np.zeros(6, int), np.zeros(6, int)))
 
 

@@ -1,4 +1,5 @@
 import logging
+from array import array
 
 import numpy as np
 import pytest
@@ -48,6 +49,15 @@ def test_ids_ignore_names_threads_and_numpys_print_options():
     ids = [kernel(by=by, dtype="f8").id for by in close]
     with np.printoptions(legacy="1.13", precision=2):
         assert [kernel(by=by, dtype="f8").id for by in close] == ids
+
+
+@pytest.mark.parametrize("payload", ["// é\n\nfn", b"\n\xff", array("I", [10, 2**32 - 1]), ""])
+def test_each_kind_of_payload_is_stored(empty_cache, card, monkeypatch, payload):
+    backend, hits = backend_for("card"), tw.stats().cache_hits
+    monkeypatch.setattr(type(backend), "compile", lambda _, r: r.result("", "", "", "", payload))
+    first, second = (compile_kernel(kernel(), backend, OPTIONS) for _ in range(2))
+    assert first == second and type(second.payload) is type(payload)
+    assert tw.stats().cache_hits == hits + 1
 
 
 def test_a_stored_kernel_equals_the_compiled_one(empty_cache):

@@ -22,7 +22,6 @@ from tunewright.support.digest import digest
 from tunewright.support.errors import (
     BoundsError,
     CompileError,
-    DeviceError,
     Error,
     InternalError,
     TuneError,
@@ -52,8 +51,8 @@ class Winner(NamedTuple):
     def note_failure(self, problem: BaseException) -> None:
         """Bans the candidate, unless the fault lies with the kernel's text or its arguments."""
         is_users = type(problem) in _USERS_ERRORS and problem.__cause__ is None
-        is_outside = isinstance(problem, OSError | UnicodeError | DeviceError)
-        if isinstance(problem, Exception) and not is_users and not is_outside:
+        could_not_print = isinstance(problem, OSError | UnicodeError)
+        if isinstance(problem, Exception) and not is_users and not could_not_print:
             _ban(self.record, problem)
 
     def retire(self) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.ir.dtypes import FLOAT32, FLOAT64, INT32, UINT64, DType
+from tunewright.ir.dtypes import FLOAT32, FLOAT64, INT32, DType
 from tunewright.ir.nodes import Value
 from tunewright.language import intrinsics
 from tunewright.language.frontend.arithmetic import aligned, as_tile
@@ -30,8 +30,7 @@ _ROUNDS = 10
 
 
 def _words(builder: Emitter, number: Value) -> list[Value]:
-    wide = builder.cast(number, UINT64)
-    return [builder.cast(part, _UINT32) for part in (wide, builder.op("right_shift", wide, 32))]
+    return [builder.cast(part, _UINT32) for part in (number, builder.op("right_shift", number, 32))]
 
 
 def _philox(builder: Emitter, key: Sequence[Value], block: Sequence[Value]) -> Sequence[Value]:
