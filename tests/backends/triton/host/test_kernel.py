@@ -119,6 +119,12 @@ def test_what_comes_before_a_failed_check_runs_once_on_every_call(memory):
         assert np.array_equal(np.asarray(x), factor * X)
 
 
+def test_a_script_too_long_to_keep_still_runs_whole(memory, monkeypatch):
+    monkeypatch.setattr("tunewright.backends.triton.host.kernel.MOST_DISPATCHES", 1)
+    kernel = host.load(samples.scale_twice(), memory)
+    assert np.array_equal(mapped(kernel, put(memory, X)), 4 * X)
+
+
 def test_a_loaded_kernel_outlives_the_line_cache(memory):
     kernel = host.load(samples.scale(), memory)
     linecache.clearcache()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib
 from typing import Any
 
 import numpy as np
@@ -93,10 +94,8 @@ def torch_dtype(dtype: DType) -> torch.dtype:
 
 def named_dtype(name: str) -> DType:
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    if name != "float16" and name not in (each.name for each in DTYPES):
+        importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
+    elif name != "float16" and name not in (each.name for each in DTYPES):
         raise CompileError(f"arrays of {name} are not supported")
     dtype: DType = np.dtype(name)
     return dtype

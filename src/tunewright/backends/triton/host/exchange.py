@@ -106,6 +106,8 @@ def _borrow(memory: TorchMemory, foreign: Any) -> DeviceArray:
         owner = host_bytes(start, size, lent.capsule)
     else:
         owner = torch.as_tensor(_DeviceBytes(start, size, lent.capsule), device=memory.place)
+    if owner.data_ptr() != start:
+        raise DeviceError(f"PyTorch cannot reach the memory of this {name} on {memory.device}")
     memory.has_borrowed = True
     loan = Loan(start, owner, lent, dlpack.library_of(foreign))
     return DeviceArray(memory, loan, lent.dtype, lent.shape, lent.strides, -low, loan.writable)
@@ -121,7 +123,17 @@ def in_kind(tensor: Tensor, like: Any) -> Any:
         library = sys.modules[dlpack.library_of(like)]
     if dlpack.is_immutable(like) and not is_dense(tensor):
         tensor = tensor.contiguous()  # JAX has no views.
-    return library.from_dlpack(tensor)
+    if not tensor.is_cuda:
+        return library.from_dlpack(tensor)
+    with torch.cuda.device(tensor.device):  # PyTorch lends only from its current device.
+        if dlpack.library_of(like) == "cupy":
+            # CuPy gives memory back at once, when its own stream may still be using it.
+            stream = sys.modules["cupy"].cuda.get_current_stream(tensor.get_device()).ptr
+            is_default = stream in (0, 1)
+            tensor.record_stream(
+                torch.cuda.default_stream() if is_default else torch.cuda.ExternalStream(stream)
+            )
+        return library.from_dlpack(tensor)
 
 
 def is_dense(tensor: Tensor) -> bool:

@@ -60,6 +60,7 @@ class GpuMemory(TorchMemory):
             raise DeviceError(FORKED)
 
         vars(self).update(dict.fromkeys(("run", "time", "allocate", "doing", "entry"), refuse))
+        self._results.clear()  # Whoever holds the old `allocate` then meets PyTorch's own check.
 
     def admit(self, module: ModuleType) -> None:
         pass

@@ -80,6 +80,7 @@ class Graphs:
         kernels = tuple([prepared for prepared, _ in steps])
         plan = self._plans.get(kernels) or _Plan()
         _keep(self._plans, kernels, plan, MOST_PLANS)
+        began = time.perf_counter_ns()
         if plan.wins is False or torch.cuda.is_current_stream_capturing():
             return _enqueue(steps, stream)
         graph = _graph(plan, steps)
@@ -88,17 +89,19 @@ class Graphs:
         elif plan.wins:
             graph.launch(stream)
         elif len(plan.samples) < 2 * SAMPLES:
-            self._sample(plan, graph, steps, stream)
+            self._sample(plan, graph, steps, stream, time.perf_counter_ns() - began)
         else:
             _enqueue(steps, stream)
             _decide(plan)
 
-    def _sample(self, plan: _Plan, graph: Graph, steps: Steps, stream: int) -> None:
+    def _sample(self, plan: _Plan, graph: Graph, steps: Steps, stream: int, finding: int) -> None:
+        """The time spent in finding the graph counts against it."""
         start, began = self._memory.mark(timed=True), time.perf_counter_ns()
         if len(plan.samples) % 2:
             _enqueue(steps, stream)
         else:
             graph.launch(stream)
+            began -= finding
         host = time.perf_counter_ns() - began
         plan.samples.append((host, start, self._memory.mark(timed=True)))
 

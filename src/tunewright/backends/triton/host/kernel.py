@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
 from tunewright.backends.arrays import DeviceArray
@@ -24,7 +25,6 @@ from tunewright.backends.triton.host.free_scalars import free_scalars
 from tunewright.backends.triton.host.module import module_from
 from tunewright.backends.triton.host.prepared import Prepared, Rehearsal, Slot, Splitter, splitter
 from tunewright.backends.triton.launch_record import Function, Launch
-from tunewright.support.errors import CompileError, DeviceError
 
 if TYPE_CHECKING:
     from tunewright.backends.triton.host.memory import TorchMemory
@@ -94,16 +94,16 @@ class TritonKernel:
             else each
             for n, each in enumerate(arguments)
         ]
+        script = self._script.dispatches(stand_ins, cast(Memory, rehearsal))
         try:
-            for dispatch in self._script.dispatches(stand_ins, cast(Memory, rehearsal)):
-                if len(rehearsal.launches) == MOST_DISPATCHES:
-                    return None
-                function, entry, values, scratch = self._bind(dispatch, rehearsal.allocate)
-                rehearsal.add(entry, values, self._patches(function, dispatch, scratch))
-        except (CompileError, DeviceError):
-            raise
+            dispatches = list(islice(script, MOST_DISPATCHES + 1))
         except Exception:
             return None  # A check fails. What comes before it must still run, and then it raises.
+        if len(dispatches) > MOST_DISPATCHES:
+            return None
+        for dispatch in dispatches:
+            function, entry, values, scratch = self._bind(dispatch, rehearsal.allocate)
+            rehearsal.add(entry, values, self._patches(function, dispatch, scratch))
         return rehearsal.finish(self._memory.device)
 
     def _patches(

@@ -86,17 +86,17 @@ class Rehearsal:
     def __init__(self, arguments: int) -> None:
         self._arguments = arguments
         self._sizes: list[int] = []
-        self.launches: list[tuple[Entry, list[Any], Patches]] = []
+        self._launches: list[tuple[Entry, list[Any], Patches]] = []
 
     def allocate(self, size: int) -> Slot:
         self._sizes.append(size)
         return Slot(self._arguments + len(self._sizes) - 1, 0)
 
     def add(self, entry: Entry, values: list[Any], patches: Patches) -> None:
-        self.launches.append((entry, values, patches))
+        self._launches.append((entry, values, patches))
 
     def finish(self, device: str) -> Prepared | None:
         """None for a loop that allocates in each pass: the workspaces would all live at once."""
         if len(self._sizes) > _MOST_WORKSPACES:
             return None
-        return Prepared(device, self.launches, self._sizes)
+        return Prepared(device, self._launches, self._sizes)

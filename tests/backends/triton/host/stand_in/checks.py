@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 import tunewright as tw
 from tests.backends.triton.host import samples
@@ -190,6 +191,26 @@ def test_graphs_are_bounded(gpu, plan):
     for factor in range(graphs.MOST_GRAPHS_OF_A_PLAN + 2):
         assert settle(plan, factor=factor)
     assert len(gpu.graphs) == graphs.MOST_GRAPHS_OF_A_PLAN
+
+
+def test_a_public_call_on_tensors_ends_as_a_graph_on_the_callers_stream(gpu, monkeypatch):
+    @tw.jit(strict=True)
+    def centred(x):
+        return x - x.sum(axis=0) * x.sum(axis=1, keepdims=True)
+
+    monkeypatch.setattr(graphs, "time", SimpleNamespace(perf_counter_ns=lambda: 0))
+    # PyTorch's allocator for GPUs hands a steady loop the same addresses. That for CPUs does not.
+    memory = host.memory_for("cuda")
+    buffers, turns = [memory.allocate(1 << 22) for _ in range(8)], []
+    monkeypatch.setattr(memory, "allocate", lambda size: turns.pop())
+    x, gpu.streams[0] = torch.zeros(512, 512), 3
+    for _ in range(CALLS_TO_DECIDE + 1):
+        gpu.calls, gpu.launched, turns = [], [], buffers.copy()
+        result = centred(x)
+    assert gpu.calls == ["replay"]
+    assert {launch.stream for launch in gpu.launched} == {3}
+    last = gpu.launched[-1]
+    assert {x.data_ptr(), result.data_ptr()} <= set(map(last.integer, range(len(last.parameters))))
 
 
 class Lent:
