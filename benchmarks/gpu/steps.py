@@ -16,6 +16,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import tunewright as tw
 from benchmarks.functions import formulas
 from benchmarks.functions.workloads import WORKLOADS
+from benchmarks.gpu import kernels
 from benchmarks.gpu.race import Runner, race
 from benchmarks.gpu.workloads import LARGE, SMALL
 from benchmarks.harness.entries import WrongResult
@@ -24,6 +25,8 @@ from tunewright.runtime.devices import backend_for
 Outcome = dict[str, Any]
 
 _ATTENTION = Path(__file__).parents[2] / "examples" / "04_attention.py"
+_MODES = {"untuned": "off", "tuned": "cache-only"}
+_LAUNCH_LENGTH = 16
 _BFLOAT16_ERROR = 1e-2  # Of the difference's norm over the reference's.
 
 
@@ -67,10 +70,8 @@ class _Bench:
         return {"bytes": 2 * size, "entries": race({"copy": runner}, check, self.rounds)}
 
     def launch(self) -> Outcome:
-        from benchmarks.gpu.launch_kernels import LENGTH, by_hand, ours
-
-        a, b = torch.randn(2, LENGTH, device=self.peer_device)
-        kernel, given = tw.kernel(ours), self._ours(a, b, torch.full_like(a, torch.nan))
+        a, b = torch.randn(2, _LAUNCH_LENGTH, device=self.peer_device)
+        kernel, given = tw.kernel(kernels.add), self._ours(a, b, torch.full_like(a, torch.nan))
         out = torch.full_like(a, torch.nan)
 
         def call_ours() -> Any:
@@ -78,7 +79,7 @@ class _Bench:
             return given[-1]
 
         def call_by_hand() -> Any:
-            by_hand[(1,)](a, b, out, LENGTH, block=LENGTH)
+            kernels.add_by_hand[(1,)](a, b, out, _LAUNCH_LENGTH, block=_LAUNCH_LENGTH)
             return out
 
         runners = {"untuned": Runner(call_ours, self._wait, partial(tw.settings, tune="off"))}
@@ -89,8 +90,7 @@ class _Bench:
     def half_product(self) -> Outcome:
         size = 80 if self.tiny else 4096 if self.takes_tensors else 1024
         a, b = torch.randn(2, size, size, device=self.peer_device).bfloat16()
-        make = partial(tw.jit, formulas.matmul, strict=True)
-        runners = self._tuned_and_not(make, self._ours(a, b), blas=False)
+        runners = self._into_outputs(kernels.matmul, self._ours(a, b), like=a)
         runners["cublas"] = self._peer(lambda: a @ b)
         check = _close_to(a.float() @ b.float(), _BFLOAT16_ERROR)
         return {"flops": 2 * size**3, "entries": race(runners, check, self.rounds)}
@@ -100,14 +100,9 @@ class _Bench:
         heads, length, width = (2, 70, 32) if self.tiny else large
         q, k, v = torch.randn(3, heads, length, width, device=self.peer_device).bfloat16()
         example = runpy.run_path(str(_ATTENTION))["attention"].__wrapped__
-        *inputs, first, second = self._ours(q, k, v, *torch.full((2, *q.shape), torch.nan).to(q))
-        runners = {
-            "untuned": self._runner(tw.kernel(example), [*inputs, width**-0.5, first], False),
-            "tuned": self._runner(tw.kernel(example), [*inputs, width**-0.5, second], True),
-            "flash": self._peer(
-                partial(_attention, q, k, v), partial(sdpa_kernel, SDPBackend.FLASH_ATTENTION)
-            ),
-        }
+        runners = self._into_outputs(example, [*self._ours(q, k, v), width**-0.5], like=q)
+        only_flash = partial(sdpa_kernel, SDPBackend.FLASH_ATTENTION)
+        runners["flash"] = self._peer(partial(_attention, q, k, v), only_flash)
         check = _close_to(_attention(q.float(), k.float(), v.float()), _BFLOAT16_ERROR)
         return {
             "flops": 4 * heads * length**2 * width,
@@ -123,8 +118,11 @@ class _Bench:
         # Inductor would need a C++ compiler for the CPU, and many seconds.
         compiler = "eager" if self.tiny else "inductor"
         compiled = torch.compile(eager, dynamic=False, fullgraph=True, backend=compiler)
-        make = partial(tw.jit, workload.formula, strict=True)
-        runners = self._tuned_and_not(make, self._ours(*tensors))
+        given = self._ours(*tensors)
+        runners = {
+            name: self._runner(tw.jit(workload.formula, strict=True), given, mode)
+            for name, mode in _MODES.items()
+        }
         runners["eager"] = self._peer(partial(eager, *tensors))
         runners["compile"] = self._peer(partial(compiled, *tensors))
         entries = race(
@@ -151,27 +149,28 @@ class _Bench:
     def _peer(self, call: Callable[[], Any], *within: Any) -> Runner:
         return Runner(call, torch.cuda.synchronize if self.takes_tensors else lambda: None, *within)
 
-    def _tuned_and_not(
-        self, make: Callable[[], Any], arguments: Sequence[Any], **settings: Any
+    def _into_outputs(
+        self, kernel: Callable[..., None], inputs: Sequence[Any], like: torch.Tensor
     ) -> dict[str, Runner]:
+        """Our own code, with no vendor's library. Each runner has an output full of NaN."""
+        outputs = self._ours(*(torch.full_like(like, torch.nan) for _ in _MODES))
         return {
-            "untuned": self._runner(make(), arguments, False, **settings),
-            "tuned": self._runner(make(), arguments, True, **settings),
+            name: self._runner(tw.kernel(kernel), [*inputs, out], mode, blas=False)
+            for (name, mode), out in zip(_MODES.items(), outputs, strict=True)
         }
 
     def _runner(
-        self, function: Any, arguments: Sequence[Any], tuned: bool, **settings: Any
+        self, function: Any, arguments: Sequence[Any], mode: str, **settings: Any
     ) -> Runner:
         def call() -> Any:
             result = function(*arguments)
             return arguments[-1] if result is None else result
 
         def tune() -> None:
-            if tuned:
+            if mode != "off":
                 with tw.settings(tune="explore", **settings):
                     function.tune(*arguments, budget=self.budget)
 
-        mode = "cache-only" if tuned else "off"
         return Runner(call, self._wait, partial(tw.settings, tune=mode, **settings), tune)
 
 

@@ -25,12 +25,13 @@ def saved(folder):
 
 @pytest.mark.parametrize("device", ["cuda", "webgpu"])
 def test_a_tiny_run_from_a_bare_checkout(device, tmp_path):
-    for package in NOT_NEEDED:
-        (tmp_path / f"{package}.py").write_text(f"raise ImportError('{package} is not here')")
+    hide = f"import sys; sys.modules.update(dict.fromkeys({NOT_NEEDED}))"
+    (tmp_path / "sitecustomize.py").write_text(hide)
     steps = ["conformance", *FIGURES, "softmax"]
     command = [sys.executable, "-m", "benchmarks.gpu", "--tiny", "--device", device]
     command += ["--steps", ",".join(steps), "--results", tmp_path]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), "src"])}
+    environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # platformdirs has one.
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     document = saved(tmp_path)
     assert [report.failures(document["steps"][step]) for step in steps] == [{}] * len(steps)

@@ -115,10 +115,11 @@ class Scalars:
         expected: str | None = None,
     ) -> str:
         """Gives what each element held. The other operands broadcast to the pointer's shape."""
+        in_turn = ", in_turn=True" if self.platform == "hip" else ""
         if dtype.itemsize < 4:
-            template = f'tw_atomic_narrow({{0}}, {{1}}, {{2}}, {{3}}, "{kind}")'
+            template = f'tw_atomic_narrow({{0}}, {{1}}, {{2}}, {{3}}, "{kind}"{in_turn})'
         elif kind == "cas":
-            template = "tw_atomic_cas({0}, {1}, {2}, {3})"
+            template = f"tw_atomic_cas({{0}}, {{1}}, {{2}}, {{3}}{in_turn})"
         elif kind == "exchange":
             template = "tw_atomic_exchange({0}, {1}, {2})"
         elif dtype.kind != "f" or kind == "add":

@@ -40,28 +40,53 @@ def tw_atomic_extreme(pointer, value, mask, largest: tl.constexpr):
 
 
 @triton.jit
-def tw_swap_words(address, expected, value, mask):
+def tw_swap_together(address, expected, value, mask):
     # Triton's compare-and-swap has no mask. Idle lanes turn to the word of a busy one, and swap
     # it for itself.
-    address, mask = tl.broadcast(address, mask)
     busy = tl.where(mask, address, 0)
     if len(address.shape) > 0:
         busy = tl.max(busy)
-    found, _ = tl.broadcast(expected, address)
+    found = expected
     if busy != 0:
         pointer = tl.where(mask, address, busy).to(tl.pointer_type(expected.dtype))
-        found = tl.atomic_cas(pointer, found, tl.where(mask, value, found), sem="relaxed")
+        found = tl.atomic_cas(pointer, expected, tl.where(mask, value, expected), sem="relaxed")
     return found
 
 
 @triton.jit
-def tw_atomic_cas(pointer, value, mask, expected):
-    found = tw_swap_words(pointer.to(tl.int64), tw_bits(expected), tw_bits(value), mask)
+def tw_swap_in_turn(address, expected, value, mask):
+    # For AMD, Triton 3.6 cannot compile the swap of a tile with several elements to a thread.
+    lanes = tl.reshape(tl.arange(0, address.numel), address.shape)
+    found = expected
+    while tw_any(mask):
+        chosen = lanes == tl.max(tl.where(mask, lanes, 0))
+        pointer = tl.sum(tl.where(chosen, address, 0)).to(tl.pointer_type(expected.dtype))
+        old, new = tl.sum(tl.where(chosen, expected, 0)), tl.sum(tl.where(chosen, value, 0))
+        found = tl.where(chosen, tl.atomic_cas(pointer, old, new, sem="relaxed"), found)
+        mask &= ~chosen
+    return found
+
+
+@triton.jit
+def tw_swap_words(address, expected, value, mask, in_turn: tl.constexpr):
+    mask = tl.broadcast(mask, address)[0]
+    expected = tl.broadcast(expected, address)[0]
+    if in_turn and len(address.shape) > 0:
+        return tw_swap_in_turn(address, expected, value, mask)
+    else:
+        return tw_swap_together(address, expected, value, mask)
+
+
+@triton.jit
+def tw_atomic_cas(pointer, value, mask, expected, in_turn: tl.constexpr = False):
+    found = tw_swap_words(pointer.to(tl.int64), tw_bits(expected), tw_bits(value), mask, in_turn)
     return found.to(value.dtype, bitcast=True)
 
 
 @triton.jit
-def tw_atomic_narrow(pointer, value, mask, expected, kind: tl.constexpr):
+def tw_atomic_narrow(
+    pointer, value, mask, expected, kind: tl.constexpr, in_turn: tl.constexpr = False
+):
     # An 8- or 16-bit element is updated by swapping the 32-bit word that holds it.
     address, pending = tl.broadcast(pointer.to(tl.int64), mask)
     shift = (address & 3).to(tl.uint32) * 8
@@ -80,7 +105,7 @@ def tw_atomic_narrow(pointer, value, mask, expected, kind: tl.constexpr):
         else:
             new = value
         wanted = word ^ ((word ^ (new.to(tl.uint32) << shift)) & field)
-        found = tw_swap_words(address & -4, word, wanted, pending)
+        found = tw_swap_words(address & -4, word, wanted, pending, in_turn)
         pending &= found != word
         word = tl.where(pending, found, word)
     return (word >> shift).to(value.dtype)
