@@ -179,7 +179,8 @@ class Scalar(Lanes):
     def function(self, name: str, *others: Value) -> Self:
         operands = [self.like(other) for other in others]
         if name == "copysign":
-            return (abs(self).as_bits() | operands[0].as_bits() & self.format.sign_bit).as_float()
+            sign = operands[0].as_bits() & self.format.sign_bit
+            return (self.as_bits() & self.format.sign_bit - 1 | sign).as_float()
         if self.is_float and name in ("maximum", "minimum"):
             wins = self.relation(">" if name == "maximum" else "<", operands[0])
             return self.select(wins | self.is_nan(), self, operands[0])
