@@ -32,7 +32,7 @@ def reads_replaced(carry: Carry, earlier: list[Carry], loop: Loop) -> bool:
 
 
 def updates_in_place(store: Store, load: Value, roots: Iterable[Value]) -> bool:
-    """Whether each step of a loop that computes the roots reads the element that it alone writes."""
+    """Whether each step of a loop over the roots reads the element that it alone writes."""
     distinct = all(
         any(index.axes == (axis,) and index.slope(axis) for index in store.indices)
         for axis in store.axes

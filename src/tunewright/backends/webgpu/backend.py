@@ -26,7 +26,8 @@ class WebGpuBackend:
     capabilities: Capabilities
     target: str
     name = "webgpu"
-    planning = GPU_PLANNING
+    planning = GPU_PLANNING._replace(shared_operand_bytes=1 << 20)
+    """A workgroup's memory holds few rows, so a row pipeline reads its operands many times."""
 
     @property
     def threads(self) -> int:

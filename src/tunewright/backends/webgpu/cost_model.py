@@ -21,13 +21,18 @@ from tunewright.ir.nodes import Axis, Loop, Span, Store, Value
 _ACCESS = 4
 """Instructions for a load or a store, with its address."""
 _WHILE_TRIPS = 32
+_FREE_MEMORY = 128
+"""Bytes of workgroup memory for each invocation, beyond which fewer can be resident."""
 _SECTOR = 32
 """The fewest bytes that memory moves."""
 
 
 class Machine(NamedTuple):
     lanes: int
-    """The invocations that must be at work to fill it."""
+    """With so many invocations (or groups, on a CPU) it computes at half its speed."""
+    requests: int
+    """And with so many, it moves memory at half its speed."""
+    least_group: int
     subgroup: int
     instructions_per_ns: float
     bytes_per_ns: float
@@ -37,8 +42,8 @@ class Machine(NamedTuple):
     launch_ns: int
 
 
-_GPU = Machine(32_768, 32, 5000, 400, 12, 30, 8_000)
-_SOFTWARE = Machine(0, 8, 4, 20, 40, 200, 60_000)
+_GPU = Machine(8192, 32_768, 128, 32, 5000, 400, 12, 30, 8_000)
+_SOFTWARE = Machine(2, 2, 1, 8, 4, 20, 40, 200, 60_000)
 
 
 class Estimate(NamedTuple):
@@ -83,13 +88,12 @@ def estimate(
     moved = work.bytes * volume(points) / in_turn
     ops = (work.instructions + machine.start) * max(invocations, machine.subgroup)
     # Small groups, and groups with much workgroup memory, leave a processor's other slots empty.
-    slots = min(
-        1, max(invocations, 32) / 128, 64 * invocations / max(counter.placement.size, 1) * 2
-    )
-    busy = min(slots, groups * invocations / machine.lanes) if machine.lanes else min(groups / 8, 1)
+    memory_each = max(counter.placement.size, 1) / invocations
+    slots = min(1, invocations / machine.least_group, _FREE_MEMORY / memory_each)
+    active = groups * (1 if capabilities.software else invocations)
     return Estimate(
-        groups * ops / machine.instructions_per_ns / busy,
-        groups * moved / machine.bytes_per_ns / busy,
+        groups * ops / machine.instructions_per_ns / slots * (1 + machine.lanes / active),
+        groups * moved / machine.bytes_per_ns / slots * (1 + machine.requests / active),
         machine.launch_ns,
         moved,
         ops,

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from tunewright.backends.gpu.length_bounds import bound_lengths
 from tunewright.backends.gpu.phases import split_phases
 from tunewright.backends.gpu.script import Script
 from tunewright.backends.records import CompileRequest
 from tunewright.backends.webgpu.adapter import Capabilities
+from tunewright.backends.webgpu.assumptions import assumed_ranges, kernel_ranges
 from tunewright.backends.webgpu.emit.frame import Job
 from tunewright.backends.webgpu.emit.shader import Shader, emit_shader
 from tunewright.backends.webgpu.knobs import Knobs
-from tunewright.backends.webgpu.narrowing import assumed_ranges, kernel_ranges, narrow_checks
+from tunewright.backends.webgpu.narrowing import narrow_checks
 from tunewright.backends.webgpu.schedule import make_schedule, may_wait
 from tunewright.ir.nodes import Definition, Loop, walk
 from tunewright.ir.passes.bounds_checks import insert_bounds_checks
@@ -56,10 +58,11 @@ def _passes(request: CompileRequest, capabilities: Capabilities) -> dict[str, Pa
     if request.mode != "unchecked":
         # First, while the loops are still the user's and indices are plain sums of their counters.
         passes["bounds checks"] = insert_bounds_checks
-        passes["narrow checks"] = partial(
-            narrow_checks, address_type=request.address_type, capabilities=capabilities
-        )
+    passes["narrow checks"] = partial(
+        narrow_checks, address_type=request.address_type, capabilities=capabilities
+    )
     passes["tile sizes"] = partial(set_tile_sizes, sizes=_tile_sizes(request, capabilities))
+    passes["length bounds"] = bound_lengths
     passes["dead values"] = remove_dead_values
     return passes
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tunewright.ir.analysis import ancestors
 from tunewright.ir.dtypes import INT64
 from tunewright.ir.nodes import Block, Loop, Span, Value, walk
 
@@ -48,6 +49,8 @@ class Ranges:
             if isinstance(statement, Loop):
                 for span in statement.spans:
                     self._count(span)
+                if statement.kind == "while":
+                    self._count_up(statement)
             elif isinstance(statement, Value) and statement.dtype == INT64:
                 found = self._derive(statement)
                 self._found[statement] = found if found.within(_WIDE) else _WIDE
@@ -73,6 +76,22 @@ class Ranges:
         if span.axis.static is None:
             self._found[span.axis.length] = Range(0, span.size or NARROW.greatest)
 
+    def _count_up(self, loop: Loop) -> None:
+        """Bounds each counter that the loop tests against a limit, after it has been raised."""
+        (goes_on,) = (carry.following for carry in loop.carries if carry.current is loop.condition)
+        tests = ancestors([goes_on], lambda value: value.op == "bitwise_and")
+        limits = {t.operands[0]: t.operands[1] for t in tests if t.op in ("less", "less_equal")}
+        for carry in loop.carries:
+            raised = carry.following
+            is_counter = raised.op == "add" and raised.operands[0] is carry.current
+            if is_counter and raised.dtype == INT64 and not raised.axes and raised in limits:
+                first, step, limit = map(
+                    self.of, (carry.initial, raised.operands[1], limits[raised])
+                )
+                found = Range(first.least, max(first.greatest, limit.greatest) + step.greatest)
+                if step.least >= 0 and found.within(_WIDE):
+                    self._found[carry.current] = self._found[carry.final] = found
+
     def _derive(self, value: Value) -> Range:
         op, operands = value.op, value.operands
         if op == "iota":
@@ -81,10 +100,10 @@ class Ranges:
             return Range(0, max(longest - 1, 0))
         if op == "reduce" and value.attribute in ("argmax", "argmin"):
             return Range(0, NARROW.greatest)
-        if op == "add" and (span := self._spans.get(operands[0])):
-            if operands[1].op == "iota" and operands[1].axes == (span.axis,):
-                return self.of(span.start)  # A tile ends where its loop does.
-        if op == "load" or any(operand.dtype.kind == "f" for operand in operands):
+        span = self._spans.get(operands[0]) if op == "add" else None
+        if span and operands[1].op == "iota" and operands[1].axes == (span.axis,):
+            return self.of(span.start)  # A tile ends where its loop does.
+        if op == "load" or any(operand.dtype.kind not in "biu" for operand in operands):
             return _WIDE
         ranges = [self.of(operand) for operand in operands]
         if op in ("cast", "broadcast", "rename"):

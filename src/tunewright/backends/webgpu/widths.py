@@ -10,10 +10,11 @@ from tunewright.backends.webgpu.ranges import Ranges
 from tunewright.ir.dtypes import INT32, INT64, DType
 from tunewright.ir.nodes import Block, Loop, Store, Value, walk
 
-_MODULAR = frozenset(
-    "add subtract multiply negative invert bitwise_and bitwise_or bitwise_xor "
-    "where broadcast rename iota".split()
-)
+_MODULAR = {
+    *("add", "subtract", "multiply", "negative"),
+    *("invert", "bitwise_and", "bitwise_or", "bitwise_xor"),
+    *("where", "broadcast", "rename", "iota"),
+}
 """The low bits of their results follow from the low bits of their operands."""
 
 
@@ -32,7 +33,8 @@ class Widths:
 
     def held(self, value: Value) -> DType:
         """The dtype in which the value is named and kept."""
-        is_cut = value.op in _MODULAR | {"cast"} and value not in self._whole
+        widens = value.op == "cast" and value.operands[0].dtype.kind in "biu"
+        is_cut = (widens or value.op in _MODULAR) and value not in self._whole
         return INT32 if value.dtype == INT64 and (is_cut or self.fits(value)) else value.dtype
 
     def computed(self, value: Value) -> DType:

@@ -158,4 +158,4 @@ class _Checker(Rewriter):
         for begin, end in found.nonempty:
             runs = build.pointwise("less", self.new(begin) if begin else 0, self.new(end))
             fails = build.pointwise("bitwise_and", fails, runs)
-        return fails, build.pointwise("where", low, least, greatest)
+        return fails, least if least is greatest else build.pointwise("where", low, least, greatest)

@@ -18,24 +18,20 @@ from tunewright.backends.cpu.schedule.records import (
     is_short,
 )
 from tunewright.ir.analysis import (
-    ancestors,
-    element_cost,
-    is_affine,
     use_counts,
     volume,
     written_arrays,
 )
+from tunewright.ir.fusing import fresh_costs, neighbouring_stores, reads_replaced, updates_in_place
 from tunewright.ir.nodes import (
     Array,
     Block,
-    Carry,
     Definition,
     Fail,
     Loop,
     Print,
     Store,
     Value,
-    walk,
 )
 
 _CHEAP = 6
@@ -76,7 +72,7 @@ class _Stager:
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
         self._uses: dict[Value, set[_Use]] = defaultdict(set)
-        self._costs = _fresh_costs(schedule.definition.body)
+        self._costs = fresh_costs(schedule.definition.body)
         self._time = 0
         self._places: dict[Nest, _Place] = {}
         self._loop_ends: dict[Loop, int] = {}
@@ -156,7 +152,7 @@ class _Stager:
         until = self._loop_ends[entered[0]] if entered else place.time
         return any(
             self._places[nest].time <= until
-            and (bool(entered) or nest is not use.nest or not _updates_in_place(store, load, use))
+            and (entered or nest is not use.nest or not updates_in_place(store, load, nest.roots))
             for nest, store in self._writes[load.attribute]
         )
 
@@ -175,7 +171,7 @@ class _Stager:
                 buffer = self._handed_on[carry.final]
             homes[carry.current] = homes[carry.final] = buffer
             following = carry.following
-            if _reads_replaced(carry, tiles[:position], loop):
+            if reads_replaced(carry, tiles[:position], loop):
                 following = Value("broadcast", (following,), following.dtype, following.axes)
                 self._forced.add(following)
                 copies.append(following)
@@ -198,64 +194,8 @@ class _Stager:
         return initial in finals and self._use_counts[initial] == 1
 
 
-def _reads_replaced(carry: Carry, earlier: list[Carry], loop: Loop) -> bool:
-    """Whether writing the next value over the present one could spoil what it is made from."""
-    inside = set(walk(loop.body))
-    sources = ancestors([carry.following], lambda value: value in inside)
-    axes = set(carry.current.axes)
-    across = [v for v in sources if set(v.over) & axes]
-    return any(other.current in sources for other in earlier) or carry.current in ancestors(
-        across, lambda value: value in inside
-    )
-
-
-def _updates_in_place(store: Store, load: Value, use: _Use) -> bool:
-    """Whether each step reads the very element that it alone writes."""
-    distinct = all(
-        any(index.axes == (axis,) and index.slope(axis) for index in store.indices)
-        for axis in store.axes
-    )
-    reduced = ancestors(use.nest.roots, lambda value: bool(value.axes))
-    across = any(set(value.over) & set(load.axes) for value in reduced)
-    return load.indices == store.indices and not store.atomic and distinct and not across
-
-
 def _gather_stores(block: Block) -> list[Value | Loop | Nest | Fail | Print]:
     """Turns stores into nests. Neighbours with the same axes share one, at the last one's place."""
-    items: list[Value | Loop | Nest | Fail | Print] = []
-    nest: Nest | None = None
-    written: set[Array] = set()
-    for statement in block:
-        if isinstance(statement, Store):
-            alike = nest and set(nest.outputs[0].axes) == set(statement.axes)
-            if (
-                nest
-                and alike
-                and statement.array not in written
-                and not (nest.is_atomic or statement.atomic)
-            ):
-                items.remove(nest)
-            else:
-                nest, written = Nest([]), set()
-            nest.outputs.append(statement)
-            written.add(statement.array)
-            items.append(nest)
-        else:
-            if not isinstance(statement, Value) or (
-                statement.op == "load" and statement.attribute in written
-            ):
-                nest = None
-            items.append(statement)
-    return items
-
-
-def _fresh_costs(block: Block) -> dict[Value, float]:
-    """The cost of computing each tile value afresh."""
-    costs: dict[Value, float] = {}
-    for value in walk(block):
-        if isinstance(value, Value) and value.axes:
-            # Operands with fewer axes are hoisted, or get scratch of their own.
-            alike = {o for o in value.operands if len(o.axes) == len(value.axes) and not o.over}
-            cost = max(element_cost(value), 1) + sum(costs.get(operand, 1) for operand in alike)
-            costs[value] = 0 if is_affine(value) else min(cost, 1e6)
-    return costs
+    nests = {run[-1]: Nest([*run]) for run in neighbouring_stores(block)}
+    items = (nests.get(each) if isinstance(each, Store) else each for each in block)
+    return [item for item in items if item]

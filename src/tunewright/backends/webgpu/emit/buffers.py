@@ -12,6 +12,9 @@ from tunewright.ir.dtypes import DType
 from tunewright.ir.nodes import Array, Axis, Value
 from tunewright.support.errors import CompileError
 
+_LONGEST_GUESS = 1 << 16
+"""A bound that follows from arithmetic alone is too loose to allocate by if it is larger."""
+
 
 class _Home(NamedTuple):
     name: str
@@ -118,13 +121,16 @@ class Buffers:
 
     def _room(self, axis: Axis) -> int | Value:
         """A bound on the length that is known at the launch."""
+        if axis.limit is not None:
+            return axis.limit
         length = axis.length
-        bounds = [length, *(length.operands if length.op == "minimum" else ())]
-        known = [bound for bound in bounds if bound.op in ("scalar", "constant")]
-        if axis.limit is None and not known:
-            raise CompileError(
-                f"kernel {self._frame.job.phase.definition.name} must keep a tile along "
-                f"{axis.name}, whose length has no bound that is known before it runs; "
-                "on WebGPU, go through that range with tw.tiles"
-            )
-        return known[0] if axis.limit is None else axis.limit
+        for bound in (length, *(length.operands if length.op == "minimum" else ())):
+            if bound.op in ("scalar", "constant"):
+                return bound
+        if (longest := self._frame.ranges.of(length).greatest) <= _LONGEST_GUESS:
+            return max(longest, 1)
+        raise CompileError(
+            f"kernel {self._frame.job.phase.definition.name} must keep a tile along "
+            f"{axis.name}, whose length has no bound that is known before it runs; "
+            "on WebGPU, go through that range with tw.tiles"
+        )

@@ -1,4 +1,4 @@
-"""The text of a function's body, with scopes that can still be added to while inner ones are open."""
+"""The text of a function's body, whose outer scopes can be added to while inner ones are open."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ class Elements:
         return self.compute(value, at)
 
     def compute(self, value: Value, at: At) -> str:
-        """From its operands, even if it has a home. The result is in the dtype that it is held in."""
+        """From its operands, even if it has a home. The result has the dtype that holds it."""
         frame, held = self._frame, self._frame.widths.held(value)
         match value.op:
             case "iota":

@@ -47,7 +47,8 @@ class Frame:
         self.code = Code()
         self.scalars = Scalars(job.capabilities)
         self.interface = Interface(job.phase, job.capabilities, self.scalars, job.address_type)
-        self.widths = Widths(body, Ranges(body, job.assumed))
+        self.ranges = Ranges(body, job.assumed)
+        self.widths = Widths(body, self.ranges)
         self.barriers = Barriers(self.code, self.team)
         self.written = written_arrays(body)
         self.names: dict[Value, str] = {}

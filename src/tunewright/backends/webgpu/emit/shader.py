@@ -12,8 +12,9 @@ from tunewright.backends.webgpu.emit.loops import visit
 from tunewright.backends.webgpu.emit.steps import Steps, enter_tile
 from tunewright.backends.webgpu.schedule.records import Spread
 from tunewright.backends.webgpu.schedule.spreads import share_out
-from tunewright.ir.dtypes import INT32
-from tunewright.ir.nodes import Span
+from tunewright.ir.dtypes import INT32, INT64
+from tunewright.ir.nodes import Array, Span, Value, walk
+from tunewright.support.errors import DeviceError
 
 _BY_SUBGROUP = {
     "subgroup_id": "subgroup_number",
@@ -30,6 +31,7 @@ class Shader(NamedTuple):
 
 def emit_shader(job: Job, entry: str) -> Shader:
     frame, loop = Frame(job), job.phase.loop
+    _require_widths(frame)
     buffers, spans = Buffers(frame), loop.spans if loop else ()
     steps = Steps(frame, buffers)
     with frame.code.block():
@@ -53,6 +55,21 @@ def emit_shader(job: Job, entry: str) -> Shader:
     parts = (declarations, frame.scalars.functions(), function)
     source = "\n\n".join(part.strip() for part in parts if part) + "\n"
     return Shader(source, entry, frame.interface.layout())
+
+
+def _require_widths(frame: Frame) -> None:
+    """A user who has no 64-bit array would not know from the dtype alone what to change."""
+    definition = frame.job.phase.definition
+    values = [each for each in walk(definition.body) if isinstance(each, Value)]
+    arrays = [each for each in definition.parameters if isinstance(each, Array)]
+    if frame.job.capabilities.int64 or any(array.dtype.itemsize == 8 for array in arrays):
+        return
+    if any(frame.widths.held(value) == INT64 for value in values):
+        raise DeviceError(
+            f"{definition.name} computes with an int64, such as a Python integer, that may not fit "
+            "32 bits, and this WebGPU adapter lacks the feature shader-int64; "
+            "make that number an np.int32, or use another device"
+        )
 
 
 def _lane(frame: Frame) -> list[str]:

@@ -66,11 +66,12 @@ class Steps:
 
     def _loop(self, step: LoopStep) -> None:
         frame, code, loop = self._frame, self._code, step.loop
+        held = frame.widths.held
         carried = {
             carry: code.var(
                 "carried",
                 frame.type_of(carry.current),
-                frame.scalar(carry.initial, carry.current.dtype),
+                frame.scalar(carry.initial, held(carry.current)),
             )
             for carry in loop.carries
             if not carry.current.axes
@@ -90,7 +91,7 @@ class Steps:
             self.emit(step.body)
             if not any(isinstance(each, Fail) for each in step.body):
                 for carry, name in carried.items():
-                    code.line(f"{name} = {frame.scalar(carry.following, carry.current.dtype)};")
+                    code.line(f"{name} = {frame.scalar(carry.following, held(carry.current))};")
                 if loop.kind != "if":
                     frame.barriers.flush()
         frame.names |= {carry.final: name for carry, name in carried.items()}

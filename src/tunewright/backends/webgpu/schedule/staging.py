@@ -161,10 +161,10 @@ class _Stager:
         )
         if value.over:
             return repeated or not all(self._joins(value, use) for use in uses)
-        if value.op == "load" and value.attribute in self._written:
-            # Read twice, an index could be changed by a racing group after it was checked.
-            if len(uses) > 1 or any(self._overwritten(value, use, loops) for use in uses):
-                return True
+        may_change = value.op == "load" and value.attribute in self._written
+        # Read twice, an index could be changed by a racing group after it was checked.
+        if may_change and (len(uses) > 1 or any(self._overwritten(value, u, loops) for u in uses)):
+            return True
         if value.op == "multiply" and value.dtype.kind == "f" and len(uses) > 1:
             return True  # A driver could fuse one copy with a sum, and round the other.
         if value.op == "rename":
@@ -179,7 +179,7 @@ class _Stager:
             if not isinstance(step, Nest) or step.product or use.reductions:
                 return False
             if set(step.axes) == set(reduction.axes):
-                order = [axis for axis in step.spread.unrolled] + [*step.spread.lanes]
+                order = [*step.spread.unrolled, *step.spread.lanes]
                 step.product = plan_product(reduction, order, self._team, side)
             return step.product is not None
         fold = Fold(reduction, spread_fold(reduction, reduction.over, self._team))
