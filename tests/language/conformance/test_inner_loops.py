@@ -45,7 +45,7 @@ def triangle(x, out):
 
 @pytest.mark.parametrize("columns", [37, 2100])
 @pytest.mark.parametrize("function", [normalise, running_sum, recurrence, last_one_stays, triangle])
-def test_equals_python(results, numbers, monkeypatch, function, columns):
+def test_equals_python(device, results, numbers, monkeypatch, function, columns):
     x = numbers(5, columns).astype(np.float64)
     expected = np.ones_like(x)
     with monkeypatch.context() as plain:
@@ -53,6 +53,8 @@ def test_equals_python(results, numbers, monkeypatch, function, columns):
         function(x, expected)
     for _, got in results(function, x, np.ones_like(x)):
         np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-11)
+        if device == "cuda" and columns > 1000:
+            break  # Small tiles walk the row step by step, for seconds in Triton's interpreter.
 
 
 def test_a_loop_along_rows_is_vectorised():

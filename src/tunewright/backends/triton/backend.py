@@ -32,7 +32,8 @@ class TritonBackend:
     tf32: bool
     blas: bool
     threads = 1
-    planning = GPU_PLANNING
+    # Fused products have only their rows to share out, which is too few where operands are large.
+    planning = GPU_PLANNING._replace(shared_operand_bytes=2 << 20)
 
     @property
     def target(self) -> str:

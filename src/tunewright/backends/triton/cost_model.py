@@ -20,6 +20,7 @@ LAUNCH_NS = 2000
 _MEMORY_WAIT_NS, _WARP_MEETING_NS, _GROUP_MEETING_NS, _GROUP_START_NS = 600, 30, 100, 60
 _CACHE_SPEEDUP, _CACHE_BYTES, _SECTOR_BYTES = 3, 32 << 20, 32
 _WHILE_ITERATIONS, _USUAL_WARPS, _TAIL_SHARE = 32, 4, 0.1
+_SHUFFLE_COST = 5
 _RESIDENT_GROUPS, _THREAD_REGISTERS, _BASE_REGISTERS = 32, 255, 24
 _SERIAL_SHARE = 0.2
 """How much of the lesser costs is not hidden behind the greatest."""
@@ -90,6 +91,7 @@ class _Work:
         self.nanoseconds = 0.0
         """Of arithmetic, if the whole device shared it."""
         self.registers = 0
+        self._looped: set[Axis] = set()
 
     def add(self, block: Block, times: float) -> None:
         values = [statement for statement in block if isinstance(statement, Value)]
@@ -97,17 +99,20 @@ class _Work:
         if any(value.op == "load" for value in values):
             ahead = self._plan.knobs.stages if any(products.values()) else 1
             self.waiting += times * _MEMORY_WAIT_NS / ahead
+        held = 0
         for statement in block:
             if isinstance(statement, Loop):
                 trips = _WHILE_ITERATIONS if statement.kind == "while" else _trips(statement.spans)
+                self._looped.update(span.axis for span in statement.spans)
                 self.add(statement.body, times * trips)
             elif isinstance(statement, Store):
                 self._access(statement, statement.array, times)
             elif isinstance(statement, Value):
                 if product := products[statement]:
-                    self._product(product, times)
+                    held += self._product(product, times)
                 else:
                     self._value(statement, times, beside_product=any(products.values()))
+        self.registers = max(self.registers, held)
 
     def _access(self, access: Value | Store, array: Array, times: float) -> None:
         item = array.dtype.itemsize
@@ -121,15 +126,23 @@ class _Work:
             self._access(value, value.attribute, times)
         if not beside_product:
             self.registers = max(self.registers, 2 * words * elements // plan.threads)
-        if value.over:
-            meeting = _WARP_MEETING_NS if plan.knobs.warps == 1 else _GROUP_MEETING_NS
-            self.waiting += times * meeting * (_volume(value.over) > 4)
+        # Over a loop's axis, threads usually keep their own results until the loop ends.
+        sharers = min(
+            _volume(a for a in value.over if a not in self._looped) // 4, plan.target.warp_size
+        )
+        if sharers > 1:
+            self.waiting += times * (
+                _WARP_MEETING_NS if plan.knobs.warps == 1 else _GROUP_MEETING_NS
+            )
+            shuffles = times * _volume(value.axes) * sharers * math.log2(sharers)
+            self.nanoseconds += shuffles * _SHUFFLE_COST / plan.target.vector_speed
         is_free = beside_product and value.op == "cast"
         ops = 0 if is_free else times * element_cost(value)
         self.ops += ops * elements
         self.nanoseconds += ops * words * max(elements, plan.threads) / plan.target.vector_speed
 
-    def _product(self, product: Product, times: float) -> None:
+    def _product(self, product: Product, times: float) -> int:
+        """Gives the registers that it takes."""
         plan, target, dtype = self._plan, self._plan.target, product.left.dtype
         rows, inner, columns = map(_volume, product.sides)
         results = _volume(product.batch) * rows * columns
@@ -144,7 +157,7 @@ class _Work:
             speed = (
                 target.vector_speed * 4 / dtype.itemsize * side / (side + 2) * inner / (inner + 2)
             )
-            registers = (each + side * min(inner, 32) / 2) * dtype.itemsize / 4
-        self.registers = max(self.registers, int(registers))
+            registers = (each + side * inner / 4) * dtype.itemsize / 4
         self.ops += 2 * times * results * inner
         self.nanoseconds += times * results * inner / speed
+        return int(registers)

@@ -15,6 +15,8 @@ class Knobs(NamedTuple):
     """Terms of a matrix product that one iteration takes."""
     unroll: int = 16
     """Elements that a thread takes in one iteration of any other rolled axis."""
+    serial: int = 0
+    """Each thread takes all the terms of a short reduction in turn, so that threads never meet."""
     band: int = 0
     """Tiles run column by column within bands of this many rows, to share the L2 cache."""
     persistent: int = 0

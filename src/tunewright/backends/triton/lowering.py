@@ -12,6 +12,7 @@ from tunewright.ir.nodes import Array, Definition
 from tunewright.ir.passes.bounds_checks import insert_bounds_checks
 from tunewright.ir.passes.dead_values import remove_dead_values
 from tunewright.ir.passes.fusion import reduce_before_atomics
+from tunewright.ir.passes.inner_lanes import inner_loops_to_lanes
 from tunewright.ir.passes.lanes import points_to_lanes
 from tunewright.ir.passes.tile_sizes import set_tile_sizes
 from tunewright.ir.pipeline import run_passes
@@ -29,6 +30,7 @@ def lower(
             **checks,
             "tile sizes": partial(set_tile_sizes, sizes=tile),
             "lanes": points_to_lanes,
+            "inner lanes": inner_loops_to_lanes,
             "reduced atomics": reduce_before_atomics,
             "positions": locate_along_one_axis,
             "dead values": remove_dead_values,

@@ -14,10 +14,12 @@ from tunewright.backends.triton.schedule.blocks import (
     block_size,
     contiguous_axes,
     power_of_two,
+    short_reduced_axes,
 )
 from tunewright.backends.triton.schedule.products import matrix_product
 from tunewright.ir.dtypes import FLOAT32, is_half
 from tunewright.ir.nodes import Axis, Definition, Loop, Span, Value, walk
+from tunewright.ir.passes.inner_lanes import runs_in_lanes
 from tunewright.ir.passes.tile_sizes import open_spans
 
 Choice: TypeAlias = tuple[tuple[int, ...], Knobs]
@@ -46,6 +48,7 @@ class Tilings:
         self._loops = [each for each in statements if isinstance(each, Loop)]
         self._values = [each for each in statements if isinstance(each, Value)]
         found = (matrix_product(value, block_size, plan.target) for value in self._values)
+        self._has_short_sums = bool(short_reduced_axes(definition.body))
         self.products = list(filter(None, found))
         self._contiguity = Counter(
             a for each in accesses(definition.body) for a in contiguous_axes(each)
@@ -68,6 +71,9 @@ class Tilings:
     def for_interpreter(self) -> Choice:
         """The interpreter takes about as long for a large block as for a small one."""
         sizes = self._spread(_INTERPRETED_ELEMENTS, across=256)
+        for loop, steps in self._points_with_rows().items():
+            if steps > loop.spans[-1].hint:
+                sizes |= dict.fromkeys(loop.spans, 1)
         return self._tile(sizes), Knobs(warps=32, depth=256, unroll=64)
 
     def _tile(self, sizes: dict[Span, int]) -> tuple[int, ...]:
@@ -82,6 +88,9 @@ class Tilings:
             for warps, points in ((1, 1), (1, 2), (1, 4), (4, 1)):
                 sizes = self._spread(warps * points * warp, across=1, whole_rows=False)
                 yield self._tile(sizes), Knobs(warps)
+            if rows := self._points_with_rows():
+                sizes |= {span: 1 for loop in rows for span in loop.spans}
+                yield from ((self._tile(sizes), Knobs(warps)) for warps in (2, 4, 8))
             return
         tiles = [self._spread(n, across) for n in _GROUP_ELEMENTS for across in (1, 8, 32)]
         tiles += [
@@ -94,10 +103,23 @@ class Tilings:
                 yield self._tile(sizes), Knobs(warps if elements <= 32768 else min(warps, 8))
             if elements > 4096:
                 yield self._tile(sizes), Knobs(4)
+        if self._has_short_sums:
+            for elements, across in combinations((32, 64, 512, 1024), (1, 8)):
+                sizes = self._spread(elements, across, whole_rows=False)
+                yield self._tile(sizes), Knobs(serial=1, unroll=32)
 
     def _diverges(self, loop: Loop) -> bool:
         inner = (each for each in walk(loop.body) if isinstance(each, Loop))
         return loop.kind == "points" and any(each.kind != "if" for each in inner)
+
+    def _points_with_rows(self) -> dict[Loop, int]:
+        """Those that a group may take one at a time, with an inner loop's steps side by side."""
+        return {
+            loop: inner.spans[0].hint
+            for loop in self._loops
+            for inner in walk(loop.body)
+            if loop.kind == "points" and isinstance(inner, Loop) and runs_in_lanes(inner)
+        }
 
     def _largest(self, sizes: dict[Span, int]) -> int:
         """The elements of the largest block, if nothing is rolled."""

@@ -41,6 +41,13 @@ def contiguous_axes(access: Value | Store) -> list[Axis]:
     return [axis for axis in access.axes if element_stride(array, access.indices, axis) == 1]
 
 
+def short_reduced_axes(body: Block) -> list[Axis]:
+    """Those of a fixed, short length that reach no store."""
+    stored = {axis for each in walk(body) if isinstance(each, Store) for axis in each.axes}
+    reduced = (axis for each in walk(body) if isinstance(each, Value) for axis in each.over)
+    return [a for a in reduced if 1 < (a.static or 0) <= _SHORTEST_CHUNK and a not in stored]
+
+
 class Blocks:
     """With `trust_hints`, an axis whose length the host knows may be held at its hint."""
 
@@ -56,6 +63,8 @@ class Blocks:
         for axis in self._unbounded():
             if not (trust_hints and axis.length.op in ("scalar", "extent")):
                 self._roll(axis, max(self.sizes[axis], _SHORTEST_CHUNK))
+        for axis in short_reduced_axes(body) if plan.knobs.serial else ():
+            self._roll(axis, 1)
         self._roll_products()
         while self._shrink_for_registers() or self._shrink_for_shared_memory():
             pass
