@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -64,7 +65,8 @@ class Frame:
 
     def full(self, axes: Sequence[Axis], number: float, dtype: DType) -> str:
         with np.errstate(all="ignore"):
-            literal = self.scalars.literal(np.asarray(number).astype(dtype)[()])
+            scalar: Any = np.asarray(number).astype(dtype)[()]
+        literal = self.scalars.literal(scalar)
         shape = self.dimensions.shape(axes)
         if literal.startswith("tl.full((), ") and shape:
             return literal.replace("()", str(shape), 1)

@@ -64,7 +64,7 @@ def emit_store(frame: Frame, store: Store) -> None:
     value = frame.along(store.value, store.axes)
     if not store.atomic:
         return frame.writer.line(f"tl.store({pointers}, {value}{f', {mask}' if mask else ''})")
-    expected = store.expected and frame.along(store.expected, store.axes)
+    expected = frame.along(store.expected, store.axes) if store.expected else None
     call = frame.scalars.atomic(store.atomic, store.array.dtype, pointers, value, mask, expected)
     if store.previous:
         frame.texts[store.previous] = frame.writer.variable("found", call)

@@ -58,12 +58,14 @@ def in_grid(frame: Frame, spans: Sequence[Span], *, persistent: bool) -> Iterato
     first = "tl.program_id(0)" if frame.narrow else "tl.program_id(0).to(tl.int64)"
     if not persistent:
         frame.group = frame.writer.define("tile", first)
-        yield _place(frame, spans, counts)
+        _place(frame, spans, counts)
+        yield
         return
     frame.group = frame.writer.names.fresh("tile")
     bounds = f"{first}, {' * '.join(counts)}, tl.num_programs(0)"
     with frame.scope(f"for {frame.group} in range({bounds})"):
-        yield _place(frame, spans, counts)
+        _place(frame, spans, counts)
+        yield
 
 
 def _place(frame: Frame, spans: Sequence[Span], counts: list[str]) -> None:

@@ -42,10 +42,10 @@ def contiguous_axes(access: Value | Store) -> list[Axis]:
 
 
 def short_reduced_axes(body: Block) -> list[Axis]:
-    """Those of a fixed, short length that reach no store."""
+    """Those that are expected to be short, and reach no store."""
     stored = {axis for each in walk(body) if isinstance(each, Store) for axis in each.axes}
     reduced = (axis for each in walk(body) if isinstance(each, Value) for axis in each.over)
-    return [a for a in reduced if 1 < (a.static or 0) <= _SHORTEST_CHUNK and a not in stored]
+    return [a for a in reduced if 1 < a.hint <= _SHORTEST_CHUNK and a not in stored]
 
 
 class Blocks:
