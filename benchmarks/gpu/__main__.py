@@ -2,9 +2,9 @@
 
     PYTHONPATH=src python -m benchmarks.gpu
 
-It needs NumPy, PyTorch and Triton; also ml_dtypes for bfloat16, and pytest for the conformance run,
-which pytest-xdist spreads over the cores. The JSON file is written again after every step, so a
-step that fails or runs out of time costs only its own figures.
+It needs NumPy, PyTorch, Triton, ml_dtypes, and llvmlite for the native dispatcher. The conformance
+run needs pytest, and uses pytest-xdist if it is there. The JSON file is written again after every
+step, so a step that fails or runs out of time costs only its own figures.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from importlib.util import find_spec
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -28,6 +29,12 @@ from benchmarks.harness.process import Worker, WorkerError
 FIGURES = ("copy", "launch", "matmul-bfloat16", "attention-bfloat16")
 STEPS = ("conformance", *FIGURES, *LARGE)
 
+_REQUIREMENTS = {
+    "torch": "torch",
+    "triton": "triton",
+    "ml_dtypes": "ml-dtypes",
+    "llvmlite": "'llvmlite==0.50.*'",
+}
 _CONFORMANCE_SHARE = 0.35  # Of the time limit, if there are benchmarks to run after it.
 _TUNING_SHARE, _LONGEST_TUNING = 0.35, 20.0  # Of a step's fair share of the time left; seconds.
 _OVERRUN = 4  # A step may take this many fair shares.
@@ -51,6 +58,10 @@ def main(arguments: list[str]) -> int:
 
 def _run(options: argparse.Namespace, folder: Path, end: float) -> Iterator[tuple[str, Any]]:
     """Each step's name and outcome."""
+    if missing := [wanted for module, wanted in _REQUIREMENTS.items() if not find_spec(module)]:
+        failure = f"packages are missing: pip install {' '.join(missing)}"
+        yield from ((name, {"failure": failure}) for name in options.steps)
+        return
     environment = {"TUNEWRIGHT_CACHE_DIR": str(folder / "cache")}
     if "PYTHONPATH" in os.environ:  # The other processes start in the checkout's root.
         environment["PYTHONPATH"] = os.pathsep.join(sys.path)

@@ -30,7 +30,7 @@ def run(
     device: str, tiny: bool, seconds: float, folder: Path, environment: Mapping[str, str]
 ) -> dict[str, Any]:
     if not find_spec("pytest"):
-        return {"failure": "it needs pytest: pip install pytest pytest-xdist ml_dtypes"}
+        return {"failure": "it needs pytest: pip install pytest pytest-xdist"}
     record, log = folder / "conformance.xml", folder / "conformance.log"
     command = [sys.executable, "-m", "pytest", *(_FEW_TESTS if tiny else _TESTS), "-k", device]
     command += ["--quiet", "--tb=short", f"--junitxml={record}", "-p", "no:cacheprovider"]

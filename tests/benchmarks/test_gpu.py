@@ -15,7 +15,7 @@ from benchmarks.gpu.workloads import LARGE
 from benchmarks.harness.entries import WrongResult
 
 ROOT = Path(__file__).parents[2]
-NOT_NEEDED = ("llvmlite", "typer", "platformdirs")
+NOT_NEEDED = ("typer", "platformdirs")
 
 
 def saved(folder):
@@ -43,10 +43,17 @@ def test_a_tiny_run_from_a_bare_checkout(device, tmp_path):
     assert document["figures"]["geometric_mean"] is None
 
 
+@pytest.mark.gpu("cuda")
 def test_json_is_written_when_the_time_runs_out(tmp_path, capsys):
     assert main(["--steps", "copy,gelu", "--seconds", "0.001", "--results", str(tmp_path)]) == 1
     assert saved(tmp_path)["steps"]["gelu"] == {"failure": "no time was left"}
     assert "gelu: no time was left" in capsys.readouterr().out
+
+
+def test_a_missing_package_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    assert main(["--steps", "copy", "--results", str(tmp_path)]) == 1
+    assert "ml-dtypes" in saved(tmp_path)["steps"]["copy"]["failure"].split()
 
 
 def test_a_wrong_or_failing_contestant_gets_no_time():
