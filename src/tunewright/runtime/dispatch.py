@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -78,21 +79,31 @@ class Dispatcher:
     def __call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
         entries = self.__state[1]
         for entry in () if kwargs else tuple(entries):
-            values = bind(entry.program, args)
-            if values is not None:
+            program, result = entry.program, MISS
+            if quick_call := program.quick_call:
                 self._go_native()
-                delegate = entry.program.delegate
-                result = delegate(*args) if delegate else run_bound(entry.program, values)
-                if result is MISS:
-                    continue
+                result = quick_call(args)
+            elif (values := bind(program, args)) is not None:
+                self._go_native()
+                result = run_bound(program, values)
+            if result is not MISS:
                 _record_hit(entries, entry)
                 return result
         return self._miss(*args, **kwargs)
 
     def _go_native(self) -> None:
-        from tunewright.runtime.native_call import native_call
+        if native_call := _native_call():
+            self.__call__ = native_call(self.__state) or self.__call__
 
-        self.__call__ = native_call(self.__state) or self.__call__
+
+@cache
+def _native_call() -> Callable[[list[Any]], Callable[..., Any] | None] | None:
+    """None without LLVM, which a GPU can do without."""
+    try:
+        from tunewright.runtime.native_call import native_call
+    except ImportError:
+        return None
+    return native_call
 
 
 class LeafDispatcher(Dispatcher):

@@ -9,7 +9,6 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.cpu.native.kernel import scalar_bits
 from tunewright.backends.cpu.native.pool import pool_address
 from tunewright.backends.cpu.native.routines import plan as records
@@ -18,7 +17,11 @@ from tunewright.ir.dtypes import BOOL, DTYPES, FLOAT32, FLOAT64, DType
 from tunewright.runtime.arena import plan_arena
 from tunewright.runtime.execute import POOLED_BYTES, convert, run_program
 from tunewright.runtime.program import Allocation, Launch, Number, Program, View
-from tunewright.runtime.signature import ArrayGuard, DeviceGuard, Guard, NumberGuard, ValueGuard
+from tunewright.runtime.signature import (
+    ArrayGuard,
+    ValueGuard,
+    admitted_type,
+)
 from tunewright.support.watch import ABSENT, CellWatch, ItemWatch
 
 # Letting the GIL go and taking it back costs little alone, but milliseconds if it is contended.
@@ -78,7 +81,7 @@ class _Encoder:
         program, table, reference = self.program, self.memory.table, self.memory.reference
         arity = len(program.guards)
         captured = dict(enumerate(program.captured, arity))
-        types = [*map(_admitted_type, program.guards), *map(type, program.captured)]
+        types = [*map(admitted_type, program.guards), *map(type, program.captured)]
         values = {n: g.value for n, g in self.guards.items() if isinstance(g, ValueGuard)}
         guarded = records.Plan(
             arity=arity,
@@ -125,7 +128,7 @@ class _Encoder:
         return (
             all(launch.kernel.native_entry is not None for launch in program.launches)
             and not any(
-                issubclass(_admitted_type(guard), np.ndarray)
+                issubclass(admitted_type(guard), np.ndarray)
                 for slot, guard in self.guards.items()
                 if slot not in self.arrays
             )
@@ -201,14 +204,6 @@ class _Encoder:
         kernel = cast(NativeLoadedKernel, launch.kernel)
         raise_failure = self.memory.reference(partial(_raise_failure, launch))
         return records.Step(cast(int, kernel.native_entry), self.memory.table(words), raise_failure)
-
-
-def _admitted_type(guard: Guard) -> type:
-    if isinstance(guard, ArrayGuard):
-        return np.ndarray
-    if isinstance(guard, DeviceGuard):
-        return DeviceArray
-    return guard.type if isinstance(guard, NumberGuard) else type(guard.value)
 
 
 def _form(dtype: DType) -> int:

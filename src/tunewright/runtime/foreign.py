@@ -124,4 +124,4 @@ def as_numpy(value: Any) -> NDArray[Any]:
         return np.asarray(value)
     import ml_dtypes
 
-    return np.asarray(value.view(torch.int16)).view(ml_dtypes.bfloat16)
+    return np.asarray(np.asarray(value.view(torch.int16)).view(ml_dtypes.bfloat16))

@@ -91,7 +91,8 @@ def to_device(x: Any, device: str) -> Any:
     check_device(device)
     memory, array = backend_for(device).memory(), adopted(x)
     if type(array) is DeviceArray and array.memory is memory:
-        return array
+        # A tensor can be given other memory in place, but its detached twin holds on to this.
+        return adopted(x.detach()) if hasattr(x, "detach") else array
     at_home = as_numpy(array)
     if not is_storable(at_home.dtype):
         raise TypeError(

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class Launch(NamedTuple):
 
     @property
     def written(self) -> list[View]:
-        return [self.arguments[position] for position in self.stores]
+        return [cast(View, self.arguments[position]) for position in self.stores]
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,15 @@ class Program:
     @property
     def is_on_host(self) -> bool:
         return self.memory is None and all(launch.memory is None for launch in self.launches)
+
+    @cached_property
+    def quick_call(self) -> Callable[[Sequence[Any]], Any] | None:
+        """Serves flat arguments or misses, for a program that never leaves its device."""
+        if self.delegate is None and not self.is_resident:
+            return None
+        from tunewright.runtime.warm_call import guarded_call
+
+        return guarded_call(self)
 
     @property
     def stored_slots(self) -> set[int]:

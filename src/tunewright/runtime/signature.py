@@ -76,6 +76,14 @@ def guard_for(value: object) -> Guard:
     return ValueGuard(value)
 
 
+def admitted_type(guard: Guard) -> type:
+    if isinstance(guard, ArrayGuard):
+        return np.ndarray
+    if isinstance(guard, DeviceGuard):
+        return DeviceArray
+    return guard.type if isinstance(guard, NumberGuard) else type(guard.value)
+
+
 def describe(values: Iterable[object]) -> str:
     return ", ".join(
         f"{value.dtype}[{','.join(map(str, value.shape))}]"

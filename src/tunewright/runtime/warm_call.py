@@ -6,7 +6,7 @@ The native call has checked the arguments' types and fixed values. This must agr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tunewright.backends.arrays import DeviceArray, byte_span
@@ -14,7 +14,13 @@ from tunewright.ir.dtypes import FLOAT32, FLOAT64
 from tunewright.runtime.arena import share_buffers
 from tunewright.runtime.execute import MISS, convert
 from tunewright.runtime.program import Number, Program, Switch, View
-from tunewright.runtime.signature import ArrayGuard, DeviceGuard, NumberGuard
+from tunewright.runtime.signature import (
+    ArrayGuard,
+    DeviceGuard,
+    NumberGuard,
+    ValueGuard,
+    admitted_type,
+)
 from tunewright.support.counters import count
 from tunewright.support.watch import ABSENT, ItemWatch
 
@@ -31,6 +37,23 @@ def warm_call(program: Program) -> Callable[..., Any] | None:
     ):
         return None
     return _Writer(program).function()
+
+
+def guarded_call(program: Program) -> Callable[[Sequence[Any]], Any] | None:
+    """The same, with the checks that the native call would have made."""
+    if (call := program.delegate or warm_call(program)) is None:
+        return None
+    types = tuple(map(admitted_type, program.guards))
+    fixed = [(n, guard) for n, guard in enumerate(program.guards) if type(guard) is ValueGuard]
+
+    def guarded(leaves: Sequence[Any]) -> Any:
+        if tuple(map(type, leaves)) != types:
+            return MISS
+        if fixed and not all(guard.admits(leaves[n]) for n, guard in fixed):
+            return MISS
+        return call(*leaves)
+
+    return guarded
 
 
 class _Writer:
