@@ -119,3 +119,19 @@ def test_a_large_float_wraps_on_its_way_through_int64():
     x, out = np.float32([3e9, -5e9, 7]), np.zeros(3, np.int32)
     tw.kernel(wrap, device="webgpu")(x, out)
     np.testing.assert_array_equal(out, x.astype(np.int64).astype(np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint32])
+def test_widened_numbers_compare_with_constants(dtype):
+    def compare(x, out):
+        for i in tw.tiles(len(x)):
+            wide = x[i].astype(np.int64)
+            out[0, i], out[1, i], out[2, i] = wide < 0, wide >= 2, wide == -3
+            out[3, i], out[4, i] = wide < 2**31 + 5, wide >= -(2**33)
+            out[5, i] = wide.astype(np.uint64) < 2**32 - 2
+
+    x, out = np.array([-3, -1, 0, 1, 2, 100]).astype(dtype), np.zeros((6, 6), bool)
+    tw.kernel(compare, device="webgpu")(x, out)
+    wide = x.astype(np.int64)
+    expected = [wide < 0, wide >= 2, wide == -3, wide < 2**31 + 5, wide >= -(2**33)]
+    np.testing.assert_array_equal(out, [*expected, wide.astype(np.uint64) < 2**32 - 2])

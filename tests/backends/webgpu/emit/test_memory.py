@@ -107,6 +107,6 @@ def test_a_group_that_fails_leaves_before_it_writes(each_adapter, pinned):
     places[200] = -3
     whole = tw.to_device(np.zeros(256, np.float32), "webgpu")
     args = tw.to_device(places, "webgpu"), whole
-    with pytest.raises(tw.BoundsError, match="index -3 is out of range .* extent is 256"):
+    with pytest.raises(tw.BoundsError, match=r"index -3 is out of range .* extent is 256"):
         pinned(scatter, args, (128,))(*args)
     assert np.asarray(whole).tolist() == [1] * 128 + [0] * 128
