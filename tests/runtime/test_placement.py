@@ -86,5 +86,6 @@ def test_overlap_is_as_numpys(card):
     assert not may_overlap(x, GRID)
 
 
-def test_a_present_device_is_listed(card):
+def test_a_present_device_is_listed(card, monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     assert "card" in [device.name for device in tw.devices()]
