@@ -50,7 +50,8 @@ class _Finder:
             if isinstance(statement, Store):
                 self._pass_on(statement, [self._use(statement, rolled_of(statement.axes))])
             elif isinstance(statement, Value):
-                uses: Iterable[_Use] = [self._use(statement, rolled_of(statement.axes))]
+                source = statement.operands[0] if statement.op == "rename" else statement
+                uses: Iterable[_Use] = [self._use(statement, rolled_of(source.axes))]
                 if self._must_spill(statement):
                     spilled.add(statement)
                 elif rolled_of(statement.axes):
