@@ -2,9 +2,9 @@
 
     PYTHONPATH=src python -m benchmarks.gpu
 
-It needs NumPy, PyTorch, Triton, ml_dtypes, and llvmlite for the native dispatcher. The conformance
-run needs pytest, and uses pytest-xdist if it is there. The JSON file is written again after every
-step, so a step that fails or runs out of time costs only its own figures.
+It needs NumPy, PyTorch, Triton and ml_dtypes. The conformance run needs pytest, and uses
+pytest-xdist if it is there. The JSON file is written again after every step, so a step that fails
+or runs out of time costs only its own figures.
 """
 
 from __future__ import annotations
@@ -29,12 +29,7 @@ from benchmarks.harness.process import Worker, WorkerError
 FIGURES = ("copy", "launch", "matmul-bfloat16", "attention-bfloat16")
 STEPS = ("conformance", *FIGURES, *LARGE)
 
-_REQUIREMENTS = {
-    "torch": "torch",
-    "triton": "triton",
-    "ml_dtypes": "ml-dtypes",
-    "llvmlite": "'llvmlite==0.50.*'",
-}
+_REQUIREMENTS = ("torch", "triton", "ml_dtypes")
 _CONFORMANCE_SHARE = 0.35  # Of the time limit, if there are benchmarks to run after it.
 _TUNING_SHARE, _LONGEST_TUNING = 0.35, 20.0  # Of a step's fair share of the time left; seconds.
 _OVERRUN = 4  # A step may take this many fair shares.
@@ -58,7 +53,7 @@ def main(arguments: list[str]) -> int:
 
 def _run(options: argparse.Namespace, folder: Path, end: float) -> Iterator[tuple[str, Any]]:
     """Each step's name and outcome."""
-    if missing := [wanted for module, wanted in _REQUIREMENTS.items() if not find_spec(module)]:
+    if missing := [package for package in _REQUIREMENTS if not find_spec(package)]:
         failure = f"packages are missing: pip install {' '.join(missing)}"
         yield from ((name, {"failure": failure}) for name in options.steps)
         return

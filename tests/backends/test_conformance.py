@@ -6,6 +6,7 @@ one of the devices: all are held to the same values, and so to each other.
 
 import itertools
 import math
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -21,9 +22,11 @@ from tunewright.runtime.compile_cache import candidates_for, load_kernel
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.kernel import Kernel
 
+# A machine that is only there for its GPU may lack LLVM.
+CPU_TARGETS = runnable_targets() if find_spec("llvmlite") else []
 DEVICES = {
     "interpreter": ("interpreter", {}),
-    **{f"cpu-{t.name}": ("cpu", {"cpu_target": t.name}) for t in runnable_targets()},
+    **{f"cpu-{t.name}": ("cpu", {"cpu_target": t.name}) for t in CPU_TARGETS},
     "cuda": ("cuda", {}),
     "webgpu": ("webgpu", {}),
 }

@@ -15,7 +15,7 @@ from benchmarks.gpu.workloads import LARGE
 from benchmarks.harness.entries import WrongResult
 
 ROOT = Path(__file__).parents[2]
-NOT_NEEDED = ("typer", "platformdirs")
+NOT_NEEDED = ("llvmlite", "typer", "platformdirs")
 
 
 def saved(folder):
@@ -53,7 +53,7 @@ def test_json_is_written_when_the_time_runs_out(tmp_path, capsys):
 def test_a_missing_package_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
     assert main(["--steps", "copy", "--results", str(tmp_path)]) == 1
-    assert "ml-dtypes" in saved(tmp_path)["steps"]["copy"]["failure"].split()
+    assert "ml_dtypes" in saved(tmp_path)["steps"]["copy"]["failure"].split()
 
 
 def test_a_wrong_or_failing_contestant_gets_no_time():
