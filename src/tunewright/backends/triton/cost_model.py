@@ -15,12 +15,13 @@ from tunewright.backends.triton.schedule.rolling import roll_axes
 from tunewright.ir.analysis import element_cost
 from tunewright.ir.dtypes import FLOAT32, is_half
 from tunewright.ir.nodes import Array, Axis, Block, Loop, Span, Store, Value
+from tunewright.ir.ops import POINTWISE
 
 LAUNCH_NS = 2000
 _MEMORY_WAIT_NS, _WARP_MEETING_NS, _GROUP_MEETING_NS, _GROUP_START_NS = 600, 30, 100, 60
 _CACHE_SPEEDUP, _CACHE_BYTES, _SECTOR_BYTES = 3, 32 << 20, 32
 _WHILE_ITERATIONS, _USUAL_WARPS, _TAIL_SHARE = 32, 4, 0.1
-_SHUFFLE_COST = 8
+_SHUFFLE_COST, _FLOAT64_FUNCTION_REGISTERS = 8, 40
 _RESIDENT_GROUPS, _THREAD_REGISTERS, _BASE_REGISTERS = 32, 255, 24
 _SERIAL_SHARE = 0.2
 """How much of the lesser costs is not hidden behind the greatest."""
@@ -125,7 +126,9 @@ class _Work:
         if value.op == "load":
             self._access(value, value.attribute, times)
         if not beside_product:
-            self.registers = max(self.registers, 2 * words * elements // plan.threads)
+            is_long = words > 1 and value.op in POINTWISE and POINTWISE[value.op].is_elementary
+            each = _FLOAT64_FUNCTION_REGISTERS if is_long else 2 * words
+            self.registers = max(self.registers, each * elements // plan.threads)
         # Over a loop's axis, threads usually keep their own results until the loop ends.
         sharers = min(
             _volume(a for a in value.over if a not in self._looped) // 4, plan.target.warp_size
@@ -157,7 +160,7 @@ class _Work:
             speed = (
                 target.vector_speed * 4 / dtype.itemsize * side / (side + 2) * inner / (inner + 2)
             )
-            registers = (each + side * inner / 4) * dtype.itemsize / 4
+            registers = (each + side * inner / 2) * dtype.itemsize / 4
         self.ops += 2 * times * results * inner
         self.nanoseconds += times * results * inner / speed
         return int(registers)

@@ -98,7 +98,7 @@ class Tilings:
         ]
         for sizes in tiles:
             elements = self._largest(sizes)
-            for each in (4, 8, 32):
+            for each in (2, 4, 8, 32):
                 warps = min(max(elements // (each * warp), 1), _MOST_THREADS // warp)
                 yield self._tile(sizes), Knobs(warps if elements <= 32768 else min(warps, 8))
             if elements > 4096:
