@@ -30,3 +30,23 @@ print(ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64)(second.address("look_up")
 def test_code_stays_within_reach_of_its_constants_beside_a_huge_array():
     done = subprocess.run([sys.executable, "-c", FRAGMENTED], capture_output=True, text=True)
     assert done.stdout == "7\n", done.stderr
+
+
+CALLING_OUT = '''
+import ctypes
+from tunewright.backends.cpu.llvm import toolchain
+from tunewright.backends.cpu.targets import host_target
+
+loaded = toolchain.LoadedObject(toolchain.compile_object("""
+declare i32 @toupper(i32)
+define i32 @shout(i32 %letter) {
+  %loud = call i32 @toupper(i32 %letter)
+  ret i32 %loud
+}""", host_target(None)))
+print(chr(ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(loaded.address("shout"))(ord("a"))))
+'''
+
+
+def test_code_with_no_data_of_its_own_can_call_another_library():
+    done = subprocess.run([sys.executable, "-c", CALLING_OUT], capture_output=True, text=True)
+    assert done.stdout == "A\n", done.stderr

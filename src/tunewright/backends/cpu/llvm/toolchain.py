@@ -17,6 +17,10 @@ from tunewright.backends.cpu.targets import Target
 # LLVM's contexts and target machines are not safe under threads.
 lock = threading.RLock()
 
+# The loader reserves an object's pages before it knows that calls to other libraries need a table
+# of addresses. A word of data makes it reserve a writable page, which has room for that table.
+_WRITABLE_PAGE = "\n@writable_page = internal global i64 0\n"
+
 
 def version() -> str:
     return ".".join(map(str, binding.llvm_version_info))
@@ -65,7 +69,7 @@ def _optimised(text: str, target: Target, quick: bool) -> Iterator[Any]:
 
 def compile_object(text: str, target: Target, *, quick: bool = False) -> bytes:
     """`quick` compiles several times sooner, for code whose own speed matters little."""
-    with lock, _optimised(text, target, quick) as module:
+    with lock, _optimised(text + _WRITABLE_PAGE, target, quick) as module:
         return bytes(_machine(target, quick).emit_object(module))
 
 
