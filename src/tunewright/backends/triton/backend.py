@@ -20,13 +20,14 @@ from tunewright.ir.nodes import Definition
 from tunewright.ir.printer import print_definition
 from tunewright.ir.products import bare_product
 from tunewright.support import settings
-from tunewright.support.errors import DeviceError
 
 
 @dataclass(frozen=True)
 class TritonBackend:
     name: str
     instructions: Target
+    present: bool
+    """It is the device here, not a target that was named."""
     interpreted: bool
     """Triton's interpreter stands in for the device."""
     tf32: bool
@@ -43,10 +44,7 @@ class TritonBackend:
         return host.memory_for(self.name)
 
     def description(self) -> str:
-        try:
-            return host.memory_for(self.name).description
-        except DeviceError:
-            return self.target
+        return host.memory_for(self.name).description if self.present else self.target
 
     def identity(self) -> str:
         return f"triton {self.instructions} interpreted={self.interpreted} tf32={self.tf32}"
@@ -85,4 +83,4 @@ def triton_backend(device: str, instructions: str | None = None) -> TritonBacken
     target = named_target(platform, instructions or host.present_target(device))
     interpreted = not instructions and host.interpreting()
     now = settings.current()
-    return TritonBackend(device, target, interpreted, now.tf32, now.blas)
+    return TritonBackend(device, target, not instructions, interpreted, now.tf32, now.blas)
