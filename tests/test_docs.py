@@ -14,7 +14,13 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def with_its_needs(page):
+    return pytest.param(page, marks=[pytest.mark.gpu("webgpu")] if page.stem == "gpus" else [])
+
+
+@pytest.mark.parametrize(
+    "page", [with_its_needs(page) for page in PAGES if examples(page)], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path):
     script = tmp_path / "page.py"
     script.write_text("\n".join(examples(page)))
