@@ -38,7 +38,7 @@ def test_ids_change_with_all_that_changes_the_code(monkeypatch):
     ids += [code_id(target=target) for target in ("cpu:sse", "cpu:neon", "interpreter")]
     ids.append(code_id(options=Options(Geometry((32,), 1))))
     ids.append(code_id(options=OPTIONS._replace(knobs=(("unroll", 2),))))
-    monkeypatch.setattr(kernel_module, "compiler_id", lambda: "another release")
+    monkeypatch.setattr(kernel_module, "compiler_id", lambda _: "another release")
     ids.append(code_id())
     assert len(set(ids)) == len(ids)
 

@@ -9,7 +9,6 @@ import typer
 from tunewright.cli import output
 from tunewright.runtime import launch_tuning
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.kernel import compiler_id
 from tunewright.support.errors import DeviceError
 from tunewright.tuning import TuningRecord, archive
 from tunewright.tuning.autotune.environment import environment_of
@@ -71,7 +70,7 @@ def _objection(record: TuningRecord) -> str | None:
         if record.backend != "cpu":  # Only the user's own GPU library can name the rest.
             then = then[: len(now)]
     if gone := [fact for fact in then if fact not in now]:
-        only_compiler = gone == then[-1:] and now[-1] == compiler_id()
+        only_compiler = gone == then[-1:] and record.name == launch_tuning.TUNER_NAME
         return "made by another Tunewright" if only_compiler else f"made with {gone[0]}"
     if added := [fact for fact in now if fact not in then]:
         return f"made without {added[0]}"

@@ -45,7 +45,9 @@ def candidates_for(kernel: Kernel, backend: Backend) -> Sequence[LaunchCandidate
 def _ranked(kernel: Kernel, backend: Backend) -> Sequence[LaunchCandidate]:
     """Ranking takes about as long as compiling, so it is stored too."""
     store = open_store(_SECTION)
-    key = digest("candidates", kernel.id, repr(backend), backend.description(), compiler_id())
+    key = digest(
+        "candidates", kernel.id, repr(backend), backend.description(), compiler_id(backend)
+    )
     if (stored := store.get(key)) is not None:
         return [
             LaunchCandidate(

@@ -59,17 +59,26 @@ class Kernel:
     def request(self, backend: Backend, options: Options) -> CompileRequest:
         # The thread count is an argument of the launch, and changes no code.
         choices = repr((options.geometry.tile, options.knobs))
-        code_id = digest(self.id, choices, backend.identity(), compiler_id())
+        code_id = digest(self.id, choices, backend.identity(), compiler_id(backend))
         return CompileRequest(code_id, self.definition, options, self.mode, self.address_type)
 
 
+def compiler_id(backend: Backend) -> str:
+    """A hash of the source of everything that lies between a definition and the back end's code."""
+    return _source_hash(type(backend).__module__)
+
+
 @cache
-def compiler_id() -> str:
-    """A hash of the source of everything that lies between a definition and its code."""
+def _source_hash(backend_module: str) -> str:
     root = os.path.dirname(os.path.dirname(__file__))
+    own = backend_module.split(".")[-2:-1]
     sources = []
     for package in ("ir", "backends"):
-        for folder, _, names in sorted(os.walk(os.path.join(root, package))):
+        for folder, inner, names in os.walk(os.path.join(root, package)):
+            if "backend.py" in names and os.path.basename(folder) not in own:
+                inner.clear()  # Back ends do not know each other.
+                continue
+            inner.sort()
             for name in sorted(name for name in names if name.endswith(".py")):
                 with open(os.path.join(folder, name), "rb") as source:
                     sources.append(source.read())

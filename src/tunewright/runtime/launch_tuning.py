@@ -215,7 +215,7 @@ class LaunchChoices:
 def environment(backend: Backend) -> str:
     """All that a kernel's record depends on, besides the kernel."""
     facts = [backend.description(), backend.identity(), f"{backend.threads} threads"]
-    return "; ".join([*facts, f"NumPy {np.__version__}", compiler_id()])
+    return "; ".join([*facts, f"NumPy {np.__version__}", compiler_id(backend)])
 
 
 def claim(job: str, kernels: Sequence[LaunchChoices]) -> AbstractContextManager[bool]:

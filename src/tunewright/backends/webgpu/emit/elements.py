@@ -75,9 +75,9 @@ class Elements:
             for operand in value.operands
         ]
         if value.op == "cast":
-            return self._named(value, frame.cast(operands[0], dtype, held))
+            return self._named(value, frame.scalars.cast(operands[0], dtype, held))
         text = frame.scalars.pointwise(value.op, dtype, operands)
-        return self._named(value, text if held == BOOL else frame.cast(text, dtype, held))
+        return self._named(value, text if held == BOOL else frame.scalars.cast(text, dtype, held))
 
     def _named(self, value: Value, text: str) -> str:
         return text if text.isidentifier() else self._code.let(value.op, text)
@@ -96,7 +96,7 @@ class Elements:
 
     def result_of(self, value: Value, accumulator: Accumulator) -> str:
         held = self._frame.widths.held(value)
-        return self._frame.cast(accumulator.result, accumulator.dtypes[-1], held)
+        return self._frame.scalars.cast(accumulator.result, accumulator.dtypes[-1], held)
 
     def accumulate(
         self,

@@ -17,7 +17,7 @@ from tunewright.backends.webgpu.scalars import Scalars
 from tunewright.backends.webgpu.schedule.records import Schedule
 from tunewright.backends.webgpu.widths import Widths
 from tunewright.ir.analysis import written_arrays
-from tunewright.ir.dtypes import INT32, INT64, UINT64, DType
+from tunewright.ir.dtypes import INT32, DType
 from tunewright.ir.nodes import Axis, Value
 
 
@@ -66,18 +66,9 @@ class Frame:
     def type_of(self, value: Value) -> str:
         return self.scalars.type(self.widths.held(value))
 
-    def cast(self, text: str, source: DType, target: DType) -> str:
-        """Integers are widened word by word: Mesa 22 miscompiles `i64(x) < 0` for an i32 x."""
-        widens = source.kind == "i" and source.itemsize <= 4 and target in (INT64, UINT64)
-        if not widens:
-            return self.scalars.cast(text, source, target)
-        small = text if text.isidentifier() else f"i32({text})"
-        words = [f"bitcast<u32>({small})", f"bitcast<u32>({small} >> 31u)"]
-        return self.scalars.from_words(words, target)
-
     def convert(self, text: str, value: Value, dtype: DType) -> str:
         """From the dtype in which the value is held."""
-        return self.cast(text, self.widths.held(value), dtype)
+        return self.scalars.cast(text, self.widths.held(value), dtype)
 
     def scalar(self, value: Value, dtype: DType) -> str:
         if value.op == "constant":
@@ -96,7 +87,7 @@ class Frame:
             if not (name := self.code.recall(text)):
                 name = self.code.let(f"given {value.attribute}", text)
                 self.code.remember(text, name)
-        return self.cast(name, held, wanted)
+        return self.scalars.cast(name, held, wanted)
 
     def length(self, axis: Axis) -> str:
         length = axis.length

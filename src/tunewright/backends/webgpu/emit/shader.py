@@ -93,7 +93,7 @@ def _find_tile(frame: Frame, spans: tuple[Span, ...]) -> None:
             left = frame.code.let("outer", f"{left} / {count}")
         dtype = frame.widths.held(span.start)
         size = frame.scalars.literal(np.asarray(span.size, dtype)[()])
-        start = f"{frame.cast(f'({tile})', INT32, dtype)} * {size}"
+        start = f"{frame.scalars.cast(f'({tile})', INT32, dtype)} * {size}"
         if span.begin.known != 0:
             start = f"{frame.scalar(span.begin, dtype)} + {start}"
         enter_tile(frame, span, frame.code.let(f"{span.axis.name} start", start))
@@ -102,5 +102,5 @@ def _find_tile(frame: Frame, spans: tuple[Span, ...]) -> None:
 def _advanced(frame: Frame, span: Span, steps: str) -> str:
     if steps == "0":
         return frame.names[span.start]
-    distance = frame.cast(steps, INT32, frame.widths.held(span.start))
+    distance = frame.scalars.cast(steps, INT32, frame.widths.held(span.start))
     return frame.code.let(span.axis.name, f"{frame.names[span.start]} + {distance}")

@@ -102,7 +102,7 @@ class Steps:
         frame, code, dtype = self._frame, self._code, self._frame.widths.held(span.start)
         begin, end = frame.scalar(span.begin, dtype), frame.scalar(span.end, dtype)
         start = code.name(span.axis.name)
-        length = frame.cast(tile_length(frame, span, start), INT32, dtype)
+        length = frame.scalars.cast(tile_length(frame, span, start), INT32, dtype)
         with code.block(f"for (var {start} = {begin}; {start} < {end}; {start} += {length})"):
             enter_tile(frame, span, start)
             yield

@@ -15,7 +15,7 @@ from tunewright.backends.webgpu.scalars.lanes import Scalar
 from tunewright.backends.webgpu.scalars.literals import register_type, spell
 from tunewright.backends.webgpu.scalars.ops import lower_pointwise
 from tunewright.backends.webgpu.scalars.routines import Library, Routine
-from tunewright.ir.dtypes import BOOL, FLOATS, DType, is_half
+from tunewright.ir.dtypes import BOOL, FLOATS, INT64, UINT64, DType, is_half
 from tunewright.ir.ops import POINTWISE
 from tunewright.support.errors import DeviceError
 
@@ -68,6 +68,11 @@ class Scalars:
     def cast(self, text: str, source: DType, target: DType) -> str:
         if source == target:
             return text
+        if source.kind == "i" and source.itemsize <= 4 and target in (INT64, UINT64):
+            # Word by word, since Mesa 22 miscompiles `i64(x) < 0` for an i32 x.
+            small = text if text.isidentifier() else f"i32({text})"
+            words = [f"bitcast<u32>({small})", f"bitcast<u32>({small} >> 31u)"]
+            return self.from_words(words, target)
         lowering = partial(convert, source=source, result=target)
         return self._apply(f"{source}_to_{target}", lowering, [text], [source], target)
 
