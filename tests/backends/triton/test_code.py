@@ -87,7 +87,7 @@ def test_compiling_for_a_target_imports_no_extra():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_candidates_cover_grids_splits_and_blas():
+def test_candidates_cover_grids_and_splits():
     def product(a, b, out):
         for i, j in tw.tiles(out.shape):
             out[i, j] = a[i, :] @ b[:, j]
@@ -96,10 +96,17 @@ def test_candidates_cover_grids_splits_and_blas():
         found = tw.kernel(product).candidates(*arguments, target="cuda:sm_90")
         return {name for candidate in found for name, _ in candidate.options.knobs}
 
-    wanted = {"warps", "stages", "depth", "band", "persistent", "blas"}
+    wanted = {"warps", "stages", "depth", "band", "persistent"}
     assert knobs_for(*squares(ml_dtypes.bfloat16)) >= wanted
     thin = [np.empty(shape, np.float32) for shape in [(16, 8192), (8192, 64), (16, 64)]]
     assert "split" in knobs_for(*thin)
+
+
+@pytest.mark.parametrize(("blas", "language"), [(True, "blas"), (False, "triton")])
+def test_a_bare_product_may_go_to_the_vendor(blas, language):
+    with tw.settings(blas=blas):
+        plan = tw.jit(lambda a, b: a @ b).plan(*squares(np.float32, 1024)[:2], target="cuda:sm_90")
+    assert [kernel.language for kernel in plan.kernels] == [language]
 
 
 def test_an_unknown_target_is_refused():
