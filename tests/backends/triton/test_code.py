@@ -106,7 +106,7 @@ def test_candidates_cover_grids_and_splits():
 def test_a_bare_product_may_go_to_the_vendor(blas):
     with tw.settings(blas=blas):
         plan = tw.jit(lambda a, b: a @ b).plan(*squares(np.float32, 1024)[:2], target="cuda:sm_90")
-    assert ["blas=1" in kernel.candidate.name for kernel in plan.kernels] == [blas]
+    assert ["blas=1" in kernel.selected.name for kernel in plan.kernels] == [blas]
 
 
 def test_an_unknown_target_is_refused():
