@@ -34,8 +34,25 @@ class Node:
     | `slice` | one, of as many dimensions | `(start, step)` for each dimension |
     | `reshape` | one, in C order | |
     | `copy` | one | |
+    | `window` | one | for each dimension, its step along each of the operand's |
+    | `iota` | | none; it counts from zero, in int64, along its one dimension |
+    | `scan` | one | a name in `REDUCTIONS`, and the dimension to accumulate along |
+    | `concatenate` | any number, none empty | the dimension |
+    | `update` | a base, and a value of as many dimensions | where the value goes, as for `slice` |
+    | `position` | int64 indices | an extent, and the axis that an error names |
+    | `gather` | a source, and indices for its leading dimensions | |
+    | `scatter` | a base, a value, and such indices | None to assign, or the op that combines |
+    | `complex` | the real and the imaginary part | |
+    | `real`, `imag` | one, complex | |
+    | `host` | any number | a pure function that gives a tuple of arrays; shape `()` |
+    | `part` | a `host` | which of those arrays |
     | `written` | | none, or the slot of the argument in which a kernel leaves this array |
     | `empty` | | none; only a kernel takes it, to write to |
+
+    The indices of a `gather` or `scatter` are int64, of one shape, and in range. `position` makes
+    them so: it counts negative ones from the end, and raises IndexError for those out of range.
+    What is gathered or scattered has the indices' shape, followed by the other dimensions. A
+    scatter takes its elements in C order, so that the last of several assignments stays.
 
     The planner's rewrites leave no `input` or `matmul`, and add:
 

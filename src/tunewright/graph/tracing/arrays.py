@@ -160,8 +160,13 @@ def _squares_bools(base: ArrayTracer, exponent: Any) -> bool:
     return bool((np.ones(1, BOOL) ** pin(exponent)).dtype == np.int8)
 
 
-def _refusing(reason: str) -> Callable[..., Any]:
-    return lambda *_, **__: refuse(reason)
+def _needing_values(name: str, reason: str) -> Callable[..., Any]:
+    def method(self: ArrayTracer, /, *args: Any, **kwargs: Any) -> Any:
+        if name not in HANDLERS:
+            refuse(reason)
+        return dispatch(name, self, *args, **kwargs)
+
+    return method
 
 
 _ARITHMETIC = {
@@ -206,7 +211,7 @@ def _define_operators() -> None:
     for name, ufunc in _ARITHMETIC.items():
         methods |= {form + name: _operator(ufunc, form) for form in ("", "r", "i")}
     for names, reason in _NEEDS_VALUES.items():
-        methods |= dict.fromkeys(names.split(), _refusing(reason))
+        methods |= {name: _needing_values(f"ndarray.__{name}__", reason) for name in names.split()}
     for name, method in methods.items():
         setattr(ArrayTracer, f"__{name}__", method)
 
