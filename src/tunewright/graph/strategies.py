@@ -1,0 +1,44 @@
+"""Strategies: named policies, whose flags tell the planner which optimisations it may use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tunewright.support.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Every policy gives a right plan. With no flag set, each op is a kernel of its own."""
+
+    fuse_pointwise: bool = True
+    """A pointwise op is computed inside the pointwise kernel that uses it."""
+    fuse_reductions: bool = True
+    """Reductions and products share a kernel with the ops before and after them."""
+    share_passes: bool = True
+    """Siblings over one input are computed in one pass."""
+    chain_products: bool = True
+    """A product, a row pipeline and a second product are one kernel."""
+    recompute_up_to: int = 6
+    """The most instructions for which an element is computed again, rather than stored."""
+
+
+DEFAULT = "heuristic-baseline"
+NUMPY = "numpy"
+"""What a plan's strategy is called when plain NumPy has been measured to be faster."""
+
+POLICIES = {
+    "unfused-baseline": Policy(False, False, False, False, recompute_up_to=0),
+    "pointwise-fusion": Policy(fuse_reductions=False, share_passes=False, chain_products=False),
+    DEFAULT: Policy(),
+    "all-optimizations": Policy(recompute_up_to=48),
+}
+_ALIASES = {"dense-baseline": "unfused-baseline"}
+
+
+def canonical_name(strategy: object) -> str:
+    """The strategy's name in POLICIES."""
+    if not isinstance(strategy, str) or _ALIASES.get(strategy, strategy) not in POLICIES:
+        names = ", ".join([*POLICIES, *_ALIASES])
+        raise ConfigError(f"there is no strategy {strategy!r}; choose from: {names}")
+    return _ALIASES.get(strategy, strategy)
