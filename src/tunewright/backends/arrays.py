@@ -63,7 +63,12 @@ class DeviceArray(ComputesAtHome):
         if home_copy := HOME_COPY.get():
             return home_copy(self)[index]
         shape, strides, offset = indexed(self.shape, self.strides, index)
-        return replace(self, shape=shape, strides=strides, offset=self.offset + offset)
+        view = replace(self, shape=shape, strides=strides, offset=self.offset + offset)
+        if shape or ... in (index if type(index) is tuple else (index,)):
+            return view
+        # As in NumPy, one element is a value, and no view.
+        buffer = self.memory.copy(self.buffer, view.offset, self.dtype.itemsize)
+        return as_scalar(replace(view, buffer=buffer, offset=0))
 
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
@@ -89,15 +94,26 @@ class DeviceArray(ComputesAtHome):
         return dlpack(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if home_copy := HOME_COPY.get():
+            return np.array(home_copy(self), dtype, copy=copy)
         if copy is False:
             raise ValueError(f"an array on {self.memory.device} cannot come home without a copy")
-        low, high = byte_span(self.shape, self.strides, self.dtype.itemsize)
-        if low == high:
-            return np.empty(self.shape, dtype or self.dtype)
-        data = self.memory.read(self.buffer, self.offset + low, high - low)
-        data = data if data.flags.writeable else data.copy()
-        home: NDArray[Any] = np.ndarray(self.shape, self.dtype, data.data, -low, self.strides)
-        return home.astype(dtype or self.dtype, copy=False)
+        return download(self).astype(dtype or self.dtype, copy=False)
+
+
+def download(array: DeviceArray) -> NDArray[Any]:
+    """What the device holds now, in the same layout."""
+    low, high = byte_span(array.shape, array.strides, array.dtype.itemsize)
+    if low == high:
+        return np.empty(array.shape, array.dtype)
+    data = array.memory.read(array.buffer, array.offset + low, high - low)
+    data = data if data.flags.writeable else data.copy()
+    return np.ndarray(array.shape, array.dtype, data.data, -low, array.strides)
+
+
+def as_scalar(fresh: Any) -> Any:
+    """An array of no dimensions that nothing else can write, as a value that never changes."""
+    return replace(fresh, writable=False) if type(fresh) is DeviceArray else fresh[()]
 
 
 def empty(memory: Memory, dtype: DType, shape: tuple[int, ...]) -> DeviceArray:

@@ -7,12 +7,22 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-HOME_COPY: ContextVar[Callable[[Any], Any] | None] = ContextVar("home copy", default=None)
+
+class Copies(Protocol):
+    def __call__(self, array: Any, /) -> Any:
+        """The array's copy at home."""
+
+    def lent(self) -> AbstractContextManager[None]:
+        """The device has the arrays' present values, and may change them, until the block ends."""
+
+
+HOME_COPY: ContextVar[Copies | None] = ContextVar("home copy", default=None)
 
 _BINARY = (
     *("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow"),
@@ -32,6 +42,13 @@ class ComputesAtHome:
         if "where" in options:
             options["where"] = _at_home(options["where"], doing)
         return getattr(ufunc, method)(*(_at_home(each, doing) for each in inputs), **options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if HOME_COPY.get():
+            doing = f"np.{function.__name__}"
+            args = [_at_home(each, doing) for each in args]
+            kwargs = {name: _at_home(each, doing) for name, each in kwargs.items()}
+        return function._implementation(*args, **kwargs)
 
 
 def _at_home(value: Any, doing: str, error: type[Exception] = TypeError) -> Any:

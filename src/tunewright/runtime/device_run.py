@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from tunewright.backends.arrays import DeviceArray
+from tunewright.backends.arrays import DeviceArray, download
+from tunewright.backends.at_home import HOME_COPY
 from tunewright.backends.protocol import LoadedKernel
 from tunewright.runtime.arena import share_buffers
 from tunewright.runtime.execute import resolve
@@ -54,6 +56,11 @@ class DeviceRun:
         return [(_current(launch.kernel), self.arguments(launch)) for launch in launches]
 
     def launch_all(self) -> None:
+        home = HOME_COPY.get()
+        with home.lent() if home else nullcontext():
+            self._launch_all()
+
+    def _launch_all(self) -> None:
         count("launches", len(self.program.launches))
         for is_here, launches in groupby(self.program.launches, self._is_here):
             if is_here:
@@ -77,7 +84,7 @@ class DeviceRun:
 
 def launch_anywhere(launch: Launch, arguments: Sequence[Any]) -> None:
     """Launches a kernel on arrays that are not on its device, by way of the host's memory."""
-    values = [np.asarray(each) if type(each) is DeviceArray else each for each in arguments]
+    values = [download(each) if type(each) is DeviceArray else each for each in arguments]
     views = {
         n: View(n, value.dtype, 0, value.shape, value.strides)
         for n, value in enumerate(values)
@@ -115,4 +122,4 @@ def _current(kernel: LoadedKernel) -> LoadedKernel:
 
 def _brought_home(array: DeviceArray) -> Any:
     """As on the CPU, a result owns its data."""
-    return np.asarray(array).copy(order="K")
+    return download(array).copy(order="K")

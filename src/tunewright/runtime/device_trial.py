@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.backends.arrays import address_of
+from tunewright.backends.arrays import address_of, download
 from tunewright.backends.protocol import Memory
 from tunewright.runtime.device_run import DeviceRun
 from tunewright.runtime.program import Program
@@ -58,7 +58,7 @@ class DeviceTrial(SelfTimed):
         run = DeviceRun(self._program, self._bind(*args), spoilt, self._fetch_if_only_read)
         self.last_ns = self._memory.time(run.launch_all)
         run.staged.copy_back()
-        return tuple(np.asarray(run.values[slot]) for slot in self._program.results)
+        return tuple(download(run.values[slot]) for slot in self._program.results)
 
     def time_calls(self, calls: int, args: Sequence[Any], changes_arguments: bool) -> float:
         uploads, total = self._uploads or Uploads(), 0.0

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.backends.arrays import DeviceArray, address_of, window
+from tunewright.backends.arrays import DeviceArray, address_of, as_scalar, window
 from tunewright.backends.at_home import HOME_COPY
 from tunewright.runtime.foreign import mapped, note_write
-from tunewright.runtime.overlap import span_of
+from tunewright.runtime.overlap import span_of, spans_meet
 from tunewright.runtime.placement import adopted, is_storable
 from tunewright.runtime.staging import upload_dense
 from tunewright.support.errors import DeviceError
@@ -21,9 +23,33 @@ from tunewright.support.watch import unchanged
 class _Visitor(NamedTuple):
     array: DeviceArray
     copy: NDArray[Any]
-    data: NDArray[np.uint8]
-    """The bytes from its first element to its last, which the copy lies in."""
-    before: NDArray[np.uint8]
+
+
+class _Block:
+    """The bytes of some arrays that overlap, and what the device held when they last agreed."""
+
+    def __init__(self, arrays: list[DeviceArray]) -> None:
+        self.arrays = arrays
+        starts, ends = zip(*map(span_of, arrays), strict=True)
+        self.start: int = min(starts)
+        self.end: int = max(ends)
+        self.data = np.empty(self.end - self.start, np.uint8)
+        self.read()
+
+    def part(self, array: DeviceArray) -> slice:
+        return slice(*(address - self.start for address in span_of(array)))
+
+    def read(self) -> None:
+        for array in self.arrays:
+            if (data := self.data[self.part(array)]).size:
+                data[:] = array.memory.read(array.buffer, _start_in_buffer(array), data.size)
+        self.before = self.data.copy()
+
+    def visitor(self, array: DeviceArray) -> _Visitor:
+        offset = address_of(array) - self.start
+        copy = window(self.data, array.dtype, offset, array.shape, array.strides)
+        copy.flags.writeable = array.writable
+        return _Visitor(array, copy)
 
 
 class Home:
@@ -31,6 +57,9 @@ class Home:
 
     def __init__(self, values: Iterable[Any]) -> None:
         self._visitors: dict[int, _Visitor] = {}
+        self._blocks: list[_Block] = []
+        self.changed: set[int] = set()
+        """The ids of the arrays that have been written back."""
         arrays = {id(each): each for each in values if type(each) is DeviceArray}
         group: list[DeviceArray] = []
         for array in sorted(arrays.values(), key=span_of):
@@ -41,27 +70,43 @@ class Home:
         if group:
             self._fetch(group)
 
-    def copy_of(self, value: Any) -> Any:
-        """What is not on a device stays as it is."""
+    def __call__(self, value: Any) -> Any:
+        """Its copy. What is not on a device stays as it is."""
         if type(value) is not DeviceArray:
             return value
         if id(value) not in self._visitors:
-            self._fetch([value])
+            self._visitors[id(value)] = self._latecomer(value)
         return self._visitors[id(value)].copy
 
-    def write_back(self) -> set[int]:
-        """Gives the ids of the arrays that have changed."""
-        changed = set()
-        for array, _, data, before in self._visitors.values():
-            if array.writable and not np.array_equal(data, before):
-                array.memory.write(array.buffer, _start_in_buffer(array), data)
-                changed.add(id(array))
-        return changed
+    def write_back(self) -> None:
+        changed = [block for block in self._blocks if not np.array_equal(block.data, block.before)]
+        for block in changed:
+            if any(other is not block and _meet(block, other) for other in self._blocks):
+                raise DeviceError(
+                    "a function that runs in NumPy changes one of two overlapping arrays on "
+                    f"{block.arrays[0].device}, of which it captures one; pass both as arguments"
+                )
+        for block in changed:
+            for array in block.arrays:
+                data, before = (each[block.part(array)] for each in (block.data, block.before))
+                if array.writable and not np.array_equal(data, before):
+                    array.memory.write(array.buffer, _start_in_buffer(array), data)
+                    self.changed.add(id(array))
+            block.before[:] = block.data
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        self.write_back()
+        try:
+            yield
+        finally:
+            for block in self._blocks:
+                block.read()
 
     def original_of(self, view: NDArray[Any]) -> DeviceArray | None:
         """The same view on the device, if this is a view of a copy."""
         start, end = span_of(view)
-        for array, copy, *_ in self._visitors.values():
+        for array, copy in self._visitors.values():
             low, high = span_of(copy)
             if low <= start < end <= high:
                 offset = array.offset + address_of(view) - address_of(copy)
@@ -69,19 +114,25 @@ class Home:
                 return DeviceArray(array.memory, array.buffer, *layout, view.flags.writeable)
         return None
 
-    def _fetch(self, group: Sequence[DeviceArray]) -> None:
-        first = span_of(group[0])[0]
-        block = np.empty(max(span_of(each)[1] for each in group) - first, np.uint8)
-        for array in group:
-            start, end = span_of(array)
-            data = before = block[start - first : end - first]
-            if start < end:
-                data[:] = before = array.memory.read(
-                    array.buffer, _start_in_buffer(array), end - start
-                )
-            copy = window(block, array.dtype, address_of(array) - first, array.shape, array.strides)
-            copy.flags.writeable = array.writable
-            self._visitors[id(array)] = _Visitor(array, copy, data, before)
+    def _fetch(self, group: list[DeviceArray]) -> None:
+        block = _Block(group)
+        self._blocks.append(block)
+        self._visitors |= {id(array): block.visitor(array) for array in group}
+
+    def _latecomer(self, array: DeviceArray) -> _Visitor:
+        start, end = span_of(array)
+        for block in self._blocks:
+            if array.memory is block.arrays[0].memory and block.start <= start <= end <= block.end:
+                block.arrays.append(array)
+                return block.visitor(array)
+        self.write_back()  # It may overlap a copy that has changed.
+        self._fetch([array])
+        return self._visitors[id(array)]
+
+
+def _meet(first: _Block, second: _Block) -> bool:
+    pairs = itertools.product(first.arrays, second.arrays)
+    return any(spans_meet(one, other) for one, other in pairs)
 
 
 def _start_in_buffer(array: DeviceArray) -> int:
@@ -89,7 +140,7 @@ def _start_in_buffer(array: DeviceArray) -> int:
 
 
 def brought_home(values: Sequence[Any]) -> list[Any]:
-    return list(map(Home(values).copy_of, values))
+    return list(map(Home(values), values))
 
 
 def run_at_home(
@@ -101,7 +152,7 @@ def run_at_home(
     own = {id(leaf): adopted(leaf) for leaf in leaves}
     away = [leaf for leaf in leaves if type(own[id(leaf)]) is DeviceArray]
     home, copies = Home(own.values()), dict[int, Any]()
-    args, kwargs = mapped(given, lambda leaf: home.copy_of(own[id(leaf)]), copies)
+    args, kwargs = mapped(given, lambda leaf: home(own[id(leaf)]), copies)
     containers = [
         (original, copies[id(original)], unchanged(copies[id(original)]))
         for original in _containers([*given[0], *given[1].values()], set())
@@ -114,12 +165,14 @@ def run_at_home(
         is_array = type(value) is np.ndarray or isinstance(value, np.generic)
         if not (away and is_array and is_storable(value.dtype)):
             return value
+        is_scalar = isinstance(value, np.generic)
         memory, value = own[id(away[0])].memory, np.asarray(value)
         array = home.original_of(value)
         array = upload_dense(memory, value) if array is None else array
+        array = as_scalar(array) if is_scalar else array
         return array if like is None else memory.export(array, like)
 
-    token, is_lost = HOME_COPY.set(home.copy_of), False
+    token, is_lost = HOME_COPY.set(home), False
     try:
         result = function(*args, **kwargs)
     except DeviceError:
@@ -128,9 +181,9 @@ def run_at_home(
     finally:
         HOME_COPY.reset(token)
         if not is_lost:
-            changed = home.write_back()
+            home.write_back()
             for leaf in away:
-                if (array := own[id(leaf)]) is not leaf and id(array) in changed:
+                if (array := own[id(leaf)]) is not leaf and id(array) in home.changed:
                     note_write(array.memory, leaf)
             for original, copy, is_unchanged in containers:
                 if not is_unchanged():

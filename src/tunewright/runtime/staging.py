@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.backends.arrays import DeviceArray, address_of, byte_span, window
+from tunewright.backends.arrays import DeviceArray, address_of, byte_span, download, window
 from tunewright.backends.protocol import Memory
 from tunewright.runtime.program import View
 from tunewright.support.errors import DeviceError
@@ -59,7 +59,7 @@ class Staged:
         """Only elements are written, never the bytes between them."""
         for view in self._written:
             if view in self.arrays and 0 not in view.shape:
-                np.copyto(self._at_home(view), np.asarray(self.arrays[view]))
+                np.copyto(self._at_home(view), download(self.arrays[view]))
 
     def _at_home(self, view: View) -> NDArray[Any]:
         return window(self._values[view.slot], *view[1:])

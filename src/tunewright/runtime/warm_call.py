@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tunewright.backends.arrays import DeviceArray, byte_span
+from tunewright.backends.at_home import HOME_COPY
 from tunewright.ir.dtypes import FLOAT32, FLOAT64
 from tunewright.runtime.arena import share_buffers
 from tunewright.runtime.execute import MISS, convert
@@ -86,6 +87,7 @@ class _Writer:
         return name
 
     def _checks(self) -> Iterator[str]:
+        yield f"if {self._name(HOME_COPY.get)}(): return MISS"
         for slot in range(len(self._program.guards)):
             if guard := self._arrays.get(slot):
                 dtype, shape, strides, _ = map(self._name, guard)

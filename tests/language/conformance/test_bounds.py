@@ -95,3 +95,13 @@ def test_inner_extents_of_a_product_differ(launches):
     for kernel, args in launches(product, np.ones((19, 21)), np.ones((20, 23)), np.ones((19, 23))):
         with pytest.raises(tw.BoundsError, match="index 20 "):
             kernel(*args)
+
+
+@pytest.mark.parametrize("end", [21, 2**32 + 3, 2**60])
+def test_a_slice_with_a_wild_end_fails_at_once(device, end):
+    def segment_sums(values, offsets, out):
+        for n in tw.grid(out.shape[0]):
+            out[n] = values[offsets[n] : offsets[n + 1]].sum()
+
+    with pytest.raises(tw.BoundsError):
+        tw.kernel(segment_sums, device=device)(np.ones(20), np.array([0, end]), np.zeros(1))

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.backends.arrays import DeviceArray, empty
+from tunewright.backends.arrays import DeviceArray, download, empty
 from tunewright.backends.protocol import Memory
 from tunewright.ir import messages
 from tunewright.ir.nodes import Fail, Print
@@ -52,7 +52,7 @@ def fresh(memory: Memory, table: Sequence[Message]) -> DeviceArray:
 
 def deliver(mailbox: DeviceArray, table: Sequence[Message]) -> None:
     """Waits for the phase, shows its prints group by group, and raises its failure."""
-    words = np.asarray(mailbox)
+    words = download(mailbox)
     for _, texts, values in sorted(_prints(words[PRINTS_AT:], table), key=lambda each: each[0]):
         messages.show(texts, values)
     if words[CURSOR_AT] > PRINT_WORDS:

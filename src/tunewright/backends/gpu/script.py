@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunewright.backends.arrays import DeviceArray, empty
+from tunewright.backends.arrays import DeviceArray, download, empty
 from tunewright.backends.gpu import mailbox
 from tunewright.backends.protocol import Memory
 from tunewright.ir import messages
@@ -94,7 +94,7 @@ class _Run:
                     shape = tuple(max(0, int(extent)) for extent in self._get(extents))
                     slots[slot] = empty(self._memory, np.dtype(dtype), shape)
                 case ["read", slot, array]:
-                    slots[slot] = np.asarray(slots[array])[()]
+                    slots[slot] = download(slots[array])[()]
                 case ["fail", error, texts, operands]:
                     raise messages.failure(error, texts, self._get(operands))
                 case ["dispatch", phase, arguments, spans, table]:

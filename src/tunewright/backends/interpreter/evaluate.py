@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.ir import messages
+from tunewright.ir.analysis import is_affine
 from tunewright.ir.nodes import Array, Axis, Block, Definition, Fail, Loop, Print, Store, Value
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 
@@ -38,6 +39,9 @@ class _Interpreter:
     def block(self, block: Block) -> None:
         for statement in block:
             match statement:
+                case Value() if is_affine(statement):
+                    # Indices wait for their use, as a check may yet refuse their number.
+                    self._given.pop(statement, None)
                 case Value():
                     self._given[statement] = np.asarray(self._compute(statement), statement.dtype)
                     if (jitter := JITTER.get()) and _rounds_loosely(statement):
@@ -60,6 +64,8 @@ class _Interpreter:
         if value.op == "extent":
             array, dimension = value.attribute
             return np.asarray(self._given[array].shape[dimension], value.dtype)
+        if value not in self._given:
+            self._given[value] = np.asarray(self._compute(value), value.dtype)
         return self._given[value]
 
     def _shape(self, axes: Sequence[Axis]) -> list[int]:

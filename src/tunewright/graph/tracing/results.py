@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.backends.arrays import DeviceArray
+from tunewright.backends.arrays import DeviceArray, as_scalar
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
@@ -130,7 +130,9 @@ class Results:
         read_only = any(step.op == "broadcast" for step in steps or ())
         if computed and self._sharers[buffer] == 1 and not read_only:
             output = itemgetter(self._output(array.node))
-            return self._once(lambda values: output(values)[()]) if array.is_scalar else output
+            return (
+                self._once(lambda values: as_scalar(output(values))) if array.is_scalar else output
+            )
         if id(buffer) not in self._made:
             self._made[id(buffer)] = self._buffer(buffer)
         base = self._made[id(buffer)]

@@ -45,7 +45,11 @@ def in_order(frame: Frame, span: Span, *, may_prefetch: bool) -> Iterator[None]:
         frame.steps(span.axis)
     start = frame.writer.names.fresh(f"{span.axis.name}_start")
     spell = frame.low if _is_small(frame, span) else frame.text
-    bounds = f"{spell(span.begin)}, {spell(span.end)}, {span.size}"
+    begin, end = spell(span.begin), spell(span.end)
+    if frame.alive and span.end.known is None:
+        # The check that has failed may be the one on these very bounds.
+        end = f"tl.where({frame.alive}, {end}, {begin})"
+    bounds = f"{begin}, {end}, {span.size}"
     iterator = f"range({bounds})" if may_prefetch else f"tl.range({bounds}, num_stages=1)"
     with frame.scope(f"for {start} in {iterator}"):
         _enter(frame, span, start, repeats=True)
