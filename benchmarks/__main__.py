@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from benchmarks.functions import growth
 from benchmarks.functions import suite as functions
 from benchmarks.harness import results
 from benchmarks.harness.options import add_effort
@@ -13,7 +14,7 @@ from benchmarks.kernels import suite as kernels
 from benchmarks.tuner import suite as tuner
 
 # A suite is a module with `add_arguments(parser)` and `run(options) -> SuiteResult`.
-_SUITES = {"functions": functions, "kernels": kernels, "tuner": tuner}
+_SUITES = {"functions": functions, "growth": growth, "kernels": kernels, "tuner": tuner}
 _DEFAULT_SUITE = "functions"
 
 

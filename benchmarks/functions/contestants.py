@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
 
 from benchmarks.functions import formulas
-from benchmarks.functions.workloads import Workload
+from benchmarks.functions.programs import in_numpy
+from benchmarks.functions.workload import Workload
 
 Function = Callable[..., Any]
 
@@ -26,8 +28,16 @@ _OWN_OPS: dict[str, Callable[[Any], Function]] = {
 class NumPy:
     """The methods that a contestant may replace, as they are for NumPy."""
 
+    programs = "in_numpy"
+
+    def formula(self, workload: Workload) -> Function:
+        if workload.formula.__module__ != in_numpy.__name__:
+            return workload.formula
+        own = import_module(f"{in_numpy.__package__}.{self.programs}")
+        return getattr(own, workload.formula.__name__)
+
     def build(self, workload: Workload) -> Function:
-        return workload.formula
+        return self.formula(workload)
 
     def convert(self, array: np.ndarray) -> Any:
         return array
@@ -37,6 +47,8 @@ class NumPy:
 
 
 class TorchEager(NumPy):
+    programs = "in_torch"
+
     def __init__(self) -> None:
         import torch
 
@@ -49,7 +61,7 @@ class TorchEager(NumPy):
 
 class TorchCompile(TorchEager):
     def build(self, workload: Workload) -> Function:
-        return self.torch.compile(workload.formula, dynamic=False, fullgraph=True)
+        return self.torch.compile(self.formula(workload), dynamic=False)
 
 
 class TorchOwnOp(TorchEager):
@@ -58,6 +70,8 @@ class TorchOwnOp(TorchEager):
 
 
 class Jax(NumPy):
+    programs = "in_jax"
+
     def __init__(self) -> None:
         import jax
 
@@ -66,7 +80,7 @@ class Jax(NumPy):
 
     def build(self, workload: Workload) -> Function:
         self.jax.config.update("jax_enable_x64", workload.dtype == "float64")
-        compiled = self.jax.jit(workload.formula)
+        compiled = self.jax.jit(self.formula(workload))
         return lambda *args: compiled(*args).block_until_ready()
 
     def convert(self, array: np.ndarray) -> Any:

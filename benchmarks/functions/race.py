@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.functions.contestants import Contestant
-from benchmarks.functions.workloads import Workload
+from benchmarks.functions.workload import Workload
 from benchmarks.harness.entries import Entry, time_rounds
 from benchmarks.harness.process import Worker
 
@@ -51,7 +51,7 @@ class Race:
         for path, array in zip(paths, inputs, strict=True):
             np.save(path, array)
         result_path = str(self._scratch / "result.npy")
-        output_bytes = expected.size * (8 if expected.dtype.kind == "i" else inputs[0].itemsize)
+        output_bytes = expected.size * np.dtype(workload.result_dtype or workload.dtype).itemsize
         entries = {c.name: Entry() for c in self._contestants if c.enters(workload)}
         workers: dict[Contestant, Worker] = {}
 

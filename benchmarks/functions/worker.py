@@ -7,7 +7,8 @@ from time import perf_counter
 import numpy as np
 
 from benchmarks.functions.contestants import CONTESTANTS
-from benchmarks.functions.workloads import WORKLOADS, Workload, normal
+from benchmarks.functions.workload import Workload, normal
+from benchmarks.functions.workloads import WORKLOADS
 from benchmarks.harness import memory
 from benchmarks.harness.entries import one_round
 from benchmarks.harness.timing import Timer

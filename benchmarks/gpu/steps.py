@@ -15,10 +15,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import tunewright as tw
 from benchmarks.functions import formulas
-from benchmarks.functions.workloads import WORKLOADS
 from benchmarks.gpu import kernels
 from benchmarks.gpu.race import Runner, race
-from benchmarks.gpu.workloads import LARGE, SMALL
+from benchmarks.gpu.workloads import LARGE, SMALL, WORKLOADS
 from benchmarks.harness.entries import WrongResult
 from tunewright.runtime.devices import backend_for
 

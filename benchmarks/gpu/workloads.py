@@ -5,7 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from benchmarks.functions.workloads import WORKLOADS, Input, Workload, normal, uniform
+from benchmarks.functions.formula_sizes import FORMULAS
+from benchmarks.functions.workload import Input, Workload, normal, uniform
+
+WORKLOADS = {workload.name: workload for workload in FORMULAS}
+"""At the sizes for a CPU."""
 
 Sized = tuple[tuple[Input, ...], int]
 """The inputs, and the flops as `Workload` counts them."""

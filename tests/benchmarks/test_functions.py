@@ -59,14 +59,14 @@ def test_score_is_against_the_fastest_peer_and_not_the_own_op():
 
 
 def test_mean_needs_every_workload_of_its_group():
-    names = GROUPS["first-eight"]
-    outcomes = [outcome(name, numpy=256 if name == "tiny" else 1, tuned=1) for name in names]
+    names = GROUPS["formulas"]
+    outcomes = [outcome(name, numpy=2**13 if name == "tiny" else 1, tuned=1) for name in names]
     means = scores.geometric_means(outcomes)
-    assert list(means) == ["first-eight"]
-    assert means["first-eight"]["tuned"] == pytest.approx(2)
-    assert "geometric mean, first-eight" in Report(outcomes).markdown()
+    assert list(means) == ["formulas"]
+    assert means["formulas"]["tuned"] == pytest.approx(2)
+    assert "geometric mean, formulas" in Report(outcomes).markdown()
     outcomes[0].entries["tuned"] = Entry(failure="wrong: the error is 1")
-    assert scores.geometric_means(outcomes)["first-eight"]["tuned"] is None
+    assert scores.geometric_means(outcomes)["formulas"]["tuned"] is None
     assert "wrong" in Report(outcomes).markdown()
 
 
@@ -107,3 +107,10 @@ def test_tunewright_runs_every_section(tmp_path):
     assert status == 0, data["notes"]
     assert data["workloads"]["matmul-small"]["scores"]["own_product_over_blas"] > 0
     assert (data["startup"]["compiles"], data["startup"]["tunings"]) == (0, 0)
+
+
+def test_growth_times_both_sizes(tmp_path):
+    assert main(["growth", "-w", "matmul-small", "-r", "1", "--results", str(tmp_path)]) == 0
+    (path,) = tmp_path.glob("*.json")
+    sizes = json.loads(path.read_text())["matmul-small"]
+    assert [len(sizes[size]["round_medians_s"]) for size in ("usual", "grown")] == [1, 1]
