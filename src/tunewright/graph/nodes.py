@@ -17,7 +17,7 @@ from tunewright.support.location import Location
 Shape = tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Node:
     """
     | op | operands | attribute |
@@ -61,9 +61,11 @@ class Node:
     | `memory` | | a slot, and a byte offset and strides in its array |
     | `reduce` | two of one shape, whose products are summed | `add`, and the dimensions |
     | `partial` | as for `reduce` | those of `reduce`, a dimension to cut, and the chunks' length |
+    | `tables` | a value, and one index | as for `partial`, but for the op that combines |
     | `result` | one, which needs memory of its own | |
 
-    A `partial` node's first dimension counts the chunks.
+    The first dimension of `partial` and `tables` counts the chunks. Each chunk of a combining
+    scatter has a table of its own, and a scatter without indices joins their total to the base.
     """
 
     op: str
@@ -78,7 +80,7 @@ class Node:
         return math.prod(self.shape)
 
 
-VIEWS = frozenset({"broadcast", "transpose", "slice", "reshape"})
+VIEWS = frozenset({"broadcast", "transpose", "slice", "reshape", "window"})
 
 
 def topological_order(roots: Sequence[Node], known: Container[Node] = ()) -> list[Node]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import permutations
 
 from tunewright.graph.planning.groups import Group
-from tunewright.graph.planning.indexing import Dim, Linear, leaves_of
+from tunewright.graph.planning.indexing import Dim, Linear, Lookup, leaves_of
 from tunewright.ir.ops import REDUCTIONS
 from tunewright.runtime.size_classes import extent_class, is_static
 
@@ -18,18 +18,22 @@ class Domain:
             for member in group.members
             if member.over
         ]
-        self._loops = [(group.dims, False), *reductions]
+        self._loops = [(group.dims, any(dim.in_order for dim in group.dims)), *reductions]
         self._strides = [dict(address.terms) for address in addresses]
         self.extents = {dim: dim.extent for dims, _ in self._loops for dim in dims}
         """Of the variables that remain. One that absorbed its outer neighbour has grown."""
         while pair := next(filter(self._can_merge, permutations(self.extents, 2)), None):
             outer, inner = pair
             self.extents[inner] *= self.extents.pop(outer)
+        self.variables = list(self.extents)
+        terms = (dim for address in addresses for dim, _ in address.terms)
+        self.extents |= {dim: dim.extent for dim in terms if isinstance(dim, Lookup)}
         self._inner = {dim for address in addresses for dim in self.dims_of(address)[1:]}
 
     def _can_merge(self, pair: tuple[Dim, Dim]) -> bool:
         outer, inner = pair
-        if outer.parallel != inner.parallel or not (outer.divisible and inner.divisible):
+        alike = (outer.parallel, outer.in_order) == (inner.parallel, inner.in_order)
+        if not (alike and outer.divisible and inner.divisible):
             return False
         for dims, ordered in self._loops:
             left = self.remaining(dims)

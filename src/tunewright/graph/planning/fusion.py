@@ -8,17 +8,24 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
+from itertools import islice
 from typing import NamedTuple
 
 from tunewright.backends.records import Planning
 from tunewright.graph.nodes import VIEWS, Node, topological_order
-from tunewright.graph.planning.groups import Group, Member, term_index
-from tunewright.graph.planning.indexing import Index, current, dims_in, through_view, volume
+from tunewright.graph.planning.groups import Group, operands_of
+from tunewright.graph.planning.indexing import Index, covers, current, dims_in, through_view, volume
 from tunewright.graph.planning.layout import Layouts
+from tunewright.graph.planning.scatters import SCATTERS
+from tunewright.graph.strategies import Policy
 from tunewright.ir.ops import POINTWISE
 
-_CHEAP = 6
-"""Up to this many instructions, computing an element again beats a trip through memory."""
+_CHEAP_ALONE = 24
+"""The most instructions to compute in a loop that takes one element at a time, not a vector."""
+_OWN_COSTS = {"cast": 1, "gather": 3, "position": 4}
+_OWN_KERNEL = frozenset({"partial", *SCATTERS})
+_FOLDS = frozenset({"reduce", "partial", "scan"})
+_DEFAULT = Policy()
 _MOST_USES = 16
 _SIBLINGS_TRIED = 4
 
@@ -32,15 +39,34 @@ class Fusion(NamedTuple):
     """Reshapes that read their stored operand by flat position."""
 
 
-def fuse(outputs: Sequence[Node], layouts: Layouts, sizes: Planning) -> Fusion:
-    return _Fuser(outputs, layouts, sizes).run()
+def fuse(
+    outputs: Sequence[Node],
+    layouts: Layouts,
+    sizes: Planning,
+    policy: Policy = _DEFAULT,
+    together: Sequence[Sequence[Node]] = (),
+) -> Fusion:
+    """An output may be a scatter, whose kernel writes only the elements that it names.
+
+    Outputs that are listed together share a kernel where they can, even without a common source.
+    """
+    return _Fuser(outputs, layouts, sizes, policy, together).run()
 
 
 class _Fuser:
-    def __init__(self, outputs: Sequence[Node], layouts: Layouts, sizes: Planning) -> None:
-        self._layouts, self._sizes = layouts, sizes
+    def __init__(
+        self,
+        outputs: Sequence[Node],
+        layouts: Layouts,
+        sizes: Planning,
+        policy: Policy,
+        together: Sequence[Sequence[Node]],
+    ) -> None:
+        self._layouts, self._sizes, self._policy = layouts, sizes, policy
+        self._partners = {node: nodes for nodes in together for node in nodes}
+        self._homes: dict[Node, Group] = {}
         self._order = topological_order([output for output in outputs if output.size])
-        self._must_store = {*outputs, *(node for node in self._order if node.op == "partial")}
+        self._must_store = set(outputs)
         self._uses: dict[Node, list[Use]] = defaultdict(list)
         self._flat_readers: dict[Node, set[Group]] = defaultdict(set)
         self._groups: dict[Group, int] = {}
@@ -54,11 +80,11 @@ class _Fuser:
 
     def _measure(self, node: Node, own_bit: int) -> None:
         cost, sources = 1.0, 0
-        if node.op in ("reduce", "partial", "memory"):
+        if node.op in ("reduce", "partial", "memory", "scan", *SCATTERS):
             spread = node.op == "memory" and 0 in node.attribute[2] and 1 not in node.shape
             sources = 0 if spread else own_bit
         elif node.op != "broadcast" and node.operands:
-            cost = POINTWISE[node.op].cost if node.op in POINTWISE else node.op == "cast"
+            cost = POINTWISE[node.op].cost if node.op in POINTWISE else _OWN_COSTS.get(node.op, 0)
             for operand in set(node.operands):
                 cost += self._costs[operand]
                 sources |= self._sources[operand]
@@ -69,6 +95,8 @@ class _Fuser:
     def run(self) -> Fusion:
         for node in reversed(self._order):
             uses = list(dict.fromkeys((g, current(index)) for g, index in self._uses.pop(node, [])))
+            if not uses and node not in self._must_store:
+                continue  # It is the base of a scatter, which is in place already.
             if node.op == "reshape" and any(through_view(node, index) is None for _, index in uses):
                 self._read_flat(node, uses)
             elif node not in self._must_store and self._fuses(node, uses):
@@ -94,21 +122,36 @@ class _Fuser:
     def _fuses(self, node: Node, uses: list[Use]) -> bool:
         if node.op in VIEWS or not node.operands:
             return True
-        if len(uses) > _MOST_USES or any(group.is_full for group, _ in uses):
+        if node.op in _OWN_KERNEL or len(uses) > _MOST_USES or any(g.is_full for g, _ in uses):
+            return False
+        if not all(self._may_join(node, group) for group, _ in uses):
+            return False
+        if node.op == "position" and not any(covers(node, index) for _, index in uses):
+            return False  # Every index is checked, also one whose element is not used.
+        if self._costs[node] > _CHEAP_ALONE and any(group.is_serial for group, _ in uses):
             return False
         again = sum(volume(dims_in(index)) for _, index in uses) / node.size - 1
-        if node.op == "reduce":
+        if node.op in ("reduce", "scan"):
             # Computed twice, a sum might be grouped in two ways and so have two values.
             return len(uses) == 1 and again <= 0 and uses[0][0].narrow_for(node, uses[0][1])
-        if node.size == 1 or self._costs[node] * max(again, 1) <= _CHEAP:
+        cheap = self._policy.recompute_up_to
+        if node.size == 1 or self._costs[node] * max(again, 1) <= cheap:
             return True
-        cheap_enough = self._costs[node] * again <= _CHEAP
+        cheap_enough = self._costs[node] * again <= cheap
         return cheap_enough and all(group.narrow_for(node, index) for group, index in uses)
 
+    def _may_join(self, node: Node, group: Group) -> bool:
+        policy = self._policy
+        if node.op == "copy" or (node.size == 1 and node.op not in _FOLDS):
+            return True
+        if node.op not in _FOLDS and group.root.op not in _FOLDS:
+            return policy.fuse_pointwise
+        chained = group.products and node.op == "reduce" and self._layouts.is_product(node)
+        return policy.fuse_reductions and (policy.chain_products or not chained)
+
     def _compute_in(self, group: Group, node: Node, index: Index) -> None:
-        member = group.take(node, index)
-        for operand in node.operands:
-            self._uses[operand].append((group, operand_index(member)))
+        for operand, at in operands_of(group.take(node, index)):
+            self._uses[operand].append((group, at))
 
     def _store(self, node: Node, uses: list[Use]) -> None:
         sources = self._sources[node]
@@ -123,28 +166,25 @@ class _Fuser:
             group = Group(node, self._layouts, self._sizes)
             index, readers = group.index, {user for user, _ in uses} | self._flat_readers[node]
         self._groups[group] = self._groups.get(group, 0) | sources
+        self._homes[node] = group
         group.readers |= readers
-        group.outputs.append(Member(node, index))
         self._compute_in(group, node, index)
+        group.outputs.append(group.members[-1])
 
     def _hosts(self, node: Node, uses: list[Use], sources: int) -> Iterator[Use]:
         """Groups that could store the node on their way: its users, and those with its sources."""
-        if node.op == "partial":
+        if node.op in _OWN_KERNEL:
             return
-        yield from ((group, index) for group, index in uses if group.covered_by(node, index))
-        for group, _ in zip(reversed(self._groups), range(_SIBLINGS_TRIED), strict=False):
-            alike = group.root.shape == node.shape and not group.chunked
-            if alike and self._groups[group] & sources:
+        for group, index in uses:
+            if self._may_join(node, group) and group.covered_by(node, index):
+                yield group, index
+        siblings = [self._homes[n] for n in self._partners.get(node, ()) if n in self._homes]
+        if self._policy.share_passes:
+            latest = islice(reversed(self._groups), _SIBLINGS_TRIED)
+            siblings += [group for group in latest if self._groups[group] & sources]
+        for group in siblings:
+            if group.root.shape == node.shape and group.root.op not in _OWN_KERNEL:
                 yield group, current(group.index)
-
-
-def operand_index(member: Member) -> Index:
-    if member.node.op in ("reduce", "partial"):
-        return term_index(member)
-    index = current(member.position)
-    viewed = through_view(member.node, index) if member.node.op in VIEWS else index
-    assert viewed is not None
-    return viewed
 
 
 def _feeds(groups: set[Group], target: Group) -> bool:

@@ -11,17 +11,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tunewright.backends.records import Planning
-from tunewright.graph.nodes import Node
+from tunewright.graph.nodes import VIEWS, Node
 from tunewright.graph.planning.indexing import (
     Dim,
     Index,
+    Lookup,
+    covers,
     current,
     dims_in,
     leaves_of,
+    through_view,
     variable,
     volume,
 )
 from tunewright.graph.planning.layout import Layouts
+from tunewright.graph.planning.scatters import SCATTERS, scatter_dims, scattered
 from tunewright.ir.ops import POINTWISE
 from tunewright.runtime.size_classes import SHORT
 
@@ -41,6 +45,8 @@ class Member(NamedTuple):
     position: Index
     over: tuple[Dim | None, ...] = ()
     """A reduction's variables, for each dimension that it drops. None is a length of one."""
+    lookups: tuple[Lookup, ...] = ()
+    """A gather's or a scatter's, for each of its indices."""
 
 
 class Group:
@@ -53,9 +59,20 @@ class Group:
             _, _, cut, rows = root.attribute
             dim = dims[0] = Dim(root.operands[0].shape[cut], parallel=True, divisible=False)
             self.chunked = dim, rows
+        order = layouts.order(root)
+        if root.op in SCATTERS:
+            dims = scatter_dims(root)
+            order = list(range(len(dims)))
+        if root.op == "tables" and (cut_dim := dims[root.attribute[2]]):
+            self.chunked = cut_dim, root.attribute[3]
         self.root = root
         self.index: Index = tuple(map(variable, dims))
-        self._dims = [each for d in layouts.order(root) if (each := dims[d])]
+        """Of the root, or of the value that it scatters."""
+        self._dims = [each for d in order if (each := dims[d])]
+        if root.op == "scan":
+            self._run_along(root, self.index)
+        self.is_serial = root.op == "tables" or any(dim.in_order for dim in self._dims)
+        self._lookups: dict[tuple[Node, Index, int], Lookup] = {}
         self._reduced: list[Dim] = []
         self.products: list[Product] = []
         self.outputs: list[Member] = []
@@ -75,13 +92,19 @@ class Group:
 
     def covered_by(self, node: Node, index: Index) -> bool:
         """Whether the group's steps and the node's elements match one to one."""
-        dims = [dim for linear in current(index) for dim, _ in linear.terms]
-        once = len(dims) == len(self.dims) and set(dims) == set(self.dims)
-        return once and node.size == volume(dims) and not self.chunked
+        plain = not (self.chunked or self.is_serial)
+        return plain and dims_in(index) == set(self.dims) and covers(node, index)
 
     def narrow_for(self, node: Node, index: Index) -> bool:
         """Give up the parallel dimensions along which the node is shared, if that is worth it."""
         free = dims_in(index)
+        if self.is_serial and node.op in ("reduce", "scan"):
+            return False
+        if node.op == "scan":
+            along = index[node.attribute[1]]
+            if not _is_whole_line(node, index):
+                return False
+            free -= dims_in([along])
         parallel = [dim for dim in self.dims if dim.parallel]
         dropped = [dim for dim in parallel if dim not in free]
         kept = [dim for dim in parallel if dim in free]
@@ -101,7 +124,13 @@ class Group:
                 return False
         for dim in dropped:
             dim.parallel = False
+        if node.op == "scan":
+            self._run_along(node, index)
         return True
+
+    def _run_along(self, scan: Node, index: Index) -> None:
+        for dim in dims_in([index[scan.attribute[1]]]):
+            dim.parallel = dim.divisible = False
 
     def _makes_good_rows(self, node: Node, kept: list[Dim], dropped: list[Dim]) -> bool:
         row_bytes = volume(self.dims) // volume(kept) * node.dtype.itemsize
@@ -142,8 +171,18 @@ class Group:
         self._instructions += 1 + (
             POINTWISE[node.op].cost if node.op in POINTWISE else 20 * bool(over)
         )
-        self.members.append(Member(node, index, tuple(over)))
+        self.members.append(Member(node, index, tuple(over), self._looked_up(node, index)))
         return self.members[-1]
+
+    def _looked_up(self, node: Node, index: Index) -> tuple[Lookup, ...]:
+        if node.op == "gather":
+            indices, extents = node.operands[1:], node.operands[0].shape
+        elif node.op in SCATTERS:
+            indices, extents = scattered(node)[1:], node.shape[node.op == "tables" :]
+        else:
+            return ()
+        keys = [(n, index[: len(n.shape)], e) for n, e in zip(indices, extents, strict=False)]
+        return tuple(self._lookups.setdefault(key, Lookup(*key)) for key in keys)
 
     def _reduced_dim(self, length: int, index: Index, taken: Sequence[Dim | None]) -> Dim:
         """Reusing a variable lets a reduction share its terms with whatever else runs along it."""
@@ -156,7 +195,40 @@ class Group:
         return self._reduced[-1]
 
 
-def term_index(member: Member) -> Index:
+def _is_whole_line(scan: Node, index: Index) -> bool:
+    """Whether one variable runs from start to end of the scanned dimension, and along no other."""
+    along = scan.attribute[1]
+    offset, terms = index[along]
+    if offset or len(terms) != 1 or isinstance(dim := terms[0][0], Lookup):
+        return False
+    others = dims_in((*index[:along], *index[along + 1 :]))
+    return terms[0][1] == 1 and dim.extent == scan.shape[along] and dim not in others
+
+
+def operands_of(member: Member) -> list[tuple[Node, Index]]:
+    """The elements that a member is computed from."""
+    node, index = member.node, current(member.position)
+    looked_up = [(lookup.node, current(lookup.index)) for lookup in member.lookups]
+    if node.op == "gather":
+        return [(node.operands[0], indexed_by(member)), *looked_up]
+    if node.op in SCATTERS:
+        return [(scattered(node)[0], index), *looked_up]
+    if node.op in ("reduce", "partial"):
+        index = _term_index(member)
+    elif node.op in VIEWS:
+        viewed = through_view(node, index)
+        assert viewed is not None
+        index = viewed
+    return [(operand, index) for operand in node.operands]
+
+
+def indexed_by(member: Member) -> Index:
+    """The index into a gather's source, or into a scatter's base."""
+    taken = len(member.lookups[0].index) if member.lookups else 0
+    return (*map(variable, member.lookups), *current(member.position)[taken:])
+
+
+def _term_index(member: Member) -> Index:
     """The index into a reduction's operands."""
     dropped = dict(zip(member.node.attribute[1], member.over, strict=True))
     kept = iter(member.position[1:] if member.node.op == "partial" else member.position)

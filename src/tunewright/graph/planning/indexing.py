@@ -24,12 +24,16 @@ class Dim:
         self.extent = extent
         self.parallel = parallel
         self.divisible = divisible
+        self.in_order = False
+        """Whether its steps run one after another, since they may write the same element."""
         self.parts: tuple[Dim, Dim] | None = None
         self.serial = next(_serials)
 
     def cut(self, inner: int) -> None:
         outer = Dim(self.extent // inner, parallel=self.parallel)
         self.parts = outer, Dim(inner, parallel=self.parallel)
+        for part in self.parts:
+            part.in_order = self.in_order
 
     def leaves(self) -> list[tuple[Dim, int]]:
         """The uncut variables that make up this one, outermost first, with their weights."""
@@ -55,6 +59,15 @@ class Linear(NamedTuple):
 Index = tuple[Linear, ...]
 
 
+class Lookup(Dim):
+    """A variable whose value is an element of a node, and less than its extent."""
+
+    def __init__(self, node: Node, index: Index, extent: int) -> None:
+        super().__init__(extent, parallel=False, divisible=False)
+        self.node = node
+        self.index = index
+
+
 def variable(dim: Dim | None) -> Linear:
     return Linear(0, ((dim, 1),)) if dim else Linear()
 
@@ -78,7 +91,31 @@ def current(index: Index) -> Index:
 
 
 def dims_in(index: Iterable[Linear]) -> set[Dim]:
-    return set(leaves_of(dim for linear in index for dim, _ in linear.terms))
+    """The loop variables that an index moves with, also by way of what it looks up."""
+    found: set[Dim] = set()
+    for dim in leaves_of(dim for linear in index for dim, _ in linear.terms):
+        found |= dims_in(dim.index) if isinstance(dim, Lookup) else {dim}
+    return found
+
+
+def lookups_in(index: Iterable[Linear]) -> list[Lookup]:
+    return [dim for linear in index for dim, _ in linear.terms if isinstance(dim, Lookup)]
+
+
+def is_one_to_one(linear: Linear) -> bool:
+    """Whether no two steps of its variables give the same value."""
+    reach = 0
+    for dim, weight in sorted(linear.terms, key=lambda term: abs(term[1])):
+        if abs(weight) <= reach or isinstance(dim, Lookup):
+            return False
+        reach += (dim.extent - 1) * abs(weight)
+    return True
+
+
+def covers(node: Node, index: Index) -> bool:
+    """Whether the steps of the index's variables and the node's elements match one to one."""
+    flat = flat_position(node, index)
+    return volume(dim for dim, _ in flat.terms) == node.size and is_one_to_one(flat)
 
 
 def address(index: Index, strides: Sequence[int], offset: int = 0) -> Linear:
@@ -93,6 +130,9 @@ def through_view(view: Node, index: Index) -> Index | None:
     if view.op == "slice":
         pairs = zip(index, view.attribute, strict=True)
         return tuple(combine([(linear, step)], start) for linear, (start, step) in pairs)
+    if view.op == "window":
+        columns = ([steps[d] for steps in view.attribute] for d in range(len(shape)))
+        return tuple(combine(zip(index, column, strict=True)) for column in columns)
     if view.op == "broadcast":
         kept = zip(index[len(index) - len(shape) :], shape, strict=True)
         return tuple(linear if length > 1 else Linear() for linear, length in kept)

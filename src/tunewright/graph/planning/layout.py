@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 
 from tunewright.graph.nodes import Node, Shape
@@ -25,6 +26,8 @@ def view_strides(view: Node, strides: Strides) -> Strides | None:
         return tuple(strides[dimension] for dimension in view.attribute)
     if view.op == "slice":
         return tuple(s * step for s, (_, step) in zip(strides, view.attribute, strict=True))
+    if view.op == "window":
+        return tuple(sum(map(operator.mul, steps, strides)) for steps in view.attribute)
     if view.op == "broadcast":
         kept = [s if n > 1 else 0 for s, n in zip(strides, operand.shape, strict=True)]
         return (*[0] * (len(view.shape) - len(kept)), *kept)
@@ -48,6 +51,9 @@ class Layouts:
 
     def __init__(self) -> None:
         self._strides: dict[Node, Strides] = {}
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._strides
 
     def add(self, node: Node) -> None:
         strides = self._infer(node) if node.size else None
@@ -78,10 +84,12 @@ class Layouts:
             case "memory":
                 strides: Strides = node.attribute[2]
                 return strides
-            case "broadcast" | "transpose" | "slice" | "reshape":
+            case "broadcast" | "transpose" | "slice" | "reshape" | "window":
                 return view_strides(node, self._strides[node.operands[0]])
-            case "constant" | "number" | "copy":
+            case "constant" | "number" | "copy" | "iota" | "gather" | "tables":
                 return None
+            case "scatter":
+                return dense_strides(node.shape, self.order(node.operands[0]))
             case "reduce" | "partial":
                 dropped, order = node.attribute[1], self.order(*node.operands)
                 kept = [d for d in range(len(order)) if d not in dropped]

@@ -9,6 +9,8 @@ from dataclasses import replace
 from tunewright.backends.records import Planning
 from tunewright.graph.nodes import VIEWS, Node, topological_order
 from tunewright.graph.planning.layout import Layouts
+from tunewright.graph.planning.ranges import is_within
+from tunewright.graph.planning.scatters import through_tables
 from tunewright.ir.ops import REDUCTIONS
 
 _LONGEST_RUN = 1 << 14
@@ -29,6 +31,12 @@ def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layou
         elif node.op == "reduce" and (partial := _partial_reduction(node, layouts, sizes)):
             layouts.add(partial)
             node = replace(node, operands=(partial,), attribute=(node.attribute[0], (0,)))
+        elif _changes_nothing(node):
+            node = node.operands[0]
+        elif node.op == "scatter":
+            node = through_tables(node, sizes)
+            for added in topological_order(node.operands, layouts):
+                layouts.add(added)
         layouts.add(node)
         new[old] = node
     results: list[Node] = []
@@ -38,6 +46,12 @@ def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layou
             layouts.add(node)
         results.append(node)
     return results, layouts
+
+
+def _changes_nothing(node: Node) -> bool:
+    if node.op == "position":
+        return is_within(node.operands[0], node.attribute[0])
+    return node.op == "scan" and node.shape[node.attribute[1]] == 1
 
 
 def _long_dimensions(node: Node) -> list[int]:
