@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tunewright.backends.protocol import Backend
 from tunewright.graph.call import Call
 from tunewright.graph.plan import Fallback
-from tunewright.graph.tracing import Unsupported
+from tunewright.graph.strategies import Policy
+from tunewright.graph.tracing import Trace, Unsupported
+from tunewright.runtime.execute import MISS
 from tunewright.runtime.program import Program
 from tunewright.runtime.signature import guard_for
 from tunewright.support import settings
-from tunewright.support.errors import FallbackWarning
+from tunewright.support.errors import DeviceError, FallbackWarning
 from tunewright.support.location import Location
+
+_LEAST_SEGMENTED = 1 << 15
+"""Tracing an operation takes about as long as NumPy does over this many elements."""
+
+
+class _HostFallback(Fallback):
+    """Only this call runs in NumPy."""
+
+
+class _SegmentedFallback(Fallback):
+    """What lies between such places is compiled."""
 
 
 class Refusal(NamedTuple):
@@ -24,12 +38,41 @@ class Refusal(NamedTuple):
     program: Program
     suspects_call: bool = False
     """Tracing raised, which as a rule means that NumPy will too."""
+    in_segments: Callable[[Sequence[Any]], Any] | None = None
+
+    def attempt(self, leaves: Sequence[Any]) -> Any:
+        """Runs the call in segments, or else gives MISS and leaves it all to NumPy."""
+        return self.in_segments(leaves) if self.in_segments else MISS
 
     def finishing_with(self, finish: Callable[..., Any]) -> Program:
-        return replace(self.program, finish=finish)
+        def attempt_first(*leaves: Any) -> Any:
+            result = self.attempt(leaves)
+            return finish(*leaves) if result is MISS else result
+
+        return replace(self.program, finish=attempt_first if self.in_segments else finish)
 
 
-def refusal_for(unsupported: Unsupported) -> Refusal:
+def refusal_for(
+    unsupported: Unsupported, call: Call, name: str, backend: Backend, policy: Policy | None = None
+) -> Refusal:
+    refusal = _refusal(unsupported)
+    sizes = (leaf.size for leaf in call.arrays)
+    is_large = max([unsupported.largest, *sizes]) >= _LEAST_SEGMENTED
+    if not (unsupported.segmentable and is_large) or not _takes_numpy_arrays(backend):
+        return refusal
+    from tunewright.graph.segment_cache import SegmentCache
+    from tunewright.graph.segments import Segmented
+
+    cache = SegmentCache(name, backend, policy or Policy())
+    segmented = Segmented(call.function, call.structure, cache)
+    return refusal._replace(fallback=_SegmentedFallback(*refusal.fallback), in_segments=segmented)
+
+
+def host_fallbacks(trace: Trace) -> tuple[Fallback, ...]:
+    return tuple(_HostFallback(*step) for step in trace.host_steps)
+
+
+def _refusal(unsupported: Unsupported) -> Refusal:
     decisions = unsupported.derive
 
     def same_branches(*leaves: Any) -> tuple[()] | None:
@@ -46,10 +89,20 @@ def refusal_of_layouts(call: Call, reason: str) -> Refusal:
     code = getattr(call.function, "__code__", None)
     unsupported = Unsupported(reason, code and Location(code.co_filename, code.co_firstlineno))
     unsupported.guards = tuple(map(guard_for, call.leaves))
-    return refusal_for(unsupported)
+    return _refusal(unsupported)
+
+
+def _takes_numpy_arrays(backend: Backend) -> bool:
+    try:
+        return backend.memory() is None
+    except DeviceError:  # A target to plan for need not be present.
+        return False
 
 
 def warn(name: str, fallback: Fallback) -> None:
     file, line = fallback.location or (name, 0)
-    message = f"{name} runs in plain NumPy: {fallback}"
-    warnings.warn_explicit(message, FallbackWarning, file, line)
+    how = {
+        _HostFallback: "runs one step in NumPy",
+        _SegmentedFallback: "runs in compiled segments, or in plain NumPy if that is faster",
+    }.get(type(fallback), "runs in plain NumPy")
+    warnings.warn_explicit(f"{name} {how}: {fallback}", FallbackWarning, file, line)

@@ -117,6 +117,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
                 result = self._run(variant, call, leaves)
             else:
                 self._refuse(variant, call)
+                result = variant.attempt(call.leaves) if result is MISS else result
             return self._fall_back(call, args, kwargs) if result is MISS else result
         return self._run_plainly(*args, **kwargs) if result is _RUN_PLAINLY else result
 
@@ -200,7 +201,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
                 backend = backend_for(device_for(self._name, self._device, call.named(), captured))
             return Specialisation(self._name, traced, backend)
         except Unsupported as unsupported:
-            return fallback.refusal_for(unsupported)
+            return fallback.refusal_for(unsupported, call, self._name, backend)
         except DeviceError:
             raise
         except Exception as problem:

@@ -36,3 +36,7 @@ class HostStep:
                     f"{target.dtype}{list(target.shape)} was planned; call it outside tw.jit"
                 )
             np.copyto(target, result)
+
+
+class WrongGuess(CompileError):
+    """The program does not apply after all. It has changed no argument yet."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ _IMMUTABLE = frozenset(
     {type(None), type(...), type(NotImplemented), bool, int, float, complex, str, bytes, range}
 )
 
-FIXED_MODULES = frozenset({"numpy", "numpy.linalg", "math", "operator", "itertools", "functools"})
+FIXED_MODULES = frozenset(
+    {"numpy", "numpy.linalg", "numpy.fft", "math", "operator", "itertools", "functools"}
+)
 """Modules whose attributes are taken never to change."""
 
 
@@ -107,6 +110,8 @@ def is_numpy_function(value: Any) -> bool:
     """One of NumPy's functions that depend on their arguments alone and touch nothing else."""
     if type(value) is _DISPATCHER:
         return not value.__name__.startswith("save")
+    if type(value) is FunctionType and value.__module__ == "numpy.fft":
+        return value.__name__ in ("fftfreq", "rfftfreq")
     return id(value) in _PURE_NUMPY_FUNCTIONS
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tunewright.support.location import Location
 
@@ -49,3 +49,20 @@ def inspect_code(code: CodeType, file: str) -> Findings:
                 return findings
             compares_identity |= findings.compares_identity
     return Findings(None, compares_identity)
+
+
+@functools.lru_cache(maxsize=1024)
+def is_in_try(code: CodeType, offset: int) -> bool:
+    """Whether an `except` or a `finally` covers the instruction. A `with` does not count."""
+    bytecode: Any = dis.Bytecode(code)
+    if not bytecode.exception_entries:
+        return False
+    names = {each.offset: each.opname for each in bytecode}
+    for _ in bytecode.exception_entries:
+        covering = (e.target for e in bytecode.exception_entries if e.start <= offset < e.end)
+        if (handler := next(covering, None)) is None:
+            break
+        if names[handler] == "PUSH_EXC_INFO" and names.get(handler + 2) != "WITH_EXCEPT_START":
+            return True
+        offset = handler
+    return False

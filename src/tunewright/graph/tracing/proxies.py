@@ -15,8 +15,11 @@ from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture, read_item, watch
 from tunewright.graph.tracing.clones import clone
 from tunewright.graph.tracing.functions import call_numpy, call_scalar_type
+from tunewright.graph.tracing.library import scipy_name
 from tunewright.graph.tracing.recording import current, refuse
+from tunewright.graph.tracing.registry import dispatch
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, replay
+from tunewright.graph.tracing.values import print_later
 from tunewright.language.kernel import KernelFunction
 from tunewright.support import purity
 from tunewright.support.watch import ABSENT
@@ -177,6 +180,8 @@ def _call(proxy: Proxy, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if real is functools.partial or (kind is type and purity.is_plain_named_tuple(real)):
         return real(*args, **kwargs)
     if kind is FunctionType:
+        if known_as := scipy_name(real):
+            return dispatch(known_as, *_without_type_proxies(args), **kwargs)
         package = str(real.__globals__.get("__name__")).partition(".")[0]
         if package == "numpy" or package in sys.stdlib_module_names:
             refuse(f"calling {name} is not compiled")
@@ -228,6 +233,7 @@ _REFLECTION: dict[int, Callable[..., Any]] = {
     id(callable): lambda value: callable(_unwrapped(value)),
     id(getattr): _getattr,
     id(hasattr): _hasattr,
+    id(print): print_later,
 }
 
 

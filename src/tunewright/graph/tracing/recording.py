@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,15 +13,21 @@ from numpy.typing import NDArray
 
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node
+from tunewright.graph.tracing.effects import is_in_try
 from tunewright.runtime.signature import Guard
 from tunewright.support.location import Location
 from tunewright.support.watch import CallWatch, Watch
 
 if TYPE_CHECKING:
+    from tunewright.graph.tracing.cuts import Cutter
     from tunewright.graph.tracing.tape import Tape
 
-MAX_STEPS = 20_000
+MAX_STEPS = 150_000
 """The most nodes, scalar operations and captured items that one trace may record."""
+
+_FREE_ELEMENT_STEPS, _LONG_TRACE = 600, 10_000
+_STEPS_BETWEEN_LOOKS = 200
+_QUIET = frozenset({"ignore", "warn"})
 
 USER_FRAME = "<traced>"
 """A key that only the globals of a function under trace have."""
@@ -30,10 +36,14 @@ USER_FRAME = "<traced>"
 class Unsupported(BaseException):
     """The call cannot be compiled. It is no `Exception`, so that users' handlers let it pass."""
 
-    def __init__(self, reason: str, location: Location | None) -> None:
+    def __init__(self, reason: str, location: Location | None, segmentable: bool = False) -> None:
         super().__init__(reason)
         self.reason = reason
         self.location = location
+        self.segmentable = segmentable
+        """It is no obstacle to a call that runs in segments, with values between them."""
+        self.largest = 0
+        """The most elements of any array that was met."""
         self.guards: tuple[Guard, ...] = ()
         self.watches: tuple[Watch, ...] = ()
         self.derive: Callable[..., object] | None = None
@@ -66,11 +76,36 @@ class Recording:
         self.outer_exception = sys.exception()
         self.refusal: Unsupported | None = None
         self.steps = 0
+        self.is_too_long = False
+        self.array_calls = self.element_calls = self.largest = 0
+        """NumPy calls on arrays and on single elements, and the most elements that one gave."""
+        self.next_look = _STEPS_BETWEEN_LOOKS
+        """The count of steps at which `look` is due."""
+        self.arguments: list[Any] = []
+        self.host_steps: dict[Node, str] = {}
+        """Why each `host` node that stands for a call of the user's is not compiled."""
+        self.fallible: list[Node] = []
+        """The `host` nodes that may raise."""
+        self.cutter: Cutter | None = None
+        """Set if the call runs as it is traced, in segments."""
 
     def count_steps(self, count: int = 1) -> None:
         self.steps += count
         if self.steps > MAX_STEPS:
-            refuse(f"the function takes more than {MAX_STEPS:,} steps")
+            self.is_too_long = True
+            reason = f"the function takes more than {MAX_STEPS:,} steps"
+            refuse(reason, segmentable=self.array_calls > self.element_calls)
+
+    def look(self) -> None:
+        """Between NumPy calls, now and then: gives up on hopeless loops, and cuts long ones."""
+        self.next_look = self.steps + _STEPS_BETWEEN_LOOKS
+        elements, arrays = self.element_calls, self.array_calls
+        allowed = arrays if elements + arrays > _LONG_TRACE else 4 * arrays
+        if elements > _FREE_ELEMENT_STEPS + allowed:
+            self.is_too_long = True
+            refuse("a long Python loop over single elements is not compiled; see tw.kernel")
+        if self.cutter:
+            self.cutter.cut_if_long()
 
     def location(self) -> Location | None:
         frame: FrameType | None = sys._getframe(1)
@@ -85,16 +120,30 @@ ACTIVE: ContextVar[Recording] = ContextVar("recording")
 current = ACTIVE.get
 
 
-def refuse(reason: str, location: Location | None = None) -> NoReturn:
+def user_frames() -> Iterator[FrameType]:
+    """Those of the functions under trace, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if USER_FRAME in frame.f_globals:
+            yield frame
+        frame = frame.f_back
+
+
+def catches_errors() -> bool:
+    """Whether the function would see an error raised here. One raised at run time passes it by."""
+    return any(is_in_try(frame.f_code, frame.f_lasti) for frame in user_frames())
+
+
+def refuse(reason: str, location: Location | None = None, *, segmentable: bool = False) -> NoReturn:
     """Ends the trace. The first refusal stands even if something swallows it."""
     recording = current()
     if recording.refusal is None:
-        recording.refusal = Unsupported(reason, location or recording.location())
+        recording.refusal = Unsupported(reason, location or recording.location(), segmentable)
     raise recording.refusal
 
 
 def traps_float_errors() -> bool:
-    return not {"ignore", "warn"}.issuperset(np.geterr().values())
+    return not _QUIET.issuperset(np.geterr().values())
 
 
 def require_quiet_float_errors() -> None:

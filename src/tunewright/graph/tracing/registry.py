@@ -5,13 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tunewright.graph.tracing.recording import refuse, require_quiet_float_errors
+import numpy as np
+
+from tunewright.graph.tracing.recording import (
+    Unsupported,
+    current,
+    refuse,
+    require_quiet_float_errors,
+)
 
 Handler = Callable[..., Any]
 _H = TypeVar("_H", bound=Handler)
 
 HANDLERS: dict[str, Handler] = {}
 """By public name: `np.sum`, `ndarray.sum`, `ufunc.reduce`."""
+
+IN_NUMPY: dict[str, Handler] = {}
+"""For calls that NumPy runs: each takes the reason, and then the call's arguments.
+
+One is tried if there is no handler, or if the handler refuses or gives NotImplemented.
+"""
+
+SHORTCUTS: list[Callable[[str, tuple[Any, ...], dict[str, Any]], Any]] = []
+"""Each sees every call first, and gives its result or NotImplemented."""
 
 PROPERTIES = frozenset({"T", "mT", "real"})
 
@@ -28,15 +44,54 @@ def public_name(function: Any) -> str:
     return f"{function.__module__}.{function.__name__}".replace("numpy", "np", 1)
 
 
+def not_compiled(*args: Any, **kwargs: Any) -> Any:
+    """The handler of a method that only NumPy runs."""
+    return NotImplemented
+
+
 def dispatch(name: str, /, *args: Any, **kwargs: Any) -> Any:
-    if name not in HANDLERS:
-        refuse(f"{name} is not compiled")
+    recording = current()
+    if recording.steps >= recording.next_look:
+        recording.look()
     require_quiet_float_errors()
-    try:
-        return HANDLERS[name](*args, **kwargs)
-    except TypeError as error:
-        never_entered = error.__traceback__ is not None and error.__traceback__.tb_next is None
-        if never_entered:
+    for shortcut in SHORTCUTS:
+        if (result := shortcut(name, args, kwargs)) is not NotImplemented:
+            return result
+    result = _traced_or_in_numpy(name, args, kwargs)
+    if name == "ndarray.__setitem__":
+        size = 1 if _names_one_element(args[1], args[0].ndim) else 2
+    else:
+        size = getattr(result, "size", 2)
+    if size != 1:
+        recording.array_calls += 1
+        recording.largest = max(recording.largest, size)
+    else:
+        recording.element_calls += 1
+    return result
+
+
+def _names_one_element(index: Any, ndim: int) -> bool:
+    items = index if type(index) is tuple else (index,)
+    return len(items) == ndim and all(isinstance(item, int | np.integer) for item in items)
+
+
+def _traced_or_in_numpy(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    recording = current()
+    reason, earlier = f"{name} is not compiled", recording.refusal
+    if handler := HANDLERS.get(name):
+        try:
+            if (result := handler(*args, **kwargs)) is not NotImplemented:
+                return result
+            reason += "" if handler is not_compiled else " with these arguments"
+        except TypeError as error:
+            if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+                raise
             which = f"the arguments {', '.join(kwargs)}" if kwargs else "these arguments"
-            refuse(f"{name} is not compiled with {which}")
-        raise
+            reason += f" with {which}"
+        except Unsupported as refusal:
+            if name not in IN_NUMPY or earlier or recording.is_too_long:
+                raise
+            reason, recording.refusal = refusal.reason, None
+    if name not in IN_NUMPY:
+        refuse(reason)
+    return IN_NUMPY[name](reason, *args, **kwargs)

@@ -14,21 +14,20 @@ from numpy.typing import NDArray
 from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
-from tunewright.graph.tracing import emit, functions, products  # noqa: F401  (they fill the tables)
+from tunewright.graph.tracing import emit, functions, host, products  # noqa: F401  (for the tables)
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture, protect_argument
 from tunewright.graph.tracing.formulas import FORMULAS
 from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.recording import (
     ACTIVE,
-    MAX_STEPS,
     Recording,
     Unsupported,
     current,
     refuse,
     watch_float_errors,
 )
-from tunewright.graph.tracing.registry import HANDLERS
+from tunewright.graph.tracing.registry import HANDLERS, not_compiled
 from tunewright.graph.tracing.results import Results
 from tunewright.graph.tracing.scalars import NumberTracer
 from tunewright.graph.tracing.structure import leaf_names, unflatten
@@ -39,6 +38,8 @@ from tunewright.runtime.signature import ARRAY_TYPES, Guard
 from tunewright.support.location import Location
 from tunewright.support.purity import is_immutable, keeps_default
 from tunewright.support.watch import Watch
+
+_MOST_REPLAYED = 200
 
 
 @dataclass(frozen=True)
@@ -65,17 +66,16 @@ class Trace:
     """The kernels that it calls, in order. They change arguments in place."""
     constants: frozenset[int] = frozenset()
     """The places among `captured` of the arrays that are the trace's own, and never change."""
+    host_steps: tuple[tuple[str, Location | None], ...] = ()
+    """For each call that NumPy runs as a step of the plan, why, and where it is."""
 
 
 def trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Hashable) -> Trace:
     """Raises Unsupported if the call cannot be compiled, and anything if NumPy would raise."""
-    code = getattr(function, "__code__", None)
-    start = Location(code.co_filename, code.co_firstlineno) if code else None
-    parameters = code.co_varnames[: code.co_argcount] if code else ()
-    names = leaf_names(parameters, len(leaves), structure)
+    start, names = start_and_names(function, leaves, structure)
     first = Recording(function, Tape(leaves), start, traces_creation=True)
     outcome = _attempt(first, names, structure)
-    if isinstance(outcome, Unsupported) and first.traced_creation and first.steps <= MAX_STEPS:
+    if isinstance(outcome, Unsupported) and first.traced_creation and not first.is_too_long:
         # NumPy can itself do what is not compiled, such as `np.triu(np.ones(...))`, on real arrays.
         second = Recording(function, Tape(leaves), start, traces_creation=False)
         retried = _attempt(second, names, structure)
@@ -86,52 +86,73 @@ def trace(function: Callable[..., Any], leaves: Sequence[Any], structure: Hashab
     return outcome
 
 
+def start_and_names(
+    function: Callable[..., Any], leaves: Sequence[Any], structure: Hashable
+) -> tuple[Location | None, list[str]]:
+    code = getattr(function, "__code__", None)
+    start = Location(code.co_filename, code.co_firstlineno) if code else None
+    parameters = code.co_varnames[: code.co_argcount] if code else ()
+    return start, leaf_names(parameters, len(leaves), structure)
+
+
 def compiled_names() -> list[str]:
     """The public name of everything that is traced, for the manual."""
     ufuncs = {f"{'scipy.special' if name in SCIPY_UFUNCS else 'np'}.{name}" for name in FORMULAS}
-    return sorted(ufuncs | {name for name in HANDLERS if "__" not in name})
+    handled = (name for name, handler in HANDLERS.items() if handler is not not_compiled)
+    return sorted(ufuncs | {name for name in handled if "__" not in name})
 
 
 def _attempt(recording: Recording, names: list[str], structure: Hashable) -> Trace | Unsupported:
     token = ACTIVE.set(recording)
     try:
-        return _record(names, structure)
+        return conclude(run_function(names, structure), names)
     except (Unsupported, Exception):
         if (refusal := recording.refusal) is None:
             raise
         refusal.guards = recording.tape.guards()
         refusal.watches = tuple(recording.watches.values())
-        refusal.derive = recording.tape.decisions() if recording.steps <= MAX_STEPS else None
+        refusal.derive = recording.tape.decisions() if _is_brief(recording.tape) else None
+        refusal.largest = recording.largest
         # Its frames would keep the call's arrays alive in a cached fallback.
         return refusal.with_traceback(None)
     finally:
         ACTIVE.reset(token)
 
 
-def _record(names: list[str], structure: Hashable) -> Trace:
+def _is_brief(tape: Tape) -> bool:
+    """A call that falls back must not first repeat a long loop's arithmetic."""
+    return len(tape.steps) <= _MOST_REPLAYED
+
+
+def run_function(names: list[str], structure: Hashable) -> Any:
+    """Runs it on stand-ins, under the recording that is active."""
+    recording = current()
+    watch_float_errors()
+    recording.arguments = list(map(_argument, recording.tape.leaves, names))
+    args, kwargs = unflatten(recording.arguments, structure, protect_argument)
+    return capture(recording.function, "the function")(*args, **kwargs)
+
+
+def conclude(returned: Any, names: list[str]) -> Trace:
     recording = current()
     tape = recording.tape
-    watch_float_errors()
-    stand_ins = [_argument(leaf, name) for leaf, name in zip(tape.leaves, names, strict=True)]
-    inputs = {each.buffer: each.node for each in stand_ins if type(each) is ArrayTracer}
-    args, kwargs = unflatten(stand_ins, structure, protect_argument)
-    returned = capture(recording.function, "the function")(*args, **kwargs)
     if recording.refusal is not None:
         raise recording.refusal
     for is_intact, name in recording.copies.values():
         if not is_intact():
             refuse(f"the function changes {name}")
 
-    written = {
-        buffer.slot: buffer.node
-        for buffer, initial in inputs.items()
-        if buffer.slot is not None and buffer.node is not initial
-    }
+    buffers = (each.buffer for each in recording.arguments if type(each) is ArrayTracer)
+    written = {b.slot: b.node for b in buffers if b.slot is not None and b.node.op != "input"}
     _require_separate_arguments(written, names)
     to_copy = {s: n for s, n in written.items() if (n.op, n.attribute) != ("written", s)}
     results = Results(returned, len(names), to_copy)
     operands = (node for call in recording.calls for node in call.operands.values())
     nodes = topological_order([*results.outputs, *operands])
+    if unused := set(recording.fallible).difference(nodes if recording.fallible else ()):
+        reason = "a call that may raise, and whose result is not used, is not compiled"
+        refuse(reason, unused.pop().location, segmentable=True)
+    hosts = [node for node in nodes if node in recording.host_steps] if recording.host_steps else []
 
     slot_names, captured = dict(enumerate(names)), list[Any]()
     own, constants = set(recording.constants.values()), list[int]()
@@ -155,22 +176,24 @@ def _record(names: list[str], structure: Hashable) -> Trace:
         updates=results.updates,
         calls=tuple(recording.calls),
         constants=frozenset(constants),
+        host_steps=tuple(dict.fromkeys((recording.host_steps[n], n.location) for n in hosts)),
     )
 
 
 def _argument(leaf: Entry, name: str) -> Any:
-    value, kind = leaf.example, type(leaf.example)
+    recording, value, kind = current(), leaf.example, type(leaf.example)
     if kind in ARRAY_TYPES:
         node = emit.node("input", (), value.shape, emit.supported(value.dtype), leaf.position)
+        recording.largest = max(recording.largest, value.size)
         return ArrayTracer(Buffer(node, slot=leaf.position, resident=node), value.strides)
     if kind in NUMBER_TYPES:
-        return NumberTracer(leaf)
+        return value if recording.cutter else NumberTracer(leaf)
     if issubclass(kind, np.ndarray):
         refuse(f"{name} is a {kind.__name__}, and subclasses of ndarray are not compiled")
     stand_in = capture(value, name)
     if not (is_immutable(value) or keeps_default(value, "__eq__") or _is_method(value)):
         # An equal object would pass the guard, but the watches are on this one.
-        current().tape.decide(operator.is_, leaf, value)
+        recording.tape.decide(operator.is_, leaf, value)
     return stand_in
 
 
