@@ -6,6 +6,7 @@ from collections import Counter
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
 from tunewright.cli import output
@@ -17,6 +18,8 @@ _SOURCE_NOTES = {"measured": "", "cache": " (cached)", "declared": " (default)"}
 
 def show(report: FunctionReport, console: Console) -> None:
     _heading(console, report.name, report.signature)
+    if report.strategies:
+        console.print(_strategies(report.strategies))
     if report.kernels:
         table = output.table("kernel", "tried", "winner", "time", numeric=("time",))
         for summary, record in report.kernels:
@@ -34,6 +37,16 @@ def show_autotuned(record: TuningRecord, console: Console) -> None:
         *_outcome(record), format_time(record.reference_ns) if record.reference_ns else ""
     )
     console.print(table)
+
+
+def _strategies(record: TuningRecord) -> Table:
+    table = output.table("strategy", "time", "", numeric=("time",))
+    for each in record.benchmarks:
+        remark = each.reason if each.status == "ok" else f"{each.status}: {each.reason}"
+        if each.name == record.selected:
+            remark = "winner" + _SOURCE_NOTES[record.source]
+        table.add_row(each.name, format_time(each.median_ns) if each.median_ns else "", remark)
+    return table
 
 
 def _heading(console: Console, name: str, signature: str) -> None:

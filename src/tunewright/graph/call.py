@@ -23,6 +23,18 @@ class Call(NamedTuple):
 
         return run_at_home(self.function, *unflatten(leaves, self.structure, lambda _: None))
 
+    def on_leaves(self) -> Callable[..., Any]:
+        """The function as one of leaves that are on the host. It keeps none of this call's."""
+        function, structure = self.function, self.structure
+        if structure is None:
+            return function
+
+        def rebuilt(*leaves: Any) -> Any:
+            args, kwargs = unflatten(leaves, structure, lambda _: None)
+            return function(*args, **kwargs)
+
+        return rebuilt
+
     def at_home(self) -> Call:
         """The same call, on NumPy copies of the arrays that are on a device."""
         from tunewright.runtime.home import brought_home

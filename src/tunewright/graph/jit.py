@@ -4,40 +4,33 @@ from __future__ import annotations
 
 import functools
 import operator
-import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from tunewright.backends.arrays import DeviceArray
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
+from tunewright.graph.explaining import plan_of, record_of
 from tunewright.graph.fallback import Refusal
 from tunewright.graph.method import JitMethod
-from tunewright.graph.plan import STRATEGY, Fallback, Plan
-from tunewright.graph.specialisation import Specialisation
-from tunewright.graph.tracing import Unsupported, flatten, trace
-from tunewright.runtime import reports
-from tunewright.runtime.devices import backend_for, backend_to_compile_for, check_device
+from tunewright.graph.plan import Fallback, Plan
+from tunewright.graph.strategies import NUMPY, canonical_name
+from tunewright.graph.tracing import flatten
+from tunewright.graph.upkeep import Upkeep, report
+from tunewright.graph.variant import Terms, Variant
+from tunewright.graph.variants import Variants
+from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
 from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.foreign import Borrower, kinds_of
-from tunewright.runtime.placement import device_for
-from tunewright.runtime.usage import CONFIRMING_BUDGET, Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.counters import count
-from tunewright.support.errors import CompileError, ConfigError, DeviceError, KernelFault, TuneError
+from tunewright.support.errors import CompileError, KernelFault, TuneError
 from tunewright.tuning import TuningRecord
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_MOST_VARIANTS = 16
-"""Programs for one outline, which differ in the values that they were specialised on."""
-_TRACING_NS, _CHURN_SECONDS = 500_000, 0.25
-_CHURN = (
-    "a value that is compiled in (a slice bound, an argument of float() or int(), a global) "
-    "changes with nearly every call"
-)
 _RUN_PLAINLY: Any = object()
 
 
@@ -55,11 +48,13 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self._name: str = getattr(function, "__name__", type(function).__name__)
         self._options = device, strategy, strict
         self._device, self._strict = device, strict
-        self._known: dict[Hashable, list[Specialisation | Refusal]] = {}
+        pinned = None if strategy is None else canonical_name(strategy)
+        allows_numpy = device is None and pinned is None and not strict
+        self._variants = Variants(Terms(self._name, pinned, allows_numpy), device, strict)
         self._by_structure: dict[Hashable, Dispatcher] = {}
         self._borrowers: dict[Hashable, Borrower] = {}
         self._warned: set[Fallback] = set()
-        self._usage = Usage(self._forget)
+        self._upkeep = Upkeep(self._forget)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else JitMethod(self, instance)
@@ -75,29 +70,29 @@ class JitFunction(Dispatcher, Generic[P, R]):
         if not isinstance(target, str | None):
             raise TypeError("plan's target names a device; pass the function's own by position")
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
-        planned = self._inspect(call, target)
-        if isinstance(planned, Specialisation):
-            return planned.plan()
-        return Plan(self._name, "numpy", (), (planned.fallback,))
+        planned = self._variants.inspect(call, target)
+        if isinstance(planned, Variant):
+            return plan_of(planned)
+        return Plan(self._name, NUMPY, (), (planned.fallback,))
 
     def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
-        """Measure the candidates for calls like this one, on copies, for `budget` seconds."""
+        """Measure strategies and kernels for such calls, on copies, for `budget` seconds."""
         from tunewright.tuning.tuner import requested
 
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
         seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
-        planned = self._inspect(call, None)
+        planned = self._variants.inspect(call, None)
         if isinstance(planned, Refusal):
             problem = f"{self._name} runs in plain NumPy, so it has no kernels to tune"
             raise TuneError(f"{problem}: {planned.fallback}")
         try:
             with requested(seconds):
-                record = self._tune(planned, call, seconds)
+                record = self._upkeep.tune(planned, call, seconds)
         except KernelFault as fault:
             raise fault.error from None
         self._forget()  # The record may be another process's, and newer than what is installed.
-        self._report(planned, call)
-        return record
+        report(self._name, planned, call)
+        return record_of(planned, record, call.describe())
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves, structure = flatten(args, kwargs)
@@ -110,27 +105,26 @@ class JitFunction(Dispatcher, Generic[P, R]):
                 # If the call is wrong, NumPy says why, in its own words and at the user's line.
                 result = self._fall_back(call, args, kwargs)
                 variant, is_known = variant._replace(suspects_call=False), False
+            self._variants.remember(call, variant)
             if not is_known:
-                self._remember(call, variant)
-                self._report(variant, call)
-            if isinstance(variant, Specialisation):
+                report(self._name, variant, call)
+            if isinstance(variant, Variant):
                 result = self._run(variant, call, leaves)
             else:
                 self._refuse(variant, call)
                 result = variant.attempt(call.leaves) if result is MISS else result
-            return self._fall_back(call, args, kwargs) if result is MISS else result
+            if result is MISS:
+                return self._fall_back(call, args, kwargs)
         return self._run_plainly(*args, **kwargs) if result is _RUN_PLAINLY else result
 
-    def _variant_for(self, call: Call) -> tuple[Specialisation | Refusal, bool]:
+    def _variant_for(self, call: Call) -> tuple[Variant | Refusal, bool]:
         """Also whether it is one that was known."""
-        known = self._known.get(call.outline(), ())
-        found = next((v for v in known if bind(v.program, call.leaves) is not None), None)
-        variant = found or self._compile(call)
-        if not found and not self._strict and _is_churning(known):
-            variant = fallback.refusal_of_layouts(call, _CHURN)
-        if isinstance(variant, Specialisation):
-            self._compare_if_asked(variant, call)
-            variant = self._tuned_if_due(variant, call, is_new=not found)
+        found = self._variants.find(call)
+        variant = found or self._variants.compile(call)
+        if isinstance(variant, Variant):
+            for host_step in fallback.host_fallbacks(variant.trace):
+                self._tell_of(host_step)
+            variant = self._upkeep.before_call(variant, call, is_new=not found)
         return variant, variant is found
 
     def _involves_device(self, call: Call) -> bool:
@@ -149,32 +143,38 @@ class JitFunction(Dispatcher, Generic[P, R]):
         count("fallbacks")
         return self._traced_function(*args, **kwargs)
 
-    def _refuse(self, refusal: Refusal, call: Call) -> None:
+    def _tell_of(self, reason: Fallback) -> None:
         if self._strict:
-            raise CompileError(f"{self._name} cannot be compiled: {refusal.fallback}")
-        if refusal.fallback not in self._warned:
-            fallback.warn(self._name, refusal.fallback)
-            self._warned.add(refusal.fallback)
+            raise CompileError(f"{self._name} cannot be compiled: {reason}")
+        if reason not in self._warned:
+            fallback.warn(self._name, reason)
+            self._warned.add(reason)
+
+    def _refuse(self, refusal: Refusal, call: Call) -> None:
+        self._tell_of(refusal.fallback)
         if not self._involves_device(call):
             finish = self._run_plainly if call.structure is None else lambda *_: _RUN_PLAINLY
             self._dispatcher(call).install(refusal.finishing_with(finish))
 
-    def _run(self, spec: Specialisation, call: Call, given: Sequence[Any]) -> Any:
+    def _run(self, variant: Variant, call: Call, given: Sequence[Any]) -> Any:
         """`given` are the leaves as they were before any was borrowed."""
-        program = spec.program
+        program = variant.program
         bound = bind(program, call.leaves)
         if bound is None:  # Another thread has changed a setting or a global meanwhile.
             return MISS
+        most_calls = self._variants.calls_on_probation(variant, call)
+        run = functools.partial(
+            self._upkeep.usage.run, program, bound, is_tuned=variant.is_tuned, most_calls=most_calls
+        )
         if all(map(operator.is_, given, call.leaves)):
-            return self._usage.run(program, bound, self._dispatcher(call), spec.is_tuned)
+            return run(self._dispatcher(call))
         make_room(self._borrowers)
         key = call.structure, kinds_of(given, call.leaves)
         borrower = self._borrowers.setdefault(key, Borrower(given, call.leaves))
         borrower.serve_from(self._dispatcher(call))
-        borrower.expect_writes(program.stored_slots | {slot for slot, _ in spec.trace.updates})
+        borrower.expect_writes(program.stored_slots | {slot for slot, _ in variant.trace.updates})
         borrower.tell_of_writes(given)
-        result = self._usage.run(program, bound, borrower.inner, spec.is_tuned)
-        return borrower.in_kind(result, given, call.leaves)
+        return borrower.in_kind(run(borrower.inner), given, call.leaves)
 
     def _dispatcher(self, call: Call) -> Dispatcher:
         if call.structure is None:
@@ -182,113 +182,10 @@ class JitFunction(Dispatcher, Generic[P, R]):
         make_room(self._by_structure)
         return self._by_structure.setdefault(call.structure, LeafDispatcher())
 
-    def _remember(self, call: Call, variant: Specialisation | Refusal) -> None:
-        make_room(self._known)
-        outline = call.outline()
-        self._known[outline] = [variant, *self._known.get(outline, [])][:_MOST_VARIANTS]
-
-    def _specialise(self, call: Call, target: str | None) -> Specialisation | Refusal:
-        """Without a target, it is for the device that the function or its arrays name."""
-        if target:
-            backend = backend_to_compile_for(target)
-        else:
-            backend = backend_for(device_for(self._name, self._device, call.named()))
-        try:
-            traced = trace(*call)
-            if not target and DeviceArray in map(type, traced.captured):
-                slots = enumerate(traced.captured, len(call.leaves))
-                captured = ((traced.names[slot], array) for slot, array in slots)
-                backend = backend_for(device_for(self._name, self._device, call.named(), captured))
-            return Specialisation(self._name, traced, backend)
-        except Unsupported as unsupported:
-            return fallback.refusal_for(unsupported, call, self._name, backend)
-        except DeviceError:
-            raise
-        except Exception as problem:
-            reason = f"compiling it failed with {type(problem).__name__}: {problem}"
-            return fallback.refusal_of_layouts(call, reason)._replace(suspects_call=True)
-
-    def _compile(self, call: Call) -> Specialisation | Refusal:
-        # A strict call that is refused must not have changed its arguments.
-        planned = (self._inspect if self._strict else self._specialise)(call, None)
-        try:
-            _ = planned.program
-        except CompileError as problem:
-            return fallback.refusal_of_layouts(call, str(problem))
-        return planned
-
-    def _inspect(self, call: Call, target: str | None) -> Specialisation | Refusal:
-        """As `_specialise`, for callers that will not run the call themselves."""
-        planned = self._specialise(call, target)
-        if isinstance(planned, Refusal) and planned.suspects_call:
-            from tunewright.tuning.copies import Copies
-
-            call.plain(*Copies(tuple(call.at_home().leaves), None).call.args)
-        return planned
-
-    def _compare_if_asked(self, spec: Specialisation, call: Call) -> None:
-        if settings.current().compare_all and not in_trial():
-            from tunewright.graph.plan_tuning import compare_candidates
-
-            compare_candidates(spec, call)
-
-    def _tuned_if_due(
-        self, spec: Specialisation, call: Call, is_new: bool
-    ) -> Specialisation | Refusal:
-        def measure() -> float:
-            from tunewright.graph.plan_tuning import time_plan
-
-            return time_plan(spec, call, CONFIRMING_BUDGET)
-
-        try:
-            if not is_new and settings.current().tune in ("auto", "explore"):
-                spec.refresh()
-            if self._usage.is_due(spec.program, spec.is_tuned, measure):
-                self._tune(spec, call, settings.current().budget)
-        except KernelFault:
-            pass  # The caller's own run raises the kernel's error.
-        except DeviceError as problem:  # There may be room for the call, but not for its copies.
-            from tunewright.language.tuning import warn_untuned
-
-            warn_untuned(problem)
-            spec.adopt([choices.decline(str(problem)) for choices in spec.choices])
-        except (TuneError, CompileError) as problem:
-            return fallback.refusal_of_layouts(call, str(problem))
-        return spec
-
-    def _tune(self, spec: Specialisation, call: Call, budget: float) -> TuningRecord:
-        from tunewright.graph.plan_tuning import tune_plan, whole_record
-
-        records = tune_plan(spec, call, budget)
-        spec.adopt(records)
-        if any(record.source == "measured" for record in records):
-            self._forget()  # Other shapes may share these kernels.
-        return whole_record(spec, call, records)
-
     def _forget(self) -> None:
-        self._known, self._by_structure, self._borrowers = {}, {}, {}
+        self._variants.forget()
+        self._by_structure, self._borrowers = {}, {}
         self.uninstall_all()
-
-    def _report(self, variant: Specialisation | Refusal, call: Call) -> None:
-        if not reports.wanted() or in_trial():
-            return
-        if isinstance(variant, Refusal):
-            reason = str(variant.fallback)
-            reports.publish(
-                reports.FunctionReport(self._name, call.describe(), (), None, fallback=reason)
-            )
-        else:
-            from tunewright.graph.plan_tuning import report
-
-            reports.publish(report(variant, call))
-
-
-def _is_churning(known: Sequence[Specialisation | Refusal]) -> bool:
-    """Whether calls keep needing a new trace, which takes longer than their kernels do."""
-    if len(known) < _MOST_VARIANTS or not isinstance(oldest := known[-1], Specialisation):
-        return False
-    is_small = sum(candidate.score for candidate in oldest.selected) < _TRACING_NS
-    return is_small and time.monotonic() - oldest.made_at < _CHURN_SECONDS
 
 
 @overload
@@ -308,11 +205,11 @@ def jit(
     """Compile a NumPy function to fused machine code.
 
     What cannot be compiled runs in NumPy with one `FallbackWarning`, or under `strict` raises
-    `CompileError`.
+    `CompileError`. A `strategy` pins the planner's policy, which tuning otherwise picks.
     """
     check_device(device)
-    if strategy not in (None, STRATEGY):
-        raise ConfigError(f"there is no strategy {strategy!r}; choose from: {STRATEGY}")
+    if strategy is not None:
+        canonical_name(strategy)
     if fn is None:
         return functools.partial(jit, device=device, strategy=strategy, strict=strict)
     if not callable(fn):

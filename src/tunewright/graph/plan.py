@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from tunewright.backends.records import CompiledKernel, LaunchCandidate
+from tunewright.graph.strategies import NUMPY, Policy
 from tunewright.runtime.launch_tuning import LaunchChoices
 from tunewright.support.location import Location
+from tunewright.tuning.record import format_time
 
-STRATEGY = "heuristic-baseline"
 _MOST_NAMED = 8
 
 
@@ -38,6 +39,8 @@ class PlannedKernel:
     """The stored winner, if there is one, or else the first candidate."""
     refusal: str | None
     """Why a stored winner is not used."""
+    launches: int
+    """How often one call launches it. `reads` and `writes` are those of the first time."""
     _choices: LaunchChoices = field(repr=False)
 
     @property
@@ -54,9 +57,10 @@ class PlannedKernel:
 
     def __str__(self) -> str:
         chosen = self.selected
+        times = f", launched {self.launches} times" if self.launches > 1 else ""
         return "\n".join(
             [
-                f"{self.name}: {self.summary}",
+                f"{self.name}: {self.summary}{times}",
                 f"    reads {', '.join(self.reads) or 'nothing'}; writes {', '.join(self.writes)}",
                 f"    {chosen.boundedness}; {chosen.name} (of {len(self.candidates)} candidates)",
                 *([f"    refused the stored winner {self.refusal}"] if self.refusal else []),
@@ -65,19 +69,49 @@ class PlannedKernel:
         )
 
 
+class TraceSummary(NamedTuple):
+    """How a plan came about. Plain NumPy has no policy."""
+
+    backend: str
+    strategy: str
+    benchmark_count: int
+    """The strategies that were timed for it; none if it is the cost model's choice."""
+    policy: Policy | None
+
+    def __str__(self) -> str:
+        flags = asdict(self.policy) if self.policy else {}
+        facts = {"backend": self.backend, "strategy": self.strategy}
+        facts |= {"benchmarks": str(self.benchmark_count), **flags}
+        return " ".join(f"{name}={value}" for name, value in facts.items())
+
+
+_PLAIN_NUMPY = TraceSummary(NUMPY, NUMPY, 0, None)
+
+
 @dataclass(frozen=True)
 class Plan:
     name: str
     target: str
     kernels: tuple[PlannedKernel, ...]
+    """Each distinct kernel once, in the order of their first launches."""
     fallbacks: tuple[Fallback, ...] = ()
-    strategy: str = STRATEGY
+    trace_summary: TraceSummary = _PLAIN_NUMPY
+    estimated_ns: float = 0.0
+    """The cost model's time for the kernels of one call."""
+
+    @property
+    def strategy(self) -> str:
+        return self.trace_summary.strategy
 
     def __str__(self) -> str:
         count = f"{len(self.kernels)} kernel{'' if len(self.kernels) == 1 else 's'}"
-        fallbacks = (f"runs in NumPy: {fallback}" for fallback in self.fallbacks)
         header = f"{self.name} on {self.target}: {count}, strategy {self.strategy}"
-        return "\n".join([header, *map(str, self.kernels), *fallbacks])
+        if self.strategy == NUMPY and not self.fallbacks:
+            header += ", which was measured to be faster than the compiled plan"
+        fallbacks = (f"runs in NumPy: {fallback}" for fallback in self.fallbacks)
+        estimate = f" (estimated {format_time(self.estimated_ns)})" if self.estimated_ns else ""
+        summary = f"trace: {self.trace_summary}{estimate}"
+        return "\n".join([header, *map(str, self.kernels), *fallbacks, summary])
 
 
 def summarise(kind: str, ops: Sequence[str]) -> str:

@@ -1,292 +1,197 @@
 """Tunes a function for one signature.
 
-The untuned plan is first held against the plain function. Then each kernel's candidates are held
-against its default, on the very values that the kernel gets in this call, and timed.
+Whole plans race first, one for each strategy, and each is held against the plain function. The
+rest of the budget goes to the winner's kernels. Last, the tuned plan must beat NumPy itself.
 """
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from tunewright.backends.records import LaunchCandidate
+from tunewright.graph import cost_model, plan_records
 from tunewright.graph.call import Call
-from tunewright.graph.nodes import VIEWS, topological_order
-from tunewright.graph.probing import run_with_jitter
+from tunewright.graph.measuring.contest import OUT_OF_TIME, Contest
+from tunewright.graph.measuring.kernels import tune_kernels
+from tunewright.graph.measuring.reference import Reference
+from tunewright.graph.measuring.subject import Subject
+from tunewright.graph.measuring.timing import duel
 from tunewright.graph.specialisation import Specialisation
-from tunewright.graph.tracing import Unsupported, trace
+from tunewright.graph.strategies import NUMPY
+from tunewright.graph.variant import Variant
 from tunewright.language.printing import on_trial
-from tunewright.language.tuning import tune_kernel_or_warn
-from tunewright.runtime import reports
-from tunewright.runtime.device_trial import Uploads
-from tunewright.runtime.devices import backend_for
-from tunewright.runtime.execute import allocate, bind, resolve, run_launch, run_program
-from tunewright.runtime.launch_tuning import BEING_TUNED, Workload, claim
-from tunewright.runtime.program import Number, Program, View
-from tunewright.runtime.signature import guard_for
-from tunewright.runtime.trial import Trial, device_trial, run_spoilt
-from tunewright.support.errors import DeviceError, KernelFault, TuneError
-from tunewright.tuning import TuningRecord, Verdict, check, median_ns
-from tunewright.tuning.copies import Copies
-from tunewright.tuning.spread import Jitter
-from tunewright.tuning.tuner import is_due
+from tunewright.runtime.launch_tuning import BEING_TUNED, environment
+from tunewright.support.counters import count
+from tunewright.support.digest import digest
+from tunewright.support.errors import KernelFault
+from tunewright.tuning import Benchmark, TuningRecord, Verdict, archive
+from tunewright.tuning.record import format_time
+from tunewright.tuning.tuner import is_due, whole_budget
 
-_MODEST_BYTES = 256 << 20
-"""The largest temporary that plain NumPy may make, unless the job's own arrays are larger."""
-_REDUCED_EXTENT = 200
-_LEAST_BUDGET = 1e-3
-
-
-class Mismatch(TuneError):
-    """The compiled function does not give what the plain one gives."""
+_PLANS_SHARE, _DUEL_SHARE = 0.4, 0.05
+_CLEAR_LEAD = 2.0
+"""A plan that was so many times as fast as the reference needs no closer comparison."""
 
 
 @on_trial()
-def tune_plan(spec: Specialisation, call: Call, budget: float) -> list[TuningRecord]:
+def tune_plan(variant: Variant, call: Call, budget: float) -> TuningRecord:
+    """The variant takes up the outcome."""
+    if record := _finished(variant):
+        return record
+    with archive.claim(digest("plan", variant.key, environment(variant.backend))) as granted:
+        if not granted:
+            return _blank(variant, call)._replace(notes=(BEING_TUNED,))
+        return _finished(variant) or _Tuning(variant, call, budget).run()
+
+
+def _finished(variant: Variant) -> TuningRecord | None:
+    """The stored record, if tuning has nothing to add to it or to those of its kernels."""
+    if (record := variant.stored()) is None or is_due(record):
+        return None
+    variant.adopt(record)
+    spec, records = variant.spec, _standing_records(variant.spec)
+    untuned = plan_records.left_untuned(record)
+    is_missing = (
+        not r and c.key not in untuned for c, r in zip(spec.choices, records, strict=True)
+    )
+    if any(is_missing) and not variant.runs_in_numpy:
+        return None
+    spec.adopt(records)
+    return record
+
+
+def _standing_records(spec: Specialisation) -> list[TuningRecord | None]:
     stored = (choices.stored() for choices in spec.choices)
-    records = [None if record and is_due(record) else record for record in stored]
-    if all(records):
-        return list(filter(None, records))
-    with claim("plan", spec.choices) as granted:
-        if granted:
-            return _tune_steps(spec.at_home(), call.at_home(), records, time.monotonic() + budget)
-    return [r or c.undecided(BEING_TUNED) for c, r in zip(spec.choices, records, strict=True)]
+    return [None if record and is_due(record) else record for record in stored]
 
 
-def _tune_steps(
-    spec: Specialisation, call: Call, records: Sequence[TuningRecord | None], deadline: float
-) -> list[TuningRecord]:
-    default = spec.program_with([choices.candidates[0] for choices in spec.choices])
-    leaves, launches = call.leaves, [step.call for step in spec.steps if step.call]
-    if launches:
-        # Kernels change arguments in place, and may fail in ways that are the caller's to see.
-        leaves = call.over_arrays(lambda *given: given)(*Copies(call.arrays, None).call.args)
-        _require_no_fault(default, call)
-    if not any(each.choices.depends_on_order for each in launches):
-        _require_match(spec, default, call)
-
-    values = dict(enumerate(bind(default, leaves) or ()))
-    shares = {
-        c.kernel.id: c.candidates[0].score
-        for c, r in zip(spec.choices, records, strict=True)
-        if not r
-    }
-    found = []
-    for number, step in enumerate(spec.steps):
-        total = sum(shares.values()) or 1
-        share = (deadline - time.monotonic()) * shares.pop(step.kernel.id, 0) / total
-        share = max(share, _LEAST_BUDGET)
-        if step.call:
-            found.append(_tune_call(spec, default, number, values, share))
-        else:
-            found.append(_tune_fused(spec, default, number, values, share, call.describe()))
-        for slot, (_, last) in default.lifetimes.items():
-            if last == number:
-                values.pop(slot, None)
-    return found
-
-
-def _runner(program: Program) -> Callable[..., Any]:
-    return lambda *leaves: run_program(program, leaves)
-
-
-def _require_match(spec: Specialisation, default: Program, call: Call) -> None:
-    if not (verdict := _check_default(spec, default, call)).ok:
-        raise Mismatch(f"the compiled {spec.name} differs from plain NumPy: {verdict.reason}")
-
-
-def _require_no_fault(program: Program, call: Call) -> None:
-    run = call.over_arrays(_runner(program))
-    try:
-        run(*Copies(call.arrays, None).call.args)
-    except DeviceError:
-        raise
-    except Exception as problem:
-        raise KernelFault(problem) from None
-
-
-def _tune_fused(
-    spec: Specialisation,
-    whole: Program,
-    number: int,
-    values: dict[int, Any],
-    budget: float,
-    signature: str,
-) -> TuningRecord:
-    """Also adds what the step computes to the values, if another step follows."""
-    step, choices = spec.steps[number], spec.choices[number]
-    numbers = (argument.slot for argument in step.arguments if type(argument) is Number)
-    slots = list(dict.fromkeys([*step.read, *numbers]))
-    inputs = [values[slot] for slot in slots]
-    prepare = partial(_alone, spec, whole, number, slots, inputs)
-    reference = prepare(None, choices.candidates[0])
-    workload = Workload(signature, step.arguments)
-    record = choices.tune(partial(prepare, Uploads()), reference, inputs, budget, workload)
-    if number + 1 < len(spec.steps):
-        values.update(zip(step.written, reference(*inputs), strict=True))
-    return record
-
-
-def _tune_call(
-    spec: Specialisation, whole: Program, number: int, values: dict[int, Any], budget: float
-) -> TuningRecord:
-    """As `_tune_fused`, for a step that calls a `@kernel`."""
-    step, launch = spec.steps[number], whole.launches[number]
-    assert step.call is not None
-    for view in (*step.call.operands.values(), *launch.arguments):
-        if isinstance(view, View) and view.slot not in values:
-            values[view.slot] = allocate(whole.allocations[view.slot - whole.first_allocation])
-    slots: Any = values
-    operands = {name: resolve(each, slots) for name, each in step.call.operands.items()}
-    record = tune_kernel_or_warn(step.call.choices, operands, budget)
-    run_launch(launch, slots)
-    return record
-
-
-def _alone(
-    spec: Specialisation,
-    whole: Program,
-    number: int,
-    slots: list[int],
-    inputs: list[Any],
-    uploads: Uploads | None,
-    candidate: LaunchCandidate,
-) -> Callable[..., Any]:
-    """One kernel as a function from what it reads to a tuple of what it writes."""
-    step = spec.steps[number]
-    renumbered = {slot: new for new, slot in enumerate([*slots, *step.written])}
-    arguments = tuple(
-        each._replace(slot=renumbered[each.slot]) if isinstance(each, View | Number) else each
-        for each in step.arguments
-    )
-    program = Program(
-        guards=tuple(map(guard_for, inputs)),
-        watches=(),
-        captured=(),
-        derive=None,
-        derived_count=0,
-        allocations=tuple(
-            whole.allocations[slot - whole.first_allocation] for slot in step.written
-        ),
-        launches=(spec.choices[number].launch(candidate, arguments),),
-        results=tuple(renumbered[slot] for slot in step.written),
-        finish=lambda *values: values[len(slots) :],
-        memory=whole.memory,
-    )
-    return device_trial(program, uploads) or Trial(program)
-
-
-def _numpy_is_affordable(spec: Specialisation) -> bool:
-    if spec.trace.calls:  # There is no other way: cut arguments may send a kernel out of range.
-        return True
-    nodes = topological_order(spec.trace.outputs)
-    sizes = {node: node.size * node.dtype.itemsize for node in nodes if node.op not in VIEWS}
-    own = sum(
-        size for node, size in sizes.items() if not node.operands or node in spec.trace.outputs
-    )
-    return max(sizes.values(), default=0) <= max(_MODEST_BYTES, 2 * own)
-
-
-def _check(
-    spec: Specialisation, program: Program, reference: Callable[..., Any], call: Call
-) -> Verdict:
-    length = max((choices.reduction_length for choices in spec.choices), default=1)
-    run = call.over_arrays(partial(run_spoilt, program))
-
-    def jittered(jitter: Jitter | None, *arrays: Any) -> Any:
-        return call.over_arrays(partial(run_with_jitter, spec.trace, jitter))(*arrays)
-
-    probes = jittered if _numpy_is_affordable(spec) and not spec.trace.calls else None
-    return check(run, call.over_arrays(reference), call.arrays, None, length, probes)
-
-
-def _check_default(spec: Specialisation, default: Program, call: Call) -> Verdict:
-    if _numpy_is_affordable(spec):
-        return _check(spec, default, call.plain, call)
-    corner = slice(_REDUCED_EXTENT)
-    leaves = [x[(corner,) * x.ndim + (...,)] if type(x) is np.ndarray else x for x in call.leaves]
-    small = call._replace(leaves=leaves)
-    try:
-        reduced = Specialisation(
-            spec.name, trace(call.function, leaves, call.structure), spec.backend
-        )
-    except (Unsupported, Exception):  # The function insists on its shapes.
-        reduced = spec
-    if _numpy_is_affordable(reduced):
-        return _check(reduced, reduced.program, call.plain, small)
-    slow = Specialisation(spec.name, spec.trace, backend_for("interpreter")).program
-    return _check(spec, default, _runner(slow), call)
-
-
-def whole_record(spec: Specialisation, call: Call, records: Sequence[TuningRecord]) -> TuningRecord:
-    """The kernels' records as one. With several kernels, each name starts with the kernel's."""
-    if len(records) == 1:
-        return records[0]._replace(name=spec.name, description=call.describe())
-    named = [(f"{step.kernel.name}: ", r) for step, r in zip(spec.steps, records, strict=True)]
-    sources = {record.source for record in records}
+def _blank(variant: Variant, call: Call) -> TuningRecord:
+    backend, declared = variant.backend, variant.strategies[0].name
     return TuningRecord(
-        spec.name,
-        key=" ".join(record.key for record in records),
-        backend=spec.backend.name,
-        declared="; ".join(prefix + record.declared for prefix, record in named),
-        selected="; ".join(prefix + record.selected for prefix, record in named),
-        source=max(sources, key=["cache", "measured", "declared"].index, default="declared"),
-        benchmarks=tuple(b._replace(name=p + b.name) for p, r in named for b in r.benchmarks),
-        description=call.describe(),
-        seconds=sum(record.seconds for record in records),
-        notes=tuple(prefix + note for prefix, record in named for note in record.notes),
+        plan_records.TUNER_NAME,
+        variant.key,
+        backend.name,
+        declared,
+        variant.spec.strategy.name,
+        "declared",
+        description=f"{variant.terms.name}: {call.describe()}",
+        environment=environment(backend),
+        checksum=plan_records.planner_id(),
+        budget=whole_budget(),
     )
 
 
-@on_trial()
-def time_plan(spec: Specialisation, call: Call, budget: float) -> float:
-    spec, call = spec.at_home(), call.at_home()
-    if on_device := device_trial(spec.program, Uploads(), call.over_arrays(lambda *given: given)):
-        return median_ns(on_device, call.arrays, None, budget)
-    trial = Trial(spec.program)
-    trial.install(spec.program)
-    return median_ns(call.over_arrays(trial), call.arrays, None, budget)
+class _Tuning:
+    def __init__(self, variant: Variant, call: Call, budget: float) -> None:
+        self._variant, self._budget, self._started = variant, budget, time.monotonic()
+        self._blank = _blank(variant, call)
+        self._subject = Subject(variant.spec, call)
+        self._reference = Reference(variant.spec, self._subject)
+        self._numpy_is_close = False
+
+    def run(self) -> TuningRecord:
+        variant = self._variant
+        record = self._race_plans() if self._reference.is_repeatable else self._unchecked()
+        spec = variant.spec
+        standing = _standing_records(spec)
+        deadline = self._started + (1 - _DUEL_SHARE * self._numpy_is_close) * self._budget
+        if record.winner:
+            plan_records.keep(record._replace(complete=False, budget=0.0))  # In case of Ctrl-C.
+        records = tune_kernels(spec, self._subject, standing, deadline)
+        spec.adopt(records)
+        if not any(new and new.source == "measured" for new in records):
+            count("tunings")  # Otherwise the kernels' searches have been counted.
+        record = self._noting_untuned(record, records)
+        if self._numpy_is_close:
+            record = self._against_numpy(record)
+        record = record._replace(seconds=time.monotonic() - self._started)
+        plan_records.keep(record)
+        variant.record = record
+        return record
+
+    def _race_plans(self) -> TuningRecord:
+        """If a record stands, its plan is only checked: the size or a kernel may be new."""
+        variant, record = self._variant, self._variant.stored()
+        contest = Contest(variant, self._reference, _PLANS_SHARE * self._budget)
+        if record and not is_due(record):
+            contest.run([variant.spec.strategy], varies_policy=False)
+            record = plan_records.without_numpy(record)._replace(source="measured")
+        else:
+            variant.spec = contest.run(variant.strategies, not variant.terms.pinned)
+            record = self._record(contest.benchmarks(variant.spec))
+            cost_model.learn(variant.backend, contest.lessons())
+        if contest.was_interrupted:
+            plan_records.keep(record._replace(complete=False, budget=0.0))
+            raise KeyboardInterrupt
+        if not self._reference.is_numpy:
+            return record
+        is_close = contest.reference_ns < _CLEAR_LEAD * contest.winner_ns
+        self._numpy_is_close = is_close and variant.backend.memory() is None
+        self._numpy_is_close &= not variant.terms.pinned
+        return record._replace(reference_ns=contest.reference_ns)
+
+    def _unchecked(self) -> TuningRecord:
+        """Two right runs may differ, so only the default plan runs."""
+        spec = self._variant.spec
+        started = time.perf_counter_ns()
+        self._reference.require_no_fault(spec.program)
+        elapsed = time.perf_counter_ns() - started
+        reason = "a kernel's results depend on the order of its atomics, so no plan can be checked"
+        details = plan_records.details_of(spec.strategy, len(spec.choices))
+        own = Benchmark(spec.strategy.name, "ok", reason, elapsed, 1, details=details)
+        names = (strategy.name for strategy in self._variant.strategies)
+        return self._record(
+            [own if n == own.name else Benchmark(n, "skipped", reason) for n in names]
+        )
+
+    def _record(self, benchmarks: list[Benchmark]) -> TuningRecord:
+        blank = self._blank
+        own = (each._replace(key=blank.key, backend=blank.backend) for each in benchmarks)
+        return blank._replace(
+            selected=self._variant.spec.strategy.name,
+            source="measured",
+            benchmarks=tuple(own),
+            complete=not any(each.reason.startswith(OUT_OF_TIME) for each in benchmarks),
+        )
+
+    def _noting_untuned(
+        self, record: TuningRecord, records: list[TuningRecord | None]
+    ) -> TuningRecord:
+        pairs = list(zip(self._variant.spec.choices, records, strict=True))
+        # A kernel that someone else is tuning will have a record soon.
+        untuned = {c.key for c, r in pairs if not r or (c.is_final(r) and r.source == "declared")}
+        of_other_sizes = plan_records.left_untuned(record) - {c.key for c, _ in pairs}
+        record = plan_records.leaving_untuned(record, untuned | of_other_sizes)
+        if unreached := records.count(None):
+            note = f"{OUT_OF_TIME} before {unreached} of {len(records)} kernels"
+            return record._replace(notes=(note,), complete=False)
+        return record
+
+    def _against_numpy(self, record: TuningRecord) -> TuningRecord:
+        outcome = duel(self._variant.spec, self._subject, _DUEL_SHARE * self._budget)
+        record = record._replace(reference_ns=outcome.numpy_ns)
+        if not outcome.numpy_wins:
+            return record
+        note = f"{NUMPY} beat the tuned plan's {format_time(outcome.compiled_ns)}"
+        record = plan_records.won_by_numpy(record, outcome.numpy_ns, outcome.rounds)
+        return record._replace(notes=(*record.notes, note))
 
 
 @on_trial()
 def compare_candidates(spec: Specialisation, call: Call) -> None:
     """Raises TuneError unless the function is right with each candidate of each kernel."""
-    if any(step.call.choices.depends_on_order for step in spec.steps if step.call):
+    reference, defaults = Reference(spec, Subject(spec, call)), spec.defaults
+    if not reference.is_repeatable:
         return
-    spec, call = spec.at_home(), call.at_home()
-    defaults = [choices.candidates[0] for choices in spec.choices]
-    default = spec.program_with(defaults)
     try:
-        _require_no_fault(default, call)
+        reference.require_no_fault(spec.program_with(defaults))
     except KernelFault:
         return  # The caller's own run raises the kernel's error.
-    reference: Callable[..., Any] = call.plain
-    if not _numpy_is_affordable(spec):
-        _require_match(spec, default, call)
-        reference = _runner(default)
 
     def judge(number: int, candidate: LaunchCandidate) -> Verdict:
         program = spec.program_with([*defaults[:number], candidate, *defaults[number + 1 :]])
-        return _check(spec, program, reference, call)
+        return reference.check(spec, program)
 
     for number, choices in enumerate(spec.choices):
         choices.require_agreement(partial(judge, number))
-
-
-@on_trial()
-def report(spec: Specialisation, call: Call) -> reports.FunctionReport:
-    """Times the tuned function beside the plain one."""
-    spec, call = spec.at_home(), call.at_home()
-    pairs = zip(spec.steps, spec.records, strict=True)
-    kernels = tuple(reports.KernelReport(step.summary, record) for step, record in pairs if record)
-    tuned_ns = time_plan(spec, call, reports.BUDGET)
-    timed = reports.FunctionReport(spec.name, call.describe(), kernels, tuned_ns)
-    if not _numpy_is_affordable(spec):
-        return timed
-    error = _check(spec, spec.program, call.plain, call).largest_error
-    numpy_ns = median_ns(call.over_arrays(call.plain), call.arrays, None, reports.BUDGET)
-    return timed._replace(numpy_ns=numpy_ns, largest_error=error)

@@ -19,8 +19,9 @@ from tunewright.tuning.spread import Jitter
 
 def run_with_jitter(trace: Trace, jitter: Jitter | None, *leaves: Any) -> Any:
     slots = [*leaves, *trace.captured, *((trace.derive and trace.derive(*leaves)) or ())]
-    nodes = topological_order(trace.outputs)
-    uses = Counter([*trace.outputs, *(operand for node in nodes for operand in node.operands)])
+    roots = [*trace.outputs, *(node for _, node in trace.updates)]
+    nodes = topological_order(roots)
+    uses = Counter([*roots, *(operand for node in nodes for operand in node.operands)])
     values: dict[Node, Any] = {}
     for node in nodes:
         operands = [
@@ -35,6 +36,9 @@ def run_with_jitter(trace: Trace, jitter: Jitter | None, *leaves: Any) -> Any:
             if not uses[operand]:
                 del values[operand]
     results = tuple(np.array(values[node]) for node in trace.outputs)
+    # A new value may be a view of an array that another update changes.
+    for slot, value in [(slot, np.array(values[node])) for slot, node in trace.updates]:
+        slots[slot][...] = value
     if trace.finish is not None:
         return trace.finish(*leaves, *results)
     return results[0] if len(results) == 1 else results or None

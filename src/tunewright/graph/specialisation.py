@@ -2,70 +2,106 @@
 
 from __future__ import annotations
 
-import copy
+import math
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import LaunchCandidate
-from tunewright.graph.plan import Plan, PlannedKernel
-from tunewright.graph.planning.planner import plan_steps
+from tunewright.graph.planning.planner import Step, plan_steps
+from tunewright.graph.strategies import DEFAULT_STRATEGY, Strategy
 from tunewright.graph.tracing import Trace
+from tunewright.ir.nodes import Array
 from tunewright.runtime.launch_tuning import LaunchChoices, backed_by
-from tunewright.runtime.program import Program
-from tunewright.runtime.signature import ArrayGuard, DeviceGuard
+from tunewright.runtime.program import Launch, Program, View
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord
 
+_HOST_CALL_NS, _HOST_ELEMENT_NS = 10_000, 5
+
 
 class Specialisation:
-    """It holds under the settings that were in force when it was made."""
+    """It holds under the settings that were in force when it was made.
 
-    def __init__(self, name: str, trace: Trace, backend: Backend) -> None:
-        self.name = name
-        self.made_at = time.monotonic()
-        self.trace = trace
-        self.backend = backend
-        self._watches = (settings.watch(), *trace.watches)
-        self.steps, self._allocations, self._results, self.names = plan_steps(trace, name, backend)
-        self.choices = [
-            step.call.choices
-            if step.call
-            else LaunchChoices(step.kernel, backend, alone=len(self.steps) == 1)
-            for step in self.steps
-        ]
-        self.records: list[TuningRecord | None] = [None] * len(self.steps)
+    `choices`, `records` and `selected` have an entry for each distinct kernel, however many steps
+    launch it.
+    """
+
+    def __init__(
+        self, name: str, trace: Trace, backend: Backend, strategy: Strategy = DEFAULT_STRATEGY
+    ) -> None:
+        self.name, self.trace, self.backend, self.strategy = name, trace, backend, strategy
+        self.watches = (settings.watch(), *trace.watches)
+        started = time.monotonic()
+        planned = plan_steps(
+            *(trace, name, backend, strategy.policy)[: plan_steps.__code__.co_argcount]
+        )
+        self.planning_seconds = time.monotonic() - started
+        self.steps, self.names = planned.steps, planned.names
+        self.allocations, self._results = planned.allocations, planned.results
+        self.choices: list[LaunchChoices] = []
+        self.uses: list[list[int]] = []
+        """For each kernel, the numbers of the steps that launch it."""
+        self._find_kernels()
+        self.records: list[TuningRecord | None] = [None] * len(self.choices)
         if settings.current().tune != "off":
             self.records = [choices.stored() for choices in self.choices]
 
-    @property
-    def is_tuned(self) -> bool:
-        return all(c.is_final(record) for c, record in zip(self.choices, self.records, strict=True))
+    def _find_kernels(self) -> None:
+        uses: dict[Hashable, list[int]] = defaultdict(list)
+        for number, step in enumerate(self.steps):
+            if step.kernel is not None:
+                uses[step.call.choices if step.call else step.kernel.id].append(number)
+        self.uses, alone = list(uses.values()), len(self.steps) == 1
+        for step in (self.steps[numbers[0]] for numbers in self.uses):
+            if step.call:
+                self.choices.append(step.call.choices)
+            elif step.kernel is not None:
+                self.choices.append(LaunchChoices(step.kernel, self.backend, alone=alone))
 
     @property
     def selected(self) -> list[LaunchCandidate]:
         return [c.chosen(record) for c, record in zip(self.choices, self.records, strict=True)]
 
+    @property
+    def defaults(self) -> list[LaunchCandidate]:
+        return [choices.candidates[0] for choices in self.choices]
+
+    @property
+    def has_host_steps(self) -> bool:
+        return sum(map(len, self.uses)) < len(self.steps)
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """Equal for strategies that come to the same kernels on the same memory."""
+        steps = (
+            (step.kernel and step.kernel.id, tuple(a for a in step.arguments if type(a) is View))
+            for step in self.steps
+        )
+        return *steps, self.allocations
+
+    def scores(self) -> dict[str, float]:
+        """The back end's estimates, in nanoseconds, summed for each kind of kernel."""
+        totals: dict[str, float] = defaultdict(float)
+        for number, candidate in enumerate(self.selected):
+            kind = self.steps[self.uses[number][0]].summary.partition(" (")[0]
+            totals[f"{kind}, {candidate.boundedness}"] += candidate.score * self.weight(number)
+        return totals
+
+    def weight(self, kernel: int) -> float:
+        """Its launches, each counted by its size: a score is for the top of a size class."""
+        step = self.steps[self.uses[kernel][0]]
+        parameters = self.choices[kernel].kernel.definition.parameters
+        planned = sum(each.hint for each in parameters if isinstance(each, Array))
+        real = sum(_bytes(each) for each in step.arguments if type(each) is View)
+        return len(self.uses[kernel]) * (real / planned if planned else 1.0)
+
     @cached_property
     def program(self) -> Program:
         return self._program_for(self.records)
-
-    def at_home(self) -> Specialisation:
-        """The same kernels, for NumPy copies of all the arrays that are on a device."""
-        if self.backend.memory() is None:
-            return self
-        twin, trace = copy.copy(self), self.trace
-        vars(twin).pop("program", None)
-        guards = (ArrayGuard(*g[:3]) if type(g) is DeviceGuard else g for g in trace.guards)
-        captured = tuple(map(np.asarray, trace.captured))
-        twin.trace = replace(trace, guards=tuple(guards), captured=captured, constants=frozenset())
-        vars(twin).pop("_captured", None)
-        return twin
 
     @cached_property
     def _captured(self) -> tuple[Any, ...]:
@@ -91,43 +127,45 @@ class Specialisation:
             self.adopt(records)
 
     def _program_for(self, records: Sequence[TuningRecord | None]) -> Program:
-        usable = [(c, c.loadable(record)) for c, record in zip(self.choices, records, strict=True)]
-        program = self.program_with([choices.chosen(record) for choices, record in usable])
-        self.records = [record for _, record in usable]
-        return replace(program, launches=tuple(map(backed_by, program.launches, self.records)))
+        usable = [c.loadable(record) for c, record in zip(self.choices, records, strict=True)]
+        chosen = [c.chosen(record) for c, record in zip(self.choices, usable, strict=True)]
+        program = self.program_with(chosen, usable)
+        self.records = usable
+        return program
 
-    def program_with(self, candidates: Sequence[LaunchCandidate]) -> Program:
-        launches = tuple(
-            choices.launch(candidate, step.arguments)
-            for step, choices, candidate in zip(self.steps, self.choices, candidates, strict=True)
-        )
+    def program_with(
+        self, candidates: Sequence[LaunchCandidate], records: Sequence[TuningRecord | None] = ()
+    ) -> Program:
+        """With `records`, each launch answers to its kernel's."""
+        launches: dict[int, Launch] = {}
+        for kernel, (choices, candidate) in enumerate(zip(self.choices, candidates, strict=True)):
+            steps = [self.steps[number] for number in self.uses[kernel]]
+            made = choices.launches(candidate, [step.arguments for step in steps])
+            backed = (backed_by(each, records[kernel]) for each in made) if records else made
+            launches.update(zip(self.uses[kernel], backed, strict=True))
         trace = self.trace
         return Program(
             trace.guards,
-            self._watches,
+            self.watches,
             self._captured,
             trace.derive,
             trace.derived_count,
-            self._allocations,
-            launches,
+            self.allocations,
+            tuple(launches.get(n) or _host_launch(step) for n, step in enumerate(self.steps)),
             self._results,
             trace.finish,
             memory=self.backend.memory(),
         )
 
-    def plan(self) -> Plan:
-        kernels = tuple(
-            PlannedKernel(
-                step.summary,
-                step.lines,
-                tuple(self.names[slot] for slot in step.read),
-                tuple(self.names[slot] for slot in step.written),
-                candidate,
-                None if settings.current().tune == "off" else choices.refusal(),
-                choices,
-            )
-            for step, candidate, choices in zip(
-                self.steps, self.selected, self.choices, strict=True
-            )
-        )
-        return Plan(self.name, f"{self.backend.name}:{self.backend.target}", kernels)
+
+def _host_launch(step: Step) -> Launch:
+    assert step.host is not None
+    elements = sum(math.prod(each.shape) for each in step.arguments if type(each) is View)
+    results = tuple(range(step.host.operand_count, len(step.arguments)))
+    estimate = _HOST_CALL_NS + _HOST_ELEMENT_NS * elements
+    return Launch(step.host, step.arguments, 1, estimate, stores=results)
+
+
+def _bytes(view: View) -> int:
+    distinct = (extent for extent, stride in zip(view.shape, view.strides, strict=True) if stride)
+    return math.prod(distinct) * view.dtype.itemsize

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tunewright.support.errors import ConfigError
 
@@ -23,6 +24,16 @@ class Policy:
     """The most instructions for which an element is computed again, rather than stored."""
 
 
+class Strategy(NamedTuple):
+    """Tuning may have changed `recompute_up_to` from what the name stands for."""
+
+    name: str
+    policy: Policy
+
+
+RECOMPUTE_LEVELS = (0, 6, 48)
+"""The values of `recompute_up_to` that tuning tries on the fastest strategy."""
+
 DEFAULT = "heuristic-baseline"
 NUMPY = "numpy"
 """What a plan's strategy is called when plain NumPy has been measured to be faster."""
@@ -33,6 +44,7 @@ POLICIES = {
     DEFAULT: Policy(),
     "all-optimizations": Policy(recompute_up_to=48),
 }
+DEFAULT_STRATEGY = Strategy(DEFAULT, POLICIES[DEFAULT])
 _ALIASES = {"dense-baseline": "unfused-baseline"}
 
 

@@ -25,7 +25,6 @@ from tunewright.language.variant import Variant, Version
 from tunewright.runtime.compile_cache import candidates_for, compile_kernel
 from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.launch_tuning import LaunchChoices
-from tunewright.runtime.program import Launch
 from tunewright.support.digest import digest
 from tunewright.support.errors import CompileError
 
@@ -114,10 +113,9 @@ class KernelChoices(LaunchChoices):
         used = {value for k in self._kernels.values() for value in use_counts(k.definition.body)}
         return any(s.atomic in ("exchange", "cas") or s.previous in used for s in self.atomics)
 
-    def launch(self, candidate: Any, arguments: tuple[Any, ...]) -> Launch:
+    def _taken(self, candidate: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         given: Mapping[str, Any] = dict(zip(self.operands, arguments, strict=True))
-        own = tuple(given[name] for name in self._versions[candidate.label].operands)
-        return super().launch(candidate, own)
+        return tuple(given[name] for name in self._versions[candidate.label].operands)
 
     def load(self, candidate: Any) -> LoadedKernel:
         kernel = self._kernels[candidate.label]

@@ -103,7 +103,18 @@ class LaunchChoices:
     def launch(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> Launch:
         threads, stores = candidate.geometry.threads, self._kernel_of(candidate).stores
         loaded, memory = self.load(candidate), self.backend.memory()
-        return Launch(loaded, arguments, threads, candidate.score, None, memory, stores)
+        taken = self._taken(candidate, arguments)
+        return Launch(loaded, taken, threads, candidate.score, None, memory, stores)
+
+    def launches(self, candidate: LaunchCandidate, uses: Sequence[tuple[Any, ...]]) -> list[Launch]:
+        """A launch for each tuple of arguments. The code is looked up once."""
+        first = self.launch(candidate, uses[0])
+        rest = (first._replace(arguments=self._taken(candidate, each)) for each in uses[1:])
+        return [first, *rest]
+
+    def _taken(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments that this candidate's code takes."""
+        return arguments
 
     def _kernel_of(self, candidate: LaunchCandidate) -> Kernel:
         return self.kernel

@@ -28,10 +28,12 @@ class FunctionReport(NamedTuple):
     numpy_ns: float | None = None
     largest_error: float | None = None
     fallback: str | None = None
+    strategies: TuningRecord | None = None
 
     def to_dict(self) -> dict[str, Any]:
         kernels = [{"summary": k.summary, "record": k.record.to_dict()} for k in self.kernels]
-        return {**self._asdict(), "kernels": kernels}
+        strategies = self.strategies and self.strategies.to_dict()
+        return {**self._asdict(), "kernels": kernels, "strategies": strategies}
 
 
 _collectors: dict[object, list[FunctionReport]] = {}

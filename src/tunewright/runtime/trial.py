@@ -14,12 +14,17 @@ from tunewright.runtime.dispatch import Dispatcher
 from tunewright.runtime.execute import allocate, bind, finished, run_bound, run_launch
 from tunewright.runtime.program import Allocation, Program
 from tunewright.support.errors import InternalError
+from tunewright.tuning.gpu import SelfTimed
 
 _NO_ANSWER = 0xA5A5A5A5A5A5A5A5
 
 
 def spoil(output: NDArray[Any]) -> None:
     """Fills an array with something that no candidate computes by chance."""
+    if output.dtype.kind == "c":
+        spoil(output.real)
+        spoil(output.imag)
+        return
     bits = output.view(f"u{output.itemsize}")
     bits.fill(_NO_ANSWER % 256**output.itemsize)
 
@@ -42,6 +47,20 @@ def device_trial(
     if program.memory is None or any(e.memory is not program.memory for e in program.launches):
         return None
     return DeviceTrial(program, lambda *args: _bound(program, arrange(*args)), uploads)
+
+
+def whole_trial(
+    program: Program,
+    over_arrays: Callable[[Callable[..., Any]], Callable[..., Any]],
+    uploads: Uploads | None,
+) -> Callable[..., Any]:
+    """A function of the arrays that returns what the call does, with its outputs spoilt first.
+
+    `over_arrays` turns a function of the flat arguments into one of the arrays among them.
+    """
+    if timed := device_trial(program, uploads, over_arrays(lambda *given: given)):
+        return _WholeOnDevice(timed, over_arrays(partial(run_spoilt, program)))
+    return over_arrays(_WholeTrial(program))
 
 
 def _allocate_spoilt(allocation: Allocation) -> NDArray[Any]:
@@ -76,3 +95,22 @@ class Trial(Dispatcher):
             run_launch(launch, values)
         self.install(program)
         return tuple(values[slot] for slot in program.results)
+
+
+class _WholeTrial(Trial):
+    def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        result = run_spoilt(self._program, *args)
+        self.install(self._program)
+        return result
+
+
+class _WholeOnDevice(SelfTimed):
+    def __init__(self, timed: DeviceTrial, run: Callable[..., Any]) -> None:
+        self._timed, self._run = timed, run
+
+    def __call__(self, /, *args: Any) -> Any:
+        self.last_ns = self._timed.time_calls(1, args, True)
+        return self._run(*args)
+
+    def time_calls(self, calls: int, args: Sequence[Any], changes_arguments: bool) -> float:
+        return self._timed.time_calls(calls, args, changes_arguments)

@@ -18,9 +18,12 @@ if TYPE_CHECKING:
 
 _WORTH_TUNING = 1.0
 _BETWEEN_LOOKS = 0.25
+_FIRST_LOOK = 0.05
 _PYTHON_PATH, _NATIVE_PATH, _DEVICE_LAUNCH = 50e-6, 0.3e-6, 10e-6
 CONFIRMING_BUDGET = 0.02
-"""Seconds, all six."""
+"""Seconds, all seven."""
+_LAUNCHES_PER_LOOK = 50
+"""A look runs in Python, so a tuned program with more launches gets fewer looks."""
 _CONFIRMED_SLOWDOWN = 2.0
 
 _clock = time.perf_counter_ns
@@ -45,13 +48,19 @@ class Usage:
         self.forget = forget
         self._seconds = 0.0
         self._loans: dict[Hashable, _Loan] = {}
+        self._times: dict[Hashable, list[int]] = {}
         self._calls_waited = 0
         self._drifts: dict[Hashable, Drift] = {}
         self._suspects: set[Hashable] = set()
         _everyone[id(self)] = self
 
     def run(
-        self, program: Program, bound: Sequence[Any], dispatcher: Dispatcher, is_tuned: bool
+        self,
+        program: Program,
+        bound: Sequence[Any],
+        dispatcher: Dispatcher,
+        is_tuned: bool,
+        most_calls: int | None = None,
     ) -> Any:
         """Runs the program, and installs it: for good, or until it is time for another look."""
         started = _clock()
@@ -65,10 +74,15 @@ class Usage:
         elif now.compare_all:
             pass  # Every call must come back to be compared.
         elif now.tune in ("auto", "explore") and (not is_tuned or _expected_ns(program)):
-            self._lend(program, dispatcher, elapsed_ns, is_tuned)
+            self._lend(program, dispatcher, elapsed_ns, is_tuned, most_calls)
         else:
-            dispatcher.install(program)
+            dispatcher.install(program, most_calls)
         return result
+
+    def quickest_ns(self, program: Program) -> int | None:
+        """Its best time so far, once it is warm and the function has run for a little while."""
+        times = self._times.get(_key(program), ())
+        return min(times) if len(times) > 1 and self._seconds >= _FIRST_LOOK else None
 
     def is_due(self, program: Program, is_tuned: bool, measure: Callable[[], float]) -> bool:
         """Whether to tune it now. If it is tuned, yes means that its records have been retired."""
@@ -98,23 +112,32 @@ class Usage:
                 return False
         except Exception:  # The caller's own run raises it.
             return False
-        for launch in program.launches:
-            if launch.winner:
-                launch.winner.retire()
+        winners = (launch.winner for launch in program.launches if launch.winner)
+        for winner in {winner.record.key: winner for winner in winners}.values():
+            winner.retire()
         return True
 
     def _lend(
-        self, program: Program, dispatcher: Dispatcher, elapsed_ns: int, is_tuned: bool
+        self,
+        program: Program,
+        dispatcher: Dispatcher,
+        elapsed_ns: int,
+        is_tuned: bool,
+        most_calls: int | None,
     ) -> None:
         key, seconds = _key(program), elapsed_ns / 1e9
         estimate = sum(launch.estimated_ns for launch in program.launches) / 1e9 + _NATIVE_PATH
         # A short call's time is all overhead that the native path does not have.
-        each = seconds if seconds > 4 * _PYTHON_PATH else min(seconds, estimate)
+        overhead = 4 * _PYTHON_PATH * len(program.launches)
+        each = seconds if seconds > overhead else min(seconds, estimate)
         if not program.is_on_host:  # The call's time is that of queueing, or of copying.
             each = estimate + _DEVICE_LAUNCH
-        calls = int(_BETWEEN_LOOKS / max(each, _NATIVE_PATH))
+        calls = int(self._until_next_look(program, is_tuned) / max(each, _NATIVE_PATH))
+        calls = calls if most_calls is None else min(calls, most_calls)
         if not is_tuned:
             self._seconds += each
+            make_room(self._times)
+            self._times[key] = sorted([*self._times.get(key, ()), elapsed_ns])[:2]
             if settings.current().tune == "explore":  # Another thread or process is tuning it.
                 calls = min(calls, self._calls_waited)
                 self._calls_waited += calls + 1
@@ -124,6 +147,12 @@ class Usage:
             self._observe(program, min(elapsed_ns, mean_ns))
         make_room(self._loans)
         self._loans[key] = _Loan(dispatcher.install(program, calls), each, _clock())
+
+    def _until_next_look(self, program: Program, is_tuned: bool) -> float:
+        if is_tuned:
+            return _BETWEEN_LOOKS * max(1, len(program.launches) / _LAUNCHES_PER_LOOK)
+        is_new = len(self._times.get(_key(program), ())) < 2
+        return min(_BETWEEN_LOOKS, _FIRST_LOOK / 2) if is_new else _BETWEEN_LOOKS
 
     def _observe(self, program: Program, elapsed_ns: float) -> None:
         from tunewright.tuning.drift import Drift
@@ -151,11 +180,11 @@ def forget_all() -> None:
 
 def _key(program: Program) -> Hashable:
     """Equal for a program that has been made anew for the same layouts."""
-    return tuple(launch.arguments for launch in program.launches)
+    return tuple(launch.arguments for launch in program.launches[:_LAUNCHES_PER_LOOK])
 
 
 def _record_keys(program: Program) -> Hashable:
-    return tuple(launch.winner and launch.winner.record.key for launch in program.launches)
+    return frozenset(launch.winner and launch.winner.record.key for launch in program.launches)
 
 
 def _expected_ns(program: Program) -> float:

@@ -54,6 +54,7 @@ class TuningRecord(NamedTuple):
 
     Records of one `family` differ only in their `sizes`. A `retired` one is to be tuned again.
     One that is not `complete` left candidates untried or failing, with `budget` seconds to spend.
+    The candidates of a jit function are its strategies, and `kernels` has the winner's records.
     """
 
     name: str
@@ -74,6 +75,7 @@ class TuningRecord(NamedTuple):
     retired: bool = False
     complete: bool = True
     budget: float = 0.0
+    kernels: tuple[TuningRecord, ...] = ()
 
     @property
     def winner(self) -> Benchmark | None:
@@ -127,12 +129,16 @@ class TuningRecord(NamedTuple):
             lines.append(f"  {mark} {each.name:<{width}}  {'  '.join(filter(None, facts))}")
         if self.reference_ns is not None:
             lines.append(f"  reference: {format_time(self.reference_ns)}")
-        return "\n".join([*lines, *(f"  note: {note}" for note in self.notes)])
+        lines += (f"  note: {note}" for note in self.notes)
+        for kernel in self.kernels:
+            lines += (f"  {line}" for line in f"kernel {kernel.summary()}".splitlines())
+        return "\n".join(lines)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for `json.dumps`."""
         benchmarks = [each._asdict() for each in self.benchmarks]
         fields = {"format": FORMAT, **self._asdict(), "benchmarks": benchmarks}
+        fields["kernels"] = [each.to_dict() for each in self.kernels]
         return dict(json.loads(canonical(fields)))
 
     @classmethod
@@ -143,6 +149,7 @@ class TuningRecord(NamedTuple):
             if (version := fields.pop("format")) != FORMAT:
                 raise ValueError(f"the tuning record has format {version!r}, not {FORMAT}")
             fields["benchmarks"] = tuple(Benchmark(**each) for each in data["benchmarks"])
+            fields["kernels"] = tuple(map(cls.from_dict, data.get("kernels", ())))
             return cls(**fields)
         except (KeyError, TypeError) as problem:
             raise ValueError(f"not a tuning record: {problem!r}") from None

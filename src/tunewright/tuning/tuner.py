@@ -45,6 +45,11 @@ def is_due(record: TuningRecord) -> bool:
     return record.retired or (not record.complete and (_requested.get() or 0.0) > record.budget)
 
 
+def whole_budget() -> float:
+    """The seconds of the tuning that is under way, of which a key may get part."""
+    return _requested.get() or settings.current().budget
+
+
 class Lookup(NamedTuple):
     """Only "hit" and "unchecked" have a record, and only that of a hit may be applied."""
 
@@ -97,6 +102,15 @@ class Tuner:
             return Lookup("pending")
         with archive.claim(slot[1]) as free:
             return Lookup("miss" if free else "pending")
+
+    def latest(self, key: str, *, backend: str, environment: str) -> TuningRecord | None:
+        """Whatever is kept for the key. The caller must judge whether it applies."""
+        return self._latest(self._slot(key, backend, environment))
+
+    def keep(self, record: TuningRecord) -> None:
+        slot = self._slot(record.key, record.backend, record.environment)
+        self._known[slot] = record._replace(source="cache")
+        archive.save(record)
 
     def nearest(
         self, family: str, sizes: Sequence[int], *, backend: str, environment: str
@@ -179,7 +193,7 @@ class Tuner:
             checksum=checksum(candidates, environment),
             family=family,
             sizes=tuple(map(int, sizes)),
-            budget=_requested.get() or settings.current().budget,
+            budget=whole_budget(),
         )
         with _claim(slot) as granted:
             if not granted:
@@ -214,8 +228,7 @@ class Tuner:
             outcomes = {each.name: each for each in record.benchmarks} | bans
             listed = (outcomes[each.name] for each in candidates if each.name in outcomes)
             record = record._replace(benchmarks=tuple(listed))
-            self._known[slot] = record._replace(source="cache")
-            archive.save(record)
+            self.keep(record)
         if interrupted:
             raise KeyboardInterrupt
         return record

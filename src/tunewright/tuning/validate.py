@@ -44,16 +44,7 @@ def check(
 ) -> Verdict:
     """Whether `run` does what `reference` does. Both get private copies of the arguments."""
     with np.errstate(all="ignore"):
-        expectation = Expectation(reference, Copies(args, kwargs), reduction_length, jittered)
-        copies = Copies(args, kwargs)
-        expectation.spoil_outputs(copies)
-        try:
-            result = run(*copies.call.args, **copies.call.kwargs)
-        except DeviceError:  # It says nothing about the result.
-            raise
-        except Exception as problem:
-            return Verdict(False, describe(problem), math.inf)
-        return expectation.judge(result, copies, copies.changes())
+        return Expectation(reference, Copies(args, kwargs), reduction_length, jittered).check(run)
 
 
 def describe(problem: BaseException) -> str:
@@ -68,6 +59,9 @@ class Expectation:
     Without a `reduction_length` the code is opaque, and runs must show what a compiler would know:
     which arguments are only written, which are returned, and which results are long sums.
     """
+
+    allowed_amplification = False
+    """Whether a run has passed only because rounding moves the reference's result as far."""
 
     def __init__(
         self,
@@ -118,6 +112,18 @@ class Expectation:
                 if (urgent or may_probe()) and self._repeats([*self._only_written, index]):
                     self._only_written.append(index)
                 urgent = False
+
+    def check(self, run: Callable[..., object]) -> Verdict:
+        """Judges one run, on copies of its own."""
+        copies = Copies(*self._original)
+        self.spoil_outputs(copies)
+        try:
+            result = run(*copies.call.args, **copies.call.kwargs)
+        except DeviceError:  # It says nothing about the result.
+            raise
+        except Exception as problem:
+            return Verdict(False, describe(problem), math.inf)
+        return self.judge(result, copies, copies.changes())
 
     def spoil_outputs(self, copies: Copies) -> None:
         """Comes before a run that is to be judged: an output may already hold the answer."""

@@ -96,12 +96,7 @@ class LocalWorkbench:
         self._copies = Copies(self._args, self._kwargs)
         arguments = self._copies.call.leaves().values()
         self._watch = Stopwatch(self._clock, arguments, self._measuring.sync)
-        self._expectation = Expectation(
-            self._run_reference,
-            Copies(self._args, self._kwargs),
-            self._reduction_length,
-            may_probe=self._may_probe,
-        )
+        self._expectation = self._expect()
         changes, until = self._expectation.changes, start + _REFERENCE_SHARE * self._budget
         sampler = Sampler(self._waiting_reference, self._copies, changes, self._watch)
         return sampler.median_until(until, self._reference_runs[0], self._measuring.samples)
@@ -133,6 +128,11 @@ class LocalWorkbench:
 
     def close(self) -> None:
         self._samplers.clear()
+
+    def _expect(self) -> Expectation:
+        copies = Copies(self._args, self._kwargs)
+        length = self._reduction_length
+        return Expectation(self._run_reference, copies, length, may_probe=self._may_probe)
 
     def _restoring(self, step: Callable[..., Any], *args: Any) -> Any:
         try:

@@ -1,0 +1,56 @@
+"""Describes a variant to its user: as a plan, and as the record of its tuning."""
+
+from __future__ import annotations
+
+from tunewright.graph import cost_model, fallback, plan_records
+from tunewright.graph.plan import Plan, PlannedKernel, TraceSummary
+from tunewright.graph.specialisation import Specialisation
+from tunewright.graph.strategies import NUMPY
+from tunewright.graph.variant import Variant
+from tunewright.support import settings
+from tunewright.tuning import TuningRecord
+
+
+def plan_of(variant: Variant) -> Plan:
+    spec, backend = variant.spec, variant.backend
+    benchmarks = variant.record.benchmarks if variant.record else ()
+    count = sum(each.sample_count > 0 for each in benchmarks)
+    if variant.runs_in_numpy:
+        return Plan(spec.name, NUMPY, (), (), TraceSummary(NUMPY, NUMPY, count, None))
+    return Plan(
+        spec.name,
+        f"{backend.name}:{backend.target}",
+        tuple(_planned_kernel(spec, number) for number in range(len(spec.choices))),
+        fallback.host_fallbacks(variant.trace),
+        TraceSummary(backend.name, spec.strategy.name, count, spec.strategy.policy),
+        cost_model.estimate(spec.scores(), cost_model.corrections(backend)),
+    )
+
+
+def _planned_kernel(spec: Specialisation, number: int) -> PlannedKernel:
+    choices, steps = spec.choices[number], [spec.steps[use] for use in spec.uses[number]]
+    return PlannedKernel(
+        steps[0].summary,
+        tuple(sorted({line for step in steps for line in step.lines})),
+        tuple(spec.names[slot] for slot in steps[0].read),
+        tuple(spec.names[slot] for slot in steps[0].written),
+        choices.chosen(spec.records[number]),
+        None if settings.current().tune == "off" else choices.refusal(),
+        len(steps),
+        choices,
+    )
+
+
+def record_of(variant: Variant, record: TuningRecord, description: str) -> TuningRecord:
+    """The plan's record under the function's name, with those of its kernels."""
+    spec = variant.spec
+    pairs = zip(spec.choices, spec.records, strict=True)
+    kernels = tuple(
+        (own or choices.undecided("it was not tuned"))._replace(
+            name=choices.kernel.name, description=""
+        )
+        for choices, own in pairs
+    )
+    if not variant.allows_numpy and record.benchmarks:
+        record = plan_records.without_numpy(record)
+    return record._replace(name=spec.name, description=description, kernels=kernels)

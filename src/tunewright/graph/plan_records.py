@@ -1,0 +1,87 @@
+"""Keeps the record of each tuned plan, and reads from it what a call should run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import asdict
+from functools import cache
+from typing import Any
+
+from tunewright.backends.protocol import Backend
+from tunewright.graph.strategies import NUMPY, POLICIES, Policy, Strategy
+from tunewright.runtime.launch_tuning import environment
+from tunewright.support.digest import digest
+from tunewright.tuning import Benchmark, Tuner, TuningRecord
+
+TUNER_NAME = "tunewright.plan"
+_tuner = Tuner(TUNER_NAME)
+
+
+def lookup(key: str, backend: Backend) -> TuningRecord | None:
+    record = _tuner.latest(key, backend=backend.name, environment=environment(backend))
+    return record if record and record.checksum == planner_id() and record.winner else None
+
+
+def keep(record: TuningRecord) -> None:
+    _tuner.keep(record)
+
+
+@cache
+def planner_id() -> str:
+    """A hash of the policies, and of the source that turns them into kernels."""
+    folder = os.path.join(os.path.dirname(__file__), "planning")
+    sources = []
+    for name in sorted(name for name in os.listdir(folder) if name.endswith(".py")):
+        with open(os.path.join(folder, name), "rb") as source:
+            sources.append(source.read())
+    return digest(repr(POLICIES), *sources)
+
+
+def details_of(strategy: Strategy, kernel_count: int) -> dict[str, Any]:
+    return {"policy": asdict(strategy.policy), "kernels": kernel_count}
+
+
+def strategy_of(record: TuningRecord) -> Strategy:
+    """The best of the compiled strategies, with the policy that it was measured with."""
+    best = _best_compiled(record)
+    details: Any = best.details
+    return Strategy(best.name, Policy(**details["policy"]))
+
+
+def left_untuned(record: TuningRecord) -> frozenset[str]:
+    """The keys of the kernels that its tuning left with their default."""
+    details: Any = _best_compiled(record).details
+    return frozenset(details.get("untuned", ()))
+
+
+def leaving_untuned(record: TuningRecord, keys: Iterable[str]) -> TuningRecord:
+    best = _best_compiled(record)
+    amended = best._replace(details={**best.details, "untuned": sorted(keys)})
+    return record._replace(benchmarks=tuple(amended if b is best else b for b in record.benchmarks))
+
+
+def won_by_numpy(record: TuningRecord, median_ns: float, sample_count: int) -> TuningRecord:
+    best = _best_compiled(record)
+    plain = best._replace(
+        name=NUMPY,
+        reason="",
+        median_ns=median_ns,
+        sample_count=sample_count,
+        largest_error=None,
+        details={"beat": best.name},
+    )
+    compiled = without_numpy(record)
+    return compiled._replace(selected=NUMPY, benchmarks=(*compiled.benchmarks, plain))
+
+
+def without_numpy(record: TuningRecord) -> TuningRecord:
+    """The record as it stands for a function that must run compiled."""
+    benchmarks = tuple(each for each in record.benchmarks if each.name != NUMPY)
+    return record._replace(selected=_best_compiled(record).name, benchmarks=benchmarks)
+
+
+def _best_compiled(record: TuningRecord) -> Benchmark:
+    named = {each.name: each for each in record.benchmarks}
+    selected = named[record.selected]
+    return named[str(selected.details["beat"])] if selected.name == NUMPY else selected
