@@ -24,7 +24,7 @@ from tunewright.runtime.execute import MISS
 from tunewright.support import settings
 from tunewright.support.counters import count
 
-_NUMPY_NS_PER_ELEMENT, _NS_PER_STEP, _NS_PER_CUT = 0.8, 6_000, 100_000
+_NUMPY_NS_PER_ELEMENT, _NS_PER_STEP, _NS_PER_CUT = 1.0, 12_000, 100_000
 _MOST_LOST_NS = 5_000_000
 _CLEAR_WIN, _CLEAR_RATIO, _ROUNDS = 0.5, 2.0, 3
 _MOST_FAILURES = 2
@@ -93,8 +93,8 @@ class Segmented:
     def _race(self, leaves: Sequence[Any]) -> Any:
         """Real calls take turns, so that nothing runs twice."""
         args, kwargs = unflatten(leaves, self._structure, lambda _: None)
-        count("fallbacks")
         started = _clock()
+        count("fallbacks")
         result = self._function(*args, **kwargs)
         self._numpy_ns.append(_clock() - started)
         ratio = statistics.median(self._own_ns) / max(statistics.median(self._numpy_ns), 1)

@@ -75,7 +75,7 @@ class Cutter:
         recording = self._recording
         outside = [*recording.arguments, *(seen for _, seen in recording.stand_ins.values())]
         tracers = [*(each for each in outside if type(each) is ArrayTracer), *live_tracers()]
-        live = (tracer.buffer.node for tracer in tracers)
+        live = (node for tracer in tracers for node in _held_by(tracer))
         roots = list(dict.fromkeys([*wanted, *(node for node in live if not _is_at_hand(node))]))
         for node, array in zip(roots, self._computed(roots, recording.steps), strict=True):
             settle(node, op="known", operands=(), attribute=array)
@@ -89,6 +89,11 @@ class Cutter:
         except Exception as problem:
             # It belongs to an earlier line, whose handlers are gone. NumPy will raise it there.
             refuse(f"a segment raised {type(problem).__name__}")
+
+
+def _held_by(tracer: ArrayTracer) -> tuple[Node, ...]:
+    lazy = tracer.selection
+    return (lazy.whole, lazy.mask) if lazy else (tracer.buffer.node,)
 
 
 def _is_array(node: Node) -> bool:

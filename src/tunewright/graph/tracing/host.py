@@ -54,7 +54,7 @@ def _has_written() -> bool:
     recording = current()
     outside = [*recording.arguments, *(seen for _, seen in recording.stand_ins.values())]
     return bool(recording.calls) or any(
-        type(each) is ArrayTracer and each.buffer.node.op != "input" for each in outside
+        type(each) is ArrayTracer and each.buffer.is_written for each in outside
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
-from types import FrameType
+from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -81,6 +81,8 @@ class Recording:
         """NumPy calls on arrays and on single elements, and the most elements that one gave."""
         self.next_look = _STEPS_BETWEEN_LOOKS
         """The count of steps at which `look` is due."""
+        self.error_state: object = None
+        self._locations: dict[tuple[int, int], tuple[Location, CodeType]] = {}
         self.arguments: list[Any] = []
         self.host_steps: dict[Node, str] = {}
         """Why each `host` node that stands for a call of the user's is not compiled."""
@@ -108,10 +110,14 @@ class Recording:
             self.cutter.cut_if_long()
 
     def location(self) -> Location | None:
-        frame: FrameType | None = sys._getframe(1)
+        frame: FrameType | None = sys._getframe(2)
         while frame is not None:
             if USER_FRAME in frame.f_globals:
-                return Location(frame.f_code.co_filename, frame.f_lineno)
+                code = frame.f_code
+                place = id(code), frame.f_lasti
+                if place not in self._locations:  # The code is kept, so that its id stays its own.
+                    self._locations[place] = Location(code.co_filename, frame.f_lineno), code
+                return self._locations[place][0]
             frame = frame.f_back
         return self.start
 

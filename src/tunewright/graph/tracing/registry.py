@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tunewright.graph.tracing.recording import (
+    Recording,
     Unsupported,
     current,
     refuse,
@@ -29,7 +31,14 @@ One is tried if there is no handler, or if the handler refuses or gives NotImple
 SHORTCUTS: list[Callable[[str, tuple[Any, ...], dict[str, Any]], Any]] = []
 """Each sees every call first, and gives its result or NotImplemented."""
 
-PROPERTIES = frozenset({"T", "mT", "real"})
+QUICK: dict[str, Callable[[Recording, tuple[Any, ...], dict[str, Any]], Any]] = {}
+"""Each serves a handler's commonest calls at less cost, and gives None for the others."""
+
+_ERROR_STATE = getattr(importlib.import_module("numpy._core.umath"), "_extobj_contextvar", None)
+_error_state: Callable[[], object] = _ERROR_STATE.get if _ERROR_STATE else object
+"""The same object for as long as `np.errstate` stays, which is far cheaper than `np.geterr`."""
+
+PROPERTIES = frozenset({"T", "mT", "real", "imag"})
 
 
 def traces(*names: str) -> Callable[[_H], _H]:
@@ -53,20 +62,27 @@ def dispatch(name: str, /, *args: Any, **kwargs: Any) -> Any:
     recording = current()
     if recording.steps >= recording.next_look:
         recording.look()
-    require_quiet_float_errors()
+    if recording.error_state is not _error_state():
+        require_quiet_float_errors()
+        recording.error_state = _error_state()
+    if name in QUICK and (result := QUICK[name](recording, args, kwargs)) is not None:
+        recording.array_calls += 1
+        return result
     for shortcut in SHORTCUTS:
         if (result := shortcut(name, args, kwargs)) is not NotImplemented:
             return result
     result = _traced_or_in_numpy(name, args, kwargs)
     if name == "ndarray.__setitem__":
         size = 1 if _names_one_element(args[1], args[0].ndim) else 2
+    elif type(result).__name__ == "ArrayTracer":
+        size = 2 if result.selection else result.size
     else:
-        size = getattr(result, "size", 2)
-    if size != 1:
+        return result
+    if size == 1:
+        recording.element_calls += 1
+    else:
         recording.array_calls += 1
         recording.largest = max(recording.largest, size)
-    else:
-        recording.element_calls += 1
     return result
 
 

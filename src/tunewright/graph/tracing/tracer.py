@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
-from tunewright.graph.tracing import emit, functions, host, products  # noqa: F401  (for the tables)
+from tunewright.graph.tracing import emit, functions, host, products, quick  # noqa: F401  (tables)
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture, protect_argument
 from tunewright.graph.tracing.formulas import FORMULAS
