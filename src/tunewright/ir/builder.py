@@ -192,6 +192,10 @@ class Builder:
         self._scopes[-1].block.append(statement)
         self._memory_epoch += isinstance(statement, Store)
 
+    def forget_loads(self) -> None:
+        """Later loads read memory afresh, and are not shared with earlier ones."""
+        self._memory_epoch += 1
+
     def require(self, condition: Value, otherwise: Fail) -> None:
         """The failure's operands must exist already."""
         if not condition.known:

@@ -10,10 +10,11 @@ from functools import cache
 from tunewright.backends.cpu.cost_model import CYCLES_PER_NS, CostModel
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.lane_counts import lane_counts
+from tunewright.backends.cpu.schedule.chains import chained_axis
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import Boundedness, Geometry, LaunchCandidate, Options
 from tunewright.ir.analysis import written_arrays
-from tunewright.ir.nodes import Definition, Loop, walk
+from tunewright.ir.nodes import Definition, Loop, Span, Value, walk
 from tunewright.ir.passes.block_reductions import blockable_reductions, blocked_axis
 from tunewright.ir.passes.tile_sizes import open_spans
 from tunewright.ir.products import bare_product
@@ -24,6 +25,8 @@ _UNMODELLED = 1.02
 _FEW_ROWS = 64
 """Up to here, packing a product's operand may cost more than it saves."""
 _WORTH_THREADS_NS = 100_000
+_SOFTMAX_BLOCKS = (256, 96)
+"""Whole vectors where the block lies along the lanes, and whole register tiles where across."""
 
 
 def rank_candidates(
@@ -31,10 +34,13 @@ def rank_candidates(
 ) -> list[LaunchCandidate]:
     lanes = lane_counts(definition, target)
     fixed = [sizes[0] if sizes else None for sizes in lanes]
-    plain = _Structure(definition, target, Knobs(), threads, fixed)
+    ruled = Knobs() if any(fixed) else _chain_knobs(definition, target)
+    if ruled.softmax_block:
+        fixed = [1 if _is_batch(span, definition) else None for span in open_spans(definition)]
+    plain = _Structure(definition, target, ruled, threads, fixed)
     others = [
         _Structure(definition, target, knobs, threads, fixed)
-        for knobs in _structures(definition, plain.model)
+        for knobs in (() if ruled.changed() else _structures(definition, plain.model))
     ]
     best, *rest = sorted([plain, *others], key=lambda structure: structure.best.score)
     found = [best.best, *best.neighbours()]
@@ -56,6 +62,28 @@ def rank_candidates(
     return sorted(unique.values(), key=lambda candidate: candidate.score)
 
 
+def _chain_knobs(definition: Definition, target: Target) -> Knobs:
+    """For two products with a softmax between them, which the rules know better than the model."""
+    statements = list(walk(definition.body))
+    if not any(isinstance(s, Value) and s.op == "exp" for s in statements):
+        return Knobs()
+    from tunewright.ir.passes.running_maximum import weighted_sums
+
+    chained = int(chained_axis(definition, target) is not None)
+    longest = max((match.axis.hint for match in weighted_sums(definition).values()), default=0)
+    if longest > _SOFTMAX_BLOCKS[chained] // 2:
+        return Knobs(softmax_block=_SOFTMAX_BLOCKS[chained], chained=chained)
+    carried = (c.following for s in statements if isinstance(s, Loop) for c in s.carries)
+    accumulates = any(o.op == "dot" for following in carried for o in following.operands)
+    return Knobs(chained=chained * accumulates)
+
+
+def _is_batch(span: Span, definition: Definition) -> bool:
+    """Whether no operand of any product is shared along it, so that a tile of it saves nothing."""
+    dots = (s for s in walk(definition.body) if isinstance(s, Value) and s.op == "dot")
+    return all(span.axis in operand.axes for dot in dots for operand in dot.operands)
+
+
 def _structures(definition: Definition, plain: CostModel) -> Iterator[Knobs]:
     longest = max((blocked_axis(r).hint for r in blockable_reductions(definition)), default=0)
     if plain.has_register_tile:
@@ -74,6 +102,9 @@ def _variations(definition: Definition, target: Target, best: _Structure) -> Ite
         yield knobs._replace(prefetch=0)
     if best.fixed:
         return
+    if knobs.softmax_block or knobs.chained:
+        yield from (Knobs(), knobs._replace(chained=0))
+        yield from (knobs._replace(softmax_block=knobs.softmax_block * n // 2) for n in (1, 4))
     if best.model.has_register_tile:
         yield knobs._replace(vector_outer=1)
         yield from (knobs._replace(rows=rows) for rows in (4, target.product_tile[0]))

@@ -12,6 +12,10 @@ class Knobs(NamedTuple):
     """Rows in a product's register tile."""
     reduction_block: int = 0
     """Long reductions run in blocks of this length."""
+    softmax_block: int = 0
+    """A product with softmax weights runs in one pass, over blocks of this length."""
+    chained: int = 0
+    """The axis that two chained products keep lies along the lanes."""
     in_place: int = 0
     """A product reads its operands where they lie, without packing them."""
     vector_outer: int = 0

@@ -33,6 +33,10 @@ def cpu_passes(
         passes["lanes"] = points_to_lanes
         passes["inner lanes"] = inner_loops_to_lanes
         passes["reduced atomics"] = reduce_before_atomics
+    if knobs.softmax_block:
+        from tunewright.ir.passes.running_maximum import run_maxima
+
+        passes["running maxima"] = partial(run_maxima, size=knobs.softmax_block)
     if knobs.reduction_block:
         passes["blocked reductions"] = partial(block_reductions, size=knobs.reduction_block)
     # Last, because the scheduler gives a loop to every reduction that it finds.

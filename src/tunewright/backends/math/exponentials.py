@@ -55,7 +55,9 @@ def _exp(x: Lanes) -> Lanes:
     x = clamp(x, lowest * LN2, highest * LN2)
     n, field = nearest_whole(x, LOG2_E, 2 * x.format.bias)
     r = _remove_ln2(x, n)
-    return _scale(fma(polynomial(r, coefficients.EXP), r, 1), field, x.has_sign_bit())
+    significand = fma(polynomial(r, coefficients.EXP), r, 1)
+    scaled = significand.scaled(n, lambda: n.differs(lowest))
+    return _scale(significand, field, x.has_sign_bit()) if scaled is None else scaled
 
 
 def exp_of_sum(high: Lanes, low: Lanes, *, binary: bool = False) -> Lanes:

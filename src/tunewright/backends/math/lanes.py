@@ -155,6 +155,10 @@ class Lanes(ABC):
     ) -> tuple[Lanes, Lanes] | None:
         """A float and an integer computed at twice this width, or None if that would be slow."""
 
+    def scaled(self, exponent: Lanes, kept: Callable[[], Lanes]) -> Lanes | None:
+        """self * 2**exponent where `kept` and zero elsewhere, if one instruction does that."""
+        return None
+
     # What follows from those
 
     @property

@@ -122,8 +122,7 @@ class ArrayAccess:
             return None
         first, count = addresses.at(self.address(array, indices), corner), corner[vector].lanes
         type = memory_type(load.dtype).times(count)
-        rows = [fn.load(type, fn.offset(first, fn.mul(stride, row))) for row in range(count)]
-        return [from_memory(fn, column, load.dtype) for column in lanes.transposed(fn, rows)]
+        return [from_memory(fn, x, load.dtype) for x in lanes.load_square(fn, type, first, stride)]
 
     def prepare_store(
         self, store: Store, point: Point, result: Reg, addresses: Addresses

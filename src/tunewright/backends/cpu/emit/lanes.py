@@ -73,9 +73,10 @@ def _load_near(fn: Function, type: Type, pointer: Reg, step: int) -> Reg:
     return vector
 
 
-def transposed(fn: Function, rows: list[Reg]) -> list[Reg]:
-    """Swaps the off-diagonal quarters of a square, then those of each quarter, and so on."""
-    count, rows = len(rows), list(rows)
+def load_square(fn: Function, type: Type, first: Reg, stride: Reg) -> list[Reg]:
+    """The columns of a square: its off-diagonal quarters swap, then each quarter's, and so on."""
+    count = type.lanes
+    rows = [fn.load(type, fn.offset(first, fn.mul(stride, row))) for row in range(count)]
     half = count // 2
     while half:
         upper = [count + lane - half if lane & half else lane for lane in range(count)]

@@ -155,8 +155,7 @@ class NestEmitter:
             if not self._schedule.is_leaf(part, self._nest):
                 self._computed[key] = self._compute(part, point)
             elif part.axes:
-                home = self._schedule.homes[part]
-                self._computed[key] = self._scratch.read(home, point, self._addresses)
+                self._computed[key] = self._load(part, point)
             else:
                 self._computed[key] = self._frame.scalar(part)
         return self._computed[_key(value, point)]
@@ -192,14 +191,22 @@ class NestEmitter:
         return lower_pointwise(fn, target, value.op, value.operands[-1].dtype, operands)
 
     def _load(self, load: Value, point: Point) -> Reg:
+        """From its home if it has one, and otherwise from its array."""
+        home = self._schedule.homes[load] if self._schedule.is_leaf(load, self._nest) else None
         vector = vector_axis(load.axes, point)
         turned = (level.axis for level in self._nest.levels if level.turned)
         across = next((axis for axis in turned if axis in load.axes), None)
         if across and vector and len(self._bound[across]) > 1 and not point[vector].valid:
             points = [{**point, across: at} for at in self._bound[across]]
-            if block := self._arrays.load_turned(load, points[0], across, self._addresses):
+            if home:
+                block = self._scratch.read_turned(home, points[0], across, self._addresses)
+            else:
+                block = self._arrays.load_turned(load, points[0], across, self._addresses)
+            if block:
                 self._computed.update(zip((_key(load, p) for p in points), block, strict=True))
                 return self._computed[_key(load, point)]
+        if home:
+            return self._scratch.read(home, point, self._addresses)
         return self._arrays.load(load, point, self._addresses)
 
     def _counted(self, at: Position, type: Type) -> Reg:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tunewright.backends.cpu.emit.addresses import Address, Addresses, Term
 from tunewright.backends.cpu.emit.frame import WORD, Frame, from_memory, memory_type, to_memory
-from tunewright.backends.cpu.emit.lanes import load_lanes, store_lanes
+from tunewright.backends.cpu.emit.lanes import load_lanes, load_square, store_lanes
 from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.llvm.types import I1, I8, I32, I64, VOID, Reg, constant
@@ -160,6 +160,16 @@ class Scratch:
         target, element = self._body.job.target, memory_type(buffer.dtype)
         loaded = load_lanes(fn, target, element, *self._access(buffer, point, addresses))
         return from_memory(fn, loaded, buffer.dtype)
+
+    def read_turned(
+        self, buffer: Buffer, corner: Point, across: Axis, addresses: Addresses
+    ) -> list[Reg] | None:
+        """A square block as one vector for each step across, if it is contiguous that way."""
+        first, stride, _, at = self._access(buffer, corner, addresses)
+        if buffer.axes[-1] is not across or 0 < buffer.panel < at.lanes:
+            return None
+        fn, type = self._body.fn, memory_type(buffer.dtype).times(at.lanes)
+        return [from_memory(fn, x, buffer.dtype) for x in load_square(fn, type, first, stride)]
 
     def write(self, buffer: Buffer, point: Point, value: Reg, addresses: Addresses) -> None:
         fn = self._body.fn

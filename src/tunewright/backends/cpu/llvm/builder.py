@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 
 from tunewright.backends.cpu.llvm.types import (
     I1,
@@ -212,6 +213,17 @@ class Function:
         other = str(second) if second else f"{first.type} poison"
         mask = constant_vector(list(lanes), I32)
         return self.emit(first.type.times(len(lanes)), f"shufflevector {first}, {other}, {mask}")
+
+    def pieces(self, vector: Reg, lanes: int) -> list[Reg]:
+        starts = range(0, vector.type.lanes, lanes)
+        return [self.shuffle(vector, None, range(start, start + lanes)) for start in starts]
+
+    def joined(self, pieces: Sequence[Reg]) -> Reg:
+        """Equally long vectors end to end, padded to a power of two of them."""
+        if len(pieces) == 1:
+            return pieces[0]
+        pairs = zip_longest(pieces[::2], pieces[1::2])
+        return self.joined([self.shuffle(a, b, range(2 * a.type.lanes)) for a, b in pairs])
 
     def extract(self, vector: Reg, lane: Reg | int) -> Reg:
         if vector.type.lanes == 1:

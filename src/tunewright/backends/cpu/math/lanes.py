@@ -135,6 +135,20 @@ class Vector(Lanes):
         """The target decides on fusing, never LLVM, so every lane count rounds alike."""
         return self.intrinsic("fma", factor, term) if self.has_fma else self * factor + term
 
+    def scaled(self, exponent: Lanes, kept: Callable[[], Lanes]) -> Lanes | None:
+        fn, lanes = self.fn, 512 // self.width
+        if self.target.name != "avx512" or self.type.lanes < lanes:
+            return None
+        name = f"llvm.x86.avx512.mask.scalef.p{'s' if self.width == 32 else 'd'}.512"
+        native, present_rounding = self.type.times(lanes), constant(4, I32)
+        wholes = (fn.pieces(self.like(x).reg, lanes) for x in (self, exponent, kept()))
+        parts = []
+        for number, power, mask in zip(*wholes, strict=True):
+            bits = fn.bitcast(mask, Type(f"i{lanes}"))
+            zero = constant(0, native)
+            parts.append(fn.call(name, native, number, power, zero, bits, present_rounding))
+        return self.holding(fn.joined(parts))
+
     def __neg__(self) -> Self:
         return self.holding(self.fn.negate(self.reg))
 

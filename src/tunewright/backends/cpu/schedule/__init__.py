@@ -7,6 +7,7 @@ needs them, unless they are given a buffer, and with it a nest of their own.
 from __future__ import annotations
 
 from tunewright.backends.cpu.knobs import Knobs
+from tunewright.backends.cpu.schedule.chains import lay_chain_across
 from tunewright.backends.cpu.schedule.nesting import plan_nests
 from tunewright.backends.cpu.schedule.private_atomics import privatise_atomics
 from tunewright.backends.cpu.schedule.records import Schedule
@@ -18,6 +19,8 @@ from tunewright.ir.nodes import Definition
 
 def make_schedule(definition: Definition, target: Target, knobs: Knobs) -> Schedule:
     schedule = stage(definition)
+    if knobs.chained:
+        lay_chain_across(schedule, target)
     privatise_atomics(schedule)
     plan_nests(schedule, target, knobs)  # It packs operands, which adds buffers.
     reuse_between_groups(schedule)  # Last, since packed operands are what is most worth keeping.

@@ -81,6 +81,8 @@ class _NestPlanner:
             self._product = tile.dot
             axes.remove(tile.row)
             axes.insert(len(axes) - bool(vector and not knobs.vector_outer), tile.row)
+        if vector and vector is self._schedule.across and not nest.scanned:
+            axes.sort(key=lambda axis: axis is not vector)  # What depends on it alone is hoisted.
         unroll, jammed = (tile.vectors, {tile.row: tile.rows}) if tile else (0, {})
         nest.levels = self._levels(axes, vector, unroll, 1, nest.roots, jammed)
         if vector and not (in_order or vector.in_lanes):
@@ -88,6 +90,8 @@ class _NestPlanner:
         for output in nest.outputs:
             if isinstance(output, Fill) and output.buffer:
                 output.buffer.lay_out(nest.levels, vector)
+        if vector and vector is self._schedule.across:
+            knobs = knobs._replace(in_place=1)  # The other operands come in blocks already.
         if tile and vector and not vector.in_lanes:
             pack_operands(tile, nest, vector, costs, knobs, self._home_of)
         self._plan_region(nest.roots, nest.levels, vector)
@@ -150,6 +154,8 @@ class _NestPlanner:
             return False
         if self._costs.stride(load, vector) in (-1, 0, 1):
             return False
+        if vector is self._schedule.across:
+            return True
         depths = [
             n for n, level in enumerate(levels) if level.axis in load.axes and level.trips > 1
         ]

@@ -127,6 +127,8 @@ class Schedule:
     reductions: dict[Value, list[Level]] = field(default_factory=dict)
     private: dict[Store, Buffer] = field(default_factory=dict)
     """Atomics that go to a thread's own copy of their array."""
+    across: Axis | None = None
+    """If set, it lies along the lanes wherever it can."""
 
     def looks_into(self, value: Value, nest: Nest) -> bool:
         """Whether the nest computes the value from operands along its own axes."""

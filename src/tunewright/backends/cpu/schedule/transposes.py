@@ -14,10 +14,10 @@ _MOST_LANES = 16
 
 def transpose_in_registers(nest: Nest, vector: Axis, costs: VectorCosts) -> None:
     """Replaces the nest's two innermost loops, if a load is contiguous only across the vector."""
-    region, lanes = costs.region(nest.roots), costs.lanes
+    region, lanes = costs.region(nest.roots), min(costs.lanes, _MOST_LANES)
     cheap = sum(element_cost(value) for value in region if vector in value.axes) <= _CHEAP_BODY
     plain = all(level.copies == 1 for level in nest.levels) and not costs.reductions(nest.roots)
-    if not (cheap and plain and lanes <= min(_MOST_LANES, vector.hint)):
+    if not (cheap and plain and lanes <= vector.hint):
         return
     gathered = [value for value in region if _is_gathered(value, vector, costs)]
     contiguous = (axis for load in gathered for axis in load.axes if costs.stride(load, axis) == 1)
@@ -29,6 +29,8 @@ def transpose_in_registers(nest: Nest, vector: Axis, costs: VectorCosts) -> None
 
 
 def _is_gathered(value: Value, vector: Axis, costs: VectorCosts) -> bool:
-    if value.op != "load" or value.mask or costs.is_leaf(value):
+    if costs.is_leaf(value):
+        return costs.stride(value, vector) is None
+    if value.op != "load" or value.mask:
         return False
     return costs.stride(value, vector) is None and all(map(is_affine, value.indices))

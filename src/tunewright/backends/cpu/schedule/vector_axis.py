@@ -77,6 +77,8 @@ class VectorCosts:
         axes = [axis for axis in self._nest.outputs[0].axes if axis is not self._nest.scanned]
         if self._nest.is_atomic:
             return None
+        if self._schedule.across in axes and isinstance(self._nest.outputs[0], Fill):
+            return self._schedule.across
         return _lane_axis(axes) or min([*reversed(axes), None], key=cost)
 
     def best_for_reduction(self, reduction: Value) -> Axis | None:
