@@ -10,7 +10,7 @@ import numpy as np
 from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.at_home import HOME_COPY
 from tunewright.backends.protocol import Memory
-from tunewright.ir.dtypes import DTYPES, DType, is_half
+from tunewright.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, DType, is_half
 from tunewright.runtime.devices import DLPACK_DEVICES, backend_for, check_device
 from tunewright.support.errors import DeviceError
 
@@ -75,7 +75,7 @@ def device_for(
 
 
 def is_storable(dtype: DType) -> bool:
-    return dtype in DTYPES or is_half(dtype)
+    return dtype in (*DTYPES, COMPLEX64, COMPLEX128) or is_half(dtype)
 
 
 def to_device(x: Any, device: str) -> Any:
@@ -96,6 +96,7 @@ def to_device(x: Any, device: str) -> Any:
     at_home = as_numpy(array)
     if not is_storable(at_home.dtype):
         raise TypeError(
-            f"to_device takes bool, integers and floats of up to 64 bits, not {at_home.dtype}"
+            "to_device takes bool, integers and floats of up to 64 bits, and complex numbers of "
+            f"such floats, not {at_home.dtype}"
         )
     return at_home if memory is None else upload_dense(memory, at_home)

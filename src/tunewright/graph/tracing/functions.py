@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from tunewright.graph.nodes import Node
-from tunewright.graph.tracing import emit
+from tunewright.graph.tracing import emit, library
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.formulas import FORMULAS
-from tunewright.graph.tracing.memory import in_c_order
+from tunewright.graph.tracing.memory import ViewStep, in_c_order
+from tunewright.graph.tracing.numbers import example
 from tunewright.graph.tracing.operands import (
     all_in_c_order,
     as_array,
     common_dtype,
     exact_result,
-    example,
+    holds_array,
     operand,
     to_node,
 )
@@ -27,11 +28,11 @@ from tunewright.graph.tracing.registry import dispatch, public_name, traces
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin, replay
 from tunewright.graph.tracing.tape import fits
 from tunewright.graph.tracing.ufuncs import call_ufunc
-from tunewright.graph.tracing.views import hollow
-from tunewright.ir.dtypes import BOOL, DType
+from tunewright.graph.tracing.views import hollow, reshaped
+from tunewright.ir.dtypes import BOOL, DType, is_half, is_wide, part_dtype
 
 _QUESTIONS = ("shape", "ndim", "size", "result_type", "isscalar", "iscomplexobj", "isrealobj")
-_CREATORS = frozenset({"np.zeros", "np.ones", "np.empty", "np.full"})
+_CREATORS = frozenset({"np.zeros", "np.ones", "np.empty", "np.full"}) | library.CREATORS
 _OF_NUMBERS = frozenset({"np.clip", "np.round", "np.around"})
 
 _UNSET: Any = object()
@@ -40,7 +41,7 @@ _UNSET: Any = object()
 def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Traces one of NumPy's pure functions, or runs it if it is given only constants."""
     name = public_name(function)
-    if function.__name__ in _QUESTIONS or _holds_array([*args, *kwargs.values()]):
+    if function.__name__ in _QUESTIONS or holds_array([*args, *kwargs.values()]):
         return dispatch(name, *args, **kwargs)
     if name in _CREATORS and current().traces_creation:
         current().traced_creation = True
@@ -48,11 +49,6 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     if name in _OF_NUMBERS and not kwargs and all(map(is_number, args)):
         return replay(function, *args)
     return function(*pin(args), **{key: pin(value) for key, value in kwargs.items()})
-
-
-def _holds_array(value: Any) -> bool:
-    kind = type(value)
-    return kind is ArrayTracer or (kind in (list, tuple) and any(map(_holds_array, value)))
 
 
 def _require_in_range(name: str, values: list[Any], dtype: DType) -> None:
@@ -85,6 +81,8 @@ def _clip(a: Any, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return call_ufunc(ufunc, x, bound, out=(out,))
     values = [x, operand(min), operand(max)]
     dtype = common_dtype(*values)
+    if is_half(dtype):  # ml_dtypes has no loop of its own for this.
+        dtype = np.zeros(1, dtype).clip(0, 1).dtype
     node = FORMULAS["clip"](*(to_node(value, dtype) for value in values))
     assert isinstance(node, Node)
     return exact_result(node, values, out)
@@ -104,7 +102,9 @@ def _clip_function(
 @traces("np.round", "np.around", "ndarray.round")
 def _round(a: Any, decimals: Any = 0, out: Any = None) -> ArrayTracer:
     x, digits = as_array(a), operator.index(decimals)
-    if x.dtype == BOOL or abs(digits) > 22 or (x.dtype.kind != "f" and digits < 0):
+    if is_wide(x.dtype) and not digits:
+        return exact_result(emit.pointwise("rint", x.node), [x], out)
+    if x.dtype.kind not in "iuf" or abs(digits) > 22 or (x.dtype.kind != "f" and digits < 0):
         refuse(f"rounding {x.dtype} to {digits} decimals is not compiled")
     if x.dtype.kind != "f":
         sample = np.zeros(1, x.dtype)
@@ -148,9 +148,16 @@ def _copy(a: Any) -> ArrayTracer:
 
 
 @traces("np.array")
-def _array(object: Any, dtype: Any = None, *, copy: bool | None = True) -> ArrayTracer:
+def _array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: Any = 0
+) -> ArrayTracer:
+    if ndmin:
+        made = _array(object, dtype, copy=copy)
+        return reshaped(made, (*[1] * (operator.index(ndmin) - made.ndim), *made.shape))
     if type(object) is not ArrayTracer:
-        refuse("making an array from a sequence of arrays is not compiled")
+        if copy is not None and not copy:
+            raise ValueError("a copy cannot be avoided")
+        object = as_array(object)
     target = object.dtype if dtype is None else emit.supported(dtype)
     if not copy and not object.is_scalar and target == object.dtype:
         return object
@@ -173,8 +180,40 @@ def call_scalar_type(scalar_type: type, x: ArrayTracer) -> ArrayTracer:
 
 
 @traces("ndarray.conj", "ndarray.conjugate")
-def _conjugate(x: ArrayTracer) -> ArrayTracer:
-    return x
+def _conjugate(x: ArrayTracer) -> Any:
+    return x if x.dtype.kind in "biuf" else call_ufunc(np.conjugate, x)
+
+
+@traces("np.real", "ndarray.real")
+def _real(val: Any) -> ArrayTracer:
+    x = as_array(val)
+    return _part("real", x) if x.dtype.kind == "c" else x
+
+
+@traces("np.imag", "ndarray.imag")
+def _imag(val: Any) -> ArrayTracer:
+    x = as_array(val)
+    if x.dtype.kind == "c":
+        return _part("imag", x)
+    zeros = fresh(emit.full(x.shape, 0, x.dtype), c_order=_keeps_c_order(x), is_scalar=x.is_scalar)
+    return zeros if x.is_scalar else zeros.viewed(read_only=True)
+
+
+def _part(name: str, z: ArrayTracer) -> ArrayTracer:
+    view = z.viewed(ViewStep(name, z.shape))
+    return fresh(view.node, is_scalar=True) if z.is_scalar else view
+
+
+@traces("np.angle")
+def _angle(z: Any, deg: Any = False) -> Any:
+    x = as_array(z)
+    if x.dtype.kind == "c":
+        part = part_dtype(x.dtype)
+        parts = (emit.node(name, [x.node], x.shape, part) for name in ("imag", "real"))
+        angle = exact_result(emit.pointwise("arctan2", *parts), [x], None)
+    else:
+        angle = call_ufunc(np.arctan2, 0, x)
+    return angle * (180 / np.pi) if deg else angle
 
 
 @traces("np.full")

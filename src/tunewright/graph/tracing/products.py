@@ -22,7 +22,7 @@ from tunewright.graph.tracing.reductions import reduce_node
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.ufuncs import call_ufunc
 from tunewright.graph.tracing.views import ravel, reshaped
-from tunewright.ir.dtypes import BOOL
+from tunewright.ir.dtypes import BOOL, DType
 
 
 def _product(a: Node, b: Node) -> Node:
@@ -42,11 +42,18 @@ def _product(a: Node, b: Node) -> Node:
     return emit.node("matmul", operands, (*batch, rows, columns), a.dtype)
 
 
-def _multiply(x: ArrayTracer, y: ArrayTracer, vectors: tuple[bool, bool], out: Any) -> ArrayTracer:
+def _multiply(
+    x: ArrayTracer,
+    y: ArrayTracer,
+    vectors: tuple[bool, bool],
+    out: Any,
+    dtype: DType | None = None,
+) -> ArrayTracer:
     """`vectors` says, of each operand, whether it holds vectors in place of matrices."""
     if x.ndim < 2 - vectors[0] or y.ndim < 2 - vectors[1]:
         raise ValueError("an operand of a product has too few dimensions")
-    dtype = common_dtype(x, y)
+    if dtype is None:  # Unlike `dot`, the ufuncs take bfloat16 to float32.
+        dtype = emit.supported(np.matmul.resolve_dtypes((x.dtype, y.dtype, None))[-1])
     a, b = to_node(x, dtype), to_node(y, dtype)
     a = emit.reshape(a, (*a.shape[:-1], 1, a.shape[-1])) if vectors[0] else a
     b = emit.reshape(b, (*b.shape, 1)) if vectors[1] else b
@@ -56,6 +63,11 @@ def _multiply(x: ArrayTracer, y: ArrayTracer, vectors: tuple[bool, bool], out: A
     if out is not None and np.can_cast(dtype, writable(out).dtype, "same_kind"):
         node = emit.cast(node, out.dtype)
     return exact_result(emit.reshape(node, (*node.shape[:-2], *core)), [x, y] * batched, out)
+
+
+def _conjugated(a: Any) -> ArrayTracer:
+    x = as_array(a)
+    return as_array(call_ufunc(np.conjugate, x)) if x.dtype.kind == "c" else x
 
 
 @traces("np.matmul")
@@ -73,12 +85,12 @@ def _matvec(a: Any, b: Any, out: Any = None) -> ArrayTracer:
 
 @traces("np.vecmat")
 def _vecmat(a: Any, b: Any, out: Any = None) -> ArrayTracer:
-    return _multiply(as_array(a), as_array(b), (True, False), out)
+    return _multiply(_conjugated(a), as_array(b), (True, False), out)
 
 
 @traces("np.vecdot")
 def _vecdot(a: Any, b: Any, out: Any = None) -> ArrayTracer:
-    return _multiply(as_array(a), as_array(b), (True, True), out)
+    return _multiply(_conjugated(a), as_array(b), (True, True), out)
 
 
 @traces("np.dot", "ndarray.dot")
@@ -86,15 +98,17 @@ def _dot(a: Any, b: Any) -> Any:
     x, y = as_array(a), as_array(b)
     if not x.shape or not y.shape:
         return call_ufunc(np.multiply, x, y)
+    dtype = common_dtype(x, y)
     if y.ndim <= 2:
-        return exact_result(_matmul(x, y).node, [], None)
+        return exact_result(_multiply(x, y, (x.ndim == 1, y.ndim == 1), None, dtype).node, [], None)
     # Every row of the first meets every matrix of the second.
     rows = reshaped(x, (math.prod(x.shape[:-1]), *[1] * (y.ndim - 1), x.shape[-1]))
     shape = (*x.shape[:-1], *y.shape[:-2], y.shape[-1])
-    return exact_result(emit.reshape(_matmul(rows, y).node, shape), [], None)
+    product = _multiply(rows, y, (False, False), None, dtype)
+    return exact_result(emit.reshape(product.node, shape), [], None)
 
 
 @traces("np.outer")
-def _outer(a: Any, b: Any) -> Any:
+def _outer(a: Any, b: Any, out: Any = None) -> Any:
     x, y = ravel(a), ravel(b)
-    return call_ufunc(np.multiply, reshaped(x, (x.size, 1)), y)
+    return call_ufunc(np.multiply, reshaped(x, (x.size, 1)), y, out=(out,))

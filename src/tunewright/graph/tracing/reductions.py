@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -16,8 +16,8 @@ from tunewright.graph.tracing.operands import as_array, assigned, exact_result
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
-from tunewright.graph.tracing.ufuncs import known_name
-from tunewright.ir.dtypes import BOOL, FLOAT64, INT64
+from tunewright.graph.tracing.ufuncs import known_name, mask_node
+from tunewright.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_half, kind_of, part_dtype
 from tunewright.ir.formulas import op_for
 from tunewright.ir.ops import REDUCTIONS
 
@@ -50,12 +50,18 @@ def _flag(keepdims: Any) -> bool:
     return bool(keepdims)
 
 
+def _identity(name: str, dtype: DType) -> float:
+    return REDUCTIONS[name].identity(dtype if dtype.kind in "biu" else FLOAT32)
+
+
 def reduce_node(name: str, x: Node, axes: Axes, *, keepdims: bool = False) -> Node:
     shape = tuple(extent for axis, extent in enumerate(x.shape) if axis not in axes)
     reduction = REDUCTIONS[name]
-    dtype = reduction.result_dtype(x.dtype)
+    if x.dtype.kind == "c" and name not in ("add", "multiply"):
+        refuse(f"the {name} of complex numbers is not compiled")
+    dtype = INT64 if reduction.locates else x.dtype
     if any(x.shape[axis] == 0 for axis in axes):
-        node = emit.full(shape, reduction.identity(dtype), dtype)
+        node = emit.full(shape, _identity(name, dtype), dtype)
     elif axes:
         node = emit.node("reduce", [x], shape, dtype, (name, axes))
     else:
@@ -73,21 +79,30 @@ def _reduce(
     out: Any = None,
     keepdims: Any = False,
     initial: Any = _UNSET,
+    where: Any = True,
 ) -> ArrayTracer:
     x, name = as_array(array), known_name(ufunc)
     axes = _lenient_axes(x, axis)
     loop = emit.supported(ufunc.reduce(np.ones(1, x.dtype), dtype=dtype).dtype)
-    combine = op_for(name, loop.kind)
+    combine = op_for(name, kind_of(loop))
     if combine not in REDUCTIONS:
         refuse(f"np.{name}.reduce is not compiled")
     if initial is None:
         refuse("initial=None is not compiled")
     if initial is _UNSET and ufunc.identity is None and _count(x, axes) == 0:
         raise ValueError(f"{name} of no elements")
-    node = reduce_node(combine, emit.cast(x.node, loop), axes, keepdims=_flag(keepdims))
+    # Halves are rounded once, after `initial` has joined them.
+    terms = emit.cast(emit.cast(x.node, loop), FLOAT32 if is_half(loop) else loop)
+    if mask := mask_node(where):
+        if initial is _UNSET and ufunc.identity is None:
+            raise ValueError(f"{name} has no identity, so `where` needs `initial`")
+        neutral = _identity(combine, terms.dtype)
+        terms = emit.pointwise("where", emit.broadcast(mask, x.shape), terms, neutral)
+    node = reduce_node(combine, terms, axes, keepdims=_flag(keepdims))
     if initial is not _UNSET:
-        node = emit.pointwise(combine, emit.broadcast(assigned(initial, loop), ()), node)
-    return exact_result(node, [x], out)
+        first = emit.broadcast(assigned(initial, loop), ())
+        node = emit.pointwise(combine, emit.cast(first, node.dtype), node)
+    return exact_result(emit.cast(node, loop), [x], out)
 
 
 def _accumulating(
@@ -98,8 +113,9 @@ def _accumulating(
     out: Any = None,
     keepdims: Any = False,
     initial: Any = _UNSET,
+    where: Any = True,
 ) -> ArrayTracer:
-    return _reduce(ufunc, a, axis, dtype, out, keepdims, initial)
+    return _reduce(ufunc, a, axis, dtype, out, keepdims, initial, where)
 
 
 def _extreme(
@@ -109,14 +125,21 @@ def _extreme(
     out: Any = None,
     keepdims: Any = False,
     initial: Any = _UNSET,
+    where: Any = True,
 ) -> ArrayTracer:
-    return _reduce(ufunc, a, axis, None, out, keepdims, initial)
+    return _reduce(ufunc, a, axis, None, out, keepdims, initial, where)
 
 
 def _logical(
-    ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False
+    ufunc: np.ufunc,
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
 ) -> ArrayTracer:
-    return _reduce(ufunc, a, axis, BOOL, out, keepdims)
+    return _reduce(ufunc, a, axis, BOOL, out, keepdims, where=where)
 
 
 def _locate(
@@ -142,30 +165,70 @@ def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> ArrayT
     return exact_result(node, [x], None)
 
 
-def _sum_over(x: Node, axes: Axes, divisor: float, *, keepdims: bool) -> Node:
-    total = reduce_node("add", x, axes, keepdims=keepdims)
-    # NumPy divides in float64. That is the same as in float32 if the divisor is exact there.
-    exact = total.dtype.kind == "f" and float(total.dtype.type(divisor)) == divisor
-    quotient = emit.pointwise("divide", total if exact else emit.cast(total, FLOAT64), divisor)
-    return emit.cast(quotient, total.dtype)
+class _Sample(NamedTuple):
+    """The elements that a statistic is taken over."""
+
+    axes: Axes
+    mask: Node | None
+
+    def average(self, x: Node, ddof: float = 0, *, keepdims: bool) -> Node:
+        terms = emit.pointwise("where", self.mask, x, 0) if self.mask else x
+        total = reduce_node("add", terms, self.axes, keepdims=keepdims)
+        if self.mask:
+            counts = reduce_node("add", emit.cast(self.mask, INT64), self.axes, keepdims=keepdims)
+            free = emit.pointwise("subtract", emit.cast(counts, _real(total.dtype)), ddof)
+            divisor = emit.cast(emit.pointwise("maximum", free, 0), total.dtype)
+            return emit.pointwise("divide", total, divisor)
+        count = max(math.prod(x.shape[axis] for axis in self.axes) - ddof, 0)
+        # NumPy divides in float64. That is the same as in float32 if the divisor is exact there.
+        exact = float(_real(total.dtype).type(count)) == count
+        dividend = total if exact else emit.cast(total, np.result_type(total.dtype, FLOAT64))
+        return emit.cast(emit.pointwise("divide", dividend, count), total.dtype)
 
 
-def _floating(x: ArrayTracer, dtype: Any) -> Node:
+def _sample(x: ArrayTracer, axis: Any, where: Any) -> _Sample:
+    mask = mask_node(where)
+    return _Sample(_axes(x, axis), mask and emit.broadcast(mask, x.shape))
+
+
+def _real(dtype: DType) -> DType:
+    return part_dtype(dtype) if dtype.kind == "c" else dtype
+
+
+def _statistic_dtype(x: ArrayTracer, dtype: Any) -> DType:
     if dtype is None:
-        return x.node if x.dtype.kind == "f" else emit.cast(x.node, FLOAT64)
-    if emit.supported(dtype).kind != "f":
+        return x.dtype if kind_of(x.dtype) in "fc" else FLOAT64
+    if kind_of(emit.supported(dtype)) not in "fc":
         refuse(f"a statistic in {np.dtype(dtype)} is not compiled")
-    return emit.cast(x.node, emit.supported(dtype))
+    return emit.supported(dtype)
+
+
+def _summands(x: ArrayTracer, dtype: DType) -> Node:
+    """A statistic of halves is rounded only at the end."""
+    return emit.cast(emit.cast(x.node, dtype), FLOAT32 if is_half(dtype) else dtype)
 
 
 @traces("np.mean", "ndarray.mean")
 def _mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
 ) -> ArrayTracer:
     x = as_array(a)
-    axes = _axes(x, axis)
-    node = _sum_over(_floating(x, dtype), axes, _count(x, axes), keepdims=_flag(keepdims))
-    return exact_result(node, [x], out)
+    sample, target = _sample(x, axis, where), _statistic_dtype(x, dtype)
+    node = sample.average(_summands(x, target), keepdims=_flag(keepdims))
+    return exact_result(emit.cast(node, target), [x], out)
+
+
+def _squared_size(x: Node) -> Node:
+    if x.dtype.kind != "c":
+        return emit.pointwise("multiply", x, x)
+    parts = (emit.node(name, [x], x.shape, _real(x.dtype)) for name in ("real", "imag"))
+    return emit.pointwise("add", *map(_squared_size, parts))
 
 
 def _spread(
@@ -176,16 +239,22 @@ def _spread(
     out: Any = None,
     ddof: Any = 0,
     keepdims: Any = False,
+    *,
+    where: Any = True,
 ) -> ArrayTracer:
     x = as_array(a)
-    axes, summed = _axes(x, axis), _floating(x, dtype)
-    count, wide = _count(x, axes), np.result_type(x.dtype, summed.dtype)
-    mean = emit.cast(_sum_over(summed, axes, count, keepdims=True), wide)
+    sample, target = _sample(x, axis, where), _statistic_dtype(x, dtype)
+    if dtype is not None and target.kind == "c":
+        refuse("a variance is not compiled with a complex `dtype`")
+    summed = _summands(x, target)
+    wide = np.result_type(x.dtype, summed.dtype)
+    mean = emit.cast(sample.average(summed, keepdims=True), wide)
     values = summed if summed.dtype == wide else emit.cast(x.node, wide)
-    deviation = emit.pointwise("subtract", values, mean)
-    squares = emit.cast(emit.pointwise("multiply", deviation, deviation), summed.dtype)
-    node = _sum_over(squares, axes, max(count - float(ddof), 0), keepdims=_flag(keepdims))
-    return exact_result(emit.pointwise("sqrt", node) if root else node, [x], out)
+    squares = _squared_size(emit.pointwise("subtract", values, mean))
+    squares = emit.cast(squares, _real(summed.dtype))
+    node = sample.average(squares, float(ddof), keepdims=_flag(keepdims))
+    node = emit.pointwise("sqrt", node) if root else node
+    return exact_result(emit.cast(node, _real(target)), [x], out)
 
 
 for _name, _handler in {

@@ -15,7 +15,10 @@ from tunewright.runtime.signature import ARRAY_TYPES, Guard, NumberGuard, ValueG
 
 Derive = Callable[..., tuple[Any, ...] | None]
 
-NUMBER_TYPES = frozenset({int, float, np.longlong, np.ulonglong, *(d.type for d in DTYPES[1:])})
+_WIDE_TYPES = (complex, np.complex64, np.complex128, np.float16)
+NUMBER_TYPES = frozenset(
+    {int, float, np.longlong, np.ulonglong, *_WIDE_TYPES, *(d.type for d in DTYPES[1:])}
+)
 
 
 @dataclass(eq=False)
@@ -103,7 +106,7 @@ def settle(node: Node, **fields: Any) -> None:
 
 
 def fits(value: int, dtype: DType) -> bool:
-    limits: Any = np.finfo(np.float64) if dtype.kind == "f" else np.iinfo(dtype)
+    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(np.float64)
     return int(limits.min) <= value <= int(limits.max)
 
 
