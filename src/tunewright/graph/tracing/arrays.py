@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tunewright.graph.nodes import Node, Shape
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.memory import Buffer, Strides, ViewStep, dense_strides
+from tunewright.graph.tracing.numbers import power_shortcut
 from tunewright.graph.tracing.recording import refuse
+from tunewright.graph.tracing.regions import Region, changed_through
 from tunewright.graph.tracing.registry import HANDLERS, PROPERTIES, dispatch, public_name
 from tunewright.graph.tracing.scalars import pin
+from tunewright.graph.tracing.shaping import view_node
 from tunewright.ir.dtypes import BOOL, DType
+
+if TYPE_CHECKING:
+    from tunewright.graph.tracing.selections import Selection
 
 
 class ArrayTracer:
     """A buffer seen through view steps, so that a write to the buffer shows in every view."""
 
-    __slots__ = ("_node", "_seen", "buffer", "is_scalar", "known_strides", "steps")
+    __slots__ = ("_node", "_seen", "buffer", "is_scalar", "known_strides", "selection", "steps")
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(
@@ -37,38 +43,74 @@ class ArrayTracer:
         self.steps = steps
         """None for the array that owns the buffer."""
         self.is_scalar = is_scalar
+        self.selection: Selection | None = None
+        """While it is set, the array's length is unknown, and it has no buffer."""
         self._seen = self._node = buffer.node
+
+    @classmethod
+    def selecting(cls, selection: Selection) -> ArrayTracer:
+        lazy = object.__new__(cls)
+        lazy.selection, lazy.is_scalar = selection, False
+        return lazy
 
     @property
     def node(self) -> Node:
+        self.require_certain()
         if self._seen is not self.buffer.node:
-            self._seen = self._node = self.buffer.node
-            for step in self.steps or ():
-                self._node = _view_node(self._node, step)
+            node = self.buffer.node
+            self._seen, self._node = node, reduce(view_node, self.steps or (), node)
         return self._node
 
-    def viewed(self, *steps: ViewStep) -> ArrayTracer:
+    def viewed(self, *steps: ViewStep, read_only: bool = False) -> ArrayTracer:
+        if read_only:
+            steps = (*steps, ViewStep("broadcast", (steps[-1] if steps else self).shape))
         node, strides = self.node, self.known_strides
         for step in steps:
-            node, strides = _view_node(node, step), step.strides(node.shape, strides)
+            node, strides = view_node(node, step), step.strides(node.shape, strides)
         # A scalar is immutable, so its views are of a copy.
         buffer = Buffer(self.buffer.node) if self.is_scalar else self.buffer
         view = ArrayTracer(buffer, strides, (*(self.steps or ()), *steps))
         view._node = node
         return view
 
+    @property
+    def is_read_only(self) -> bool:
+        """By the views that lead to it. The array beneath is checked when the trace ends."""
+        return any(step.is_read_only for step in self.steps or ())
+
     def overwrite(self, node: Node) -> None:
+        value = emit.broadcast(emit.cast(node, self.dtype), self.shape)
+        self._change(lambda region, base: region.assigned(base, value), value)
+
+    def scatter(
+        self, indices: Mapping[int, Node], shape: Shape, value: Node, combine: str | None
+    ) -> None:
+        """As `Region.scattered`."""
+        self._change(
+            lambda region, base: region.scattered(base, indices, shape, value, combine), value
+        )
+
+    def require_writable(self) -> None:
         if self.is_scalar:
             raise TypeError("a NumPy scalar cannot be changed")
-        if self.steps:
-            refuse("a write to a view of an array is not compiled")
+        if self.is_read_only:
+            raise ValueError("the array is a read-only view")
+        if self.buffer.is_constant:
+            refuse("a write to an array that was made from constants is not compiled")
         if self.buffer.captured is not None:
             refuse("a write to an array that is not an argument is not compiled")
-        if self.buffer.possible_aliases:
+        self.require_certain()
+
+    def require_certain(self) -> None:
+        if self.buffer.is_uncertain:
             refuse("a write to an array that may share memory with its reshape is not compiled")
-        node = emit.broadcast(emit.cast(node, self.dtype), self.shape)
-        # Even `x[:] = x` is a write, which a read-only array forbids.
-        self.buffer.node = emit.copy(node) if node.op in ("input", "written") else node
+
+    def _change(self, change: Callable[[Region, Node], Node], value: Node) -> None:
+        self.require_writable()
+        buffer = self.buffer
+        # Even a write of nothing is one that a read-only array forbids.
+        node = changed_through(buffer.node, self.steps or (), change) if value.size else buffer.node
+        buffer.hold(emit.copy(node) if node.op in ("input", "written") else node)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -80,11 +122,11 @@ class ArrayTracer:
 
     @property
     def dtype(self) -> DType:
-        return self._node.dtype
+        return (self.selection.whole if self.selection else self._node).dtype
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return self.selection.ndim if self.selection else len(self.shape)
 
     @property
     def size(self) -> int:
@@ -99,6 +141,10 @@ class ArrayTracer:
         return self.size * self.itemsize
 
     def __getattr__(self, name: str) -> Any:
+        if name in ArrayTracer.__slots__ and self.selection:
+            made = self.selection.made()
+            ArrayTracer.__init__(self, made.buffer, made.known_strides)
+            return getattr(self, name)
         if name.startswith("__array_") or not hasattr(self.__class__, name):
             raise AttributeError(f"{self.__class__.__name__} has no attribute {name!r}")
         if name in PROPERTIES or f"ndarray.{name}" not in HANDLERS:
@@ -133,12 +179,6 @@ def fresh(node: Node, *, c_order: bool = True, is_scalar: bool = False) -> Array
     return ArrayTracer(Buffer(node), strides, is_scalar=is_scalar)
 
 
-def _view_node(node: Node, step: ViewStep) -> Node:
-    if step.op in ("reshape", "broadcast") and step.shape == node.shape:
-        return node
-    return emit.node(step.op, [node], step.shape, node.dtype, step.attribute)
-
-
 def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
     def method(self: ArrayTracer, *others: Any) -> Any:
         if self.is_scalar and any(isinstance(other, list | tuple) for other in others):
@@ -146,11 +186,17 @@ def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:
         chosen, inputs = ufunc, (*others, self) if form == "r" else (self, *others)
         if ufunc is np.power and form != "r" and _squares_bools(self, others[0]):
             chosen, inputs = np.square, (self,)
+        elif ufunc is np.power and form != "r" and (shortcut := _power_shortcut(self, others[0])):
+            chosen, inputs = shortcut, (self,)
         if form == "i" and not self.is_scalar:
             return dispatch("ufunc.__call__", chosen, *inputs, out=(self,))
         return dispatch("ufunc.__call__", chosen, *inputs)
 
     return method
+
+
+def _power_shortcut(base: ArrayTracer, exponent: Any) -> np.ufunc | None:
+    return None if base.is_scalar else power_shortcut(base.dtype, exponent)
 
 
 def _squares_bools(base: ArrayTracer, exponent: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.graph.tracing import library
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.operands import captured_input
@@ -36,6 +37,8 @@ def capture(value: Any, name: str) -> Any:
     recording = current()
     if id(value) in recording.stand_ins:
         return recording.stand_ins[id(value)][1]
+    if id(value) in library.STAND_INS:
+        return remember(value, library.STAND_INS[id(value)])
     if is_immutable(value) or is_pure(value):
         return value
     kind = type(value)
@@ -91,7 +94,8 @@ def _array(array: Any, name: str) -> ArrayTracer:
             "layout",
             lambda: array.shape == shape and array.strides == strides and array.dtype is dtype,
         )
-    return ArrayTracer(Buffer(captured_input(array, name), captured=array), strides)
+    node = captured_input(array, name)
+    return ArrayTracer(Buffer(node, captured=array, origin=node), strides)
 
 
 def _private_copy(container: Any, name: str) -> Any:

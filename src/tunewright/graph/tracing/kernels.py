@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from tunewright.graph.kernel_calls import KernelNode
-from tunewright.graph.nodes import Node
+from tunewright.graph.nodes import VIEWS, Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture
 from tunewright.graph.tracing.memory import Buffer, dense_strides
 from tunewright.graph.tracing.operands import as_array, example, to_node
 from tunewright.graph.tracing.recording import current, refuse
+from tunewright.graph.tracing.regions import Span, region_of
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin
 from tunewright.language.frontend.records import ScalarType
 from tunewright.language.signature import class_of_count
@@ -56,10 +57,14 @@ def call_kernel(
                 recording.tape.decide(class_of_count, given[name].tape_entry)
     order = {name: examples.get(name) for name in given}
     call = KernelNode(source, order, operands, recording.location())
-    for name in arrays:
-        if name in variant.written and call.same.get(name, name) not in call.results:
-            _write(call, name, arrays)
+    assignments = [
+        _write(call, name, arrays)
+        for name in arrays
+        if name in variant.written and call.same.get(name, name) not in call.results
+    ]
     recording.calls.append(call)
+    for assign in filter(None, assignments):
+        assign()
 
 
 def _layout(array: ArrayTracer) -> ArrayGuard:
@@ -67,24 +72,36 @@ def _layout(array: ArrayTracer) -> ArrayGuard:
     return ArrayGuard(array.dtype, array.shape, strides)
 
 
-def _write(call: KernelNode, name: str, arrays: dict[str, ArrayTracer]) -> None:
+def _write(
+    call: KernelNode, name: str, arrays: dict[str, ArrayTracer]
+) -> Callable[[], None] | None:
+    """If the kernel must write a copy, gives the function that assigns that to the array."""
     target = arrays[name]
     buffer, steps = target.buffer, target.steps or ()
-    if buffer.captured is not None:
-        refuse("a write to an array that is not an argument is not compiled")
-    if buffer.possible_aliases or any(step.op == "broadcast" for step in steps):
-        refuse(f"a kernel's write to {name}, a broadcast or reshaped array, is not compiled")
-    first, *repeats = sharing = [other for other in arrays if arrays[other].buffer is buffer]
-    if any((arrays[other].steps or ()) != steps for other in sharing):
-        refuse(f"a kernel's write to {name}, beside another view of it, is not compiled")
+    target.require_writable()
+    sharing = [other for other in arrays if arrays[other].buffer is buffer]
+    first, *repeats = same = [other for other in sharing if (arrays[other].steps or ()) == steps]
+    if not all(_are_apart(target, arrays[other]) for other in sharing if other not in same):
+        refuse(f"a kernel's write to {name}, beside a view that may overlap it, is not compiled")
 
-    base = _memory_to_write(buffer)
-    view = ArrayTracer(Buffer(base), None).viewed(*steps).node
-    call.operands |= dict.fromkeys(sharing, view)
+    in_place = same == sharing and all(step.op in VIEWS for step in steps)
+    base = _memory_to_write(buffer) if in_place else emit.copy(target.node)
+    view = ArrayTracer(Buffer(base), None).viewed(*steps).node if in_place else base
+    call.operands |= dict.fromkeys(same, view)
     call.same |= dict.fromkeys(repeats, first)
     slot = base.attribute if base.op in ("input", "written") else None
-    written = emit.node("written", (), base.shape, base.dtype, slot)
-    buffer.node = buffer.resident = call.results[first] = written
+    written = call.results[first] = emit.node("written", (), base.shape, base.dtype, slot)
+    if not in_place:
+        return lambda: target.overwrite(written)
+    buffer.hold(written)
+    buffer.resident = written
+    return None
+
+
+def _are_apart(first: ArrayTracer, second: ArrayTracer) -> bool:
+    shape = first.buffer.node.shape
+    one, other = (region_of(shape, array.steps or ())[0] for array in (first, second))
+    return any(map(Span.misses, one.spans, other.spans))
 
 
 def _memory_to_write(buffer: Buffer) -> Node:

@@ -6,10 +6,13 @@ Strides serve only to tell a view from a copy. They are None where NumPy's choic
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tunewright.backends.arrays import DeviceArray
@@ -33,17 +36,46 @@ class Buffer:
     unset: Node | None = None
     """The node that stands for its contents before anything has been written."""
 
+    origin: Node | None = None
+    """The input that stands for a captured array."""
+    is_constant: bool = False
+    """It stands for an array of the function's own, which a write to the buffer would miss."""
+    is_written: bool = False
+    is_uncertain: bool = False
+    """One of its possible aliases has been written, so that its contents are unknown."""
+
+    def hold(self, node: Node) -> None:
+        self.node, self.is_written = node, True
+        for other in self.possible_aliases:
+            other.is_uncertain = other is not self
+
     def may_alias(self, other: Buffer) -> None:
         self.possible_aliases = other.possible_aliases = other.possible_aliases or [other]
         self.possible_aliases.append(self)
 
 
 class ViewStep(NamedTuple):
-    """A view op of the graph, with its result's shape and its attribute."""
+    """A view op of the graph, with its result's shape and its attribute.
+
+    A `shift` is a slice whose starts are nodes: it has `(axis, start, step)` for some axes.
+    """
 
     op: str
     shape: Shape
     attribute: Any = None
+    writable: bool = False
+    """For a `window`, whose elements must then be distinct."""
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.op == "broadcast" or (self.op == "window" and not self.writable)
+
+    def at(self, starts: Sequence[int]) -> ViewStep:
+        """The slice that a shift is, for these values of its nodes."""
+        window = [(0, 1)] * len(self.shape)
+        for (axis, _, step), start in zip(self.attribute, starts, strict=True):
+            window[axis] = (start, step)
+        return ViewStep("slice", self.shape, tuple(window))
 
     def take(self, array: Any) -> Any:
         if type(array) is DeviceArray:
@@ -54,6 +86,11 @@ class ViewStep(NamedTuple):
             return array.reshape(self.shape)
         if self.op == "broadcast":
             return np.broadcast_to(array, self.shape)
+        if self.op in ("real", "imag"):
+            return getattr(array, self.op)
+        if self.op == "window":
+            strides = self.strides(array.shape, array.strides)
+            return as_strided(array, self.shape, strides, writeable=self.writable)
         window = tuple(slice(start, None, step) for start, step in self.attribute)
         return array[window][tuple(slice(extent) for extent in self.shape)]
 
@@ -63,13 +100,20 @@ class ViewStep(NamedTuple):
         if self.op == "slice" and 0 not in self.shape:
             starts = zip(self.attribute, array.strides, strict=True)
             offset += sum(start * stride for (start, _), stride in starts)
-        writable = array.writable and self.op != "broadcast"
+        if self.op in ("real", "imag"):
+            array = replace(array, dtype=np.finfo(array.dtype).dtype)
+            offset += array.dtype.itemsize if self.op == "imag" else 0
+        writable = array.writable and not self.is_read_only
         return replace(array, shape=self.shape, strides=strides, offset=offset, writable=writable)
 
     def strides(self, shape: Shape, strides: Strides) -> Strides:
         """The strides of this view of an array. None also if a reshape has to copy."""
-        if strides is None:
-            return None
+        if strides is None or self.op in ("real", "imag"):
+            return strides
+        if self.op == "shift":
+            return self.at([0] * len(self.attribute)).strides(shape, strides)
+        if self.op == "window":
+            return tuple(sum(map(operator.mul, steps, strides)) for steps in self.attribute)
         if self.op == "transpose":
             return tuple(strides[axis] for axis in self.attribute)
         if self.op == "slice":

@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.graph.nodes import Node
+from tunewright.graph.nodes import Node, Shape
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.facts import known_bound
 from tunewright.graph.tracing.memory import Buffer, in_c_order
+from tunewright.graph.tracing.numbers import example as example
+from tunewright.graph.tracing.numbers import is_weak as is_weak
+from tunewright.graph.tracing.numbers import number_dtype, number_node, takes_weakly
 from tunewright.graph.tracing.recording import current, refuse
-from tunewright.graph.tracing.scalars import NumberTracer, pin
-from tunewright.graph.tracing.tape import fits
-from tunewright.ir.dtypes import FLOAT64, INT64, DType
-
-
-def is_weak(value: Any) -> bool:
-    """A Python number, which takes the dtype of the array that it meets."""
-    return value.__class__ is int or value.__class__ is float
+from tunewright.graph.tracing.registry import dispatch
+from tunewright.graph.tracing.scalars import NumberTracer, pin, replay
+from tunewright.ir.dtypes import DTYPES, DType
 
 
 def operand(value: Any) -> Any:
@@ -28,21 +27,18 @@ def operand(value: Any) -> Any:
     return value if is_weak(value) else as_array(value)
 
 
-def example(number: Any) -> Any:
-    return number.tape_entry.example if type(number) is NumberTracer else number
-
-
 def as_array(value: Any) -> ArrayTracer:
     kind = type(value)
     if kind is ArrayTracer:
         return value  # type: ignore[no-any-return]
     if kind is NumberTracer:
-        dtype = {int: INT64, float: FLOAT64}.get(value.__class__) or emit.supported(value.dtype)
-        return fresh(_number(value, dtype), is_scalar=True)
-    if kind not in (np.ndarray, list, tuple, range, bool, int, float) and not issubclass(
+        return fresh(number_node(value, number_dtype(value)), is_scalar=True)
+    if kind not in (np.ndarray, list, tuple, range, bool, int, float, complex) and not issubclass(
         kind, np.generic
     ):
         refuse(f"an operand of type {value.__class__.__name__} is not compiled")
+    if holds_array(value):
+        return dispatch("library.__nested__", value)  # type: ignore[no-any-return]
     # A copy, since the function may go on to change the array that it made.
     array = np.array(pin(value))
     dtype = emit.supported(array.dtype)
@@ -53,12 +49,29 @@ def as_array(value: Any) -> ArrayTracer:
     node = recording.constants.get(id(value))
     if node is None or not _same_contents(recording.captured[node][0], array):
         node = recording.constants[id(value)] = captured_input(array, "constant")
-    return ArrayTracer(Buffer(node, captured=recording.captured[node][0]), strides)
+    return ArrayTracer(
+        Buffer(node, captured=recording.captured[node][0], is_constant=True), strides
+    )
+
+
+def made_here(array: Any) -> Any:
+    """A new array of constants as a tracer, which traced values may be written to or index."""
+    recording = current()
+    if not (recording.traces_creation and array.ndim and array.size and array.dtype in DTYPES):
+        return array
+    recording.traced_creation = True
+    node = recording.constants[id(array)] = captured_input(array, "constant")
+    return ArrayTracer(Buffer(node), array.strides)
+
+
+def holds_array(value: Any) -> bool:
+    kind = type(value)
+    return kind is ArrayTracer or (kind in (list, tuple) and any(map(holds_array, value)))
 
 
 def _same_contents(a: NDArray[Any], b: NDArray[Any]) -> bool:
-    bits = f"u{a.itemsize}"
-    return a.dtype == b.dtype and np.array_equal(a.view(bits), b.view(bits))
+    bits = f"u{min(a.itemsize, 8)}"
+    return a.dtype == b.dtype and np.array_equal(a[..., None].view(bits), b[..., None].view(bits))
 
 
 def captured_input(array: NDArray[Any], name: str) -> Node:
@@ -69,8 +82,8 @@ def captured_input(array: NDArray[Any], name: str) -> Node:
 
 def to_node(value: Any, dtype: DType) -> Node:
     """The value in this dtype. Raises OverflowError for a Python integer that does not fit."""
-    if is_weak(value) and (dtype.kind == "f" or (dtype.kind in "iu" and value.__class__ is int)):
-        return _number(value, dtype)
+    if takes_weakly(value, dtype):
+        return number_node(value, dtype)
     node = as_array(value).node
     if node.op == "constant" and np.can_cast(node.dtype, dtype):
         return node if node.dtype == dtype else emit.constant(node.attribute, dtype)
@@ -79,26 +92,60 @@ def to_node(value: Any, dtype: DType) -> Node:
 
 def assigned(value: Any, dtype: DType) -> Node:
     """The value as an assignment converts it: that checks scalars, where a cast would wrap."""
+    if type(value) in (list, tuple) and _holds_tracer(value):
+        return _assigned_sequence(value, dtype)
     if type(value) is ArrayTracer:
-        if value.is_scalar and dtype.kind in "iu" and not np.can_cast(value.dtype, dtype):
+        if value.is_scalar and dtype.kind in "iu" and not _always_fits(value.node, dtype):
             refuse(f"storing a {value.dtype} scalar as {dtype} is not compiled")
-    elif not (is_weak(value) and dtype.kind == "f"):
-        if type(value) in (list, tuple):
-            refuse("assigning a sequence is not compiled")
-        converted = np.empty(np.shape(pin(value)), dtype)
-        converted[...] = pin(value)
+    elif type(value) is NumberTracer and not takes_weakly(value, dtype):
+        value = replay(_converted_number, value, dtype) if dtype.kind in "iu" else value
+        if is_weak(value) and value.__class__ is complex:
+            raise TypeError(f"a complex number cannot be stored as {dtype}")
+    elif not takes_weakly(value, dtype):
+        if issubclass(type(value), np.ndarray) and type(value) is not np.ndarray:
+            refuse(f"a value of type {type(value).__name__} is not compiled")
+        converted = np.empty(np.shape(value), dtype)
+        converted[...] = value
         value = converted
     return to_node(value, dtype)
 
 
-def _number(value: Any, dtype: DType) -> Node:
-    if value.__class__ is int and not fits(example(value), dtype):
-        raise OverflowError(f"the Python integer {example(value)} does not fit {dtype}")
-    if type(value) is not NumberTracer or value.tape_entry.pinned:
-        return emit.constant(example(value), dtype)
-    node = emit.node("number", (), (), dtype)
-    current().tape.number_nodes[node] = value.tape_entry
-    return node
+def _converted_number(number: Any, dtype: DType) -> Any:
+    converted = np.empty((), dtype)
+    converted[...] = number
+    return converted[()]
+
+
+def _always_fits(node: Node, dtype: DType) -> bool:
+    if np.can_cast(node.dtype, dtype):
+        return True
+    return node.dtype.kind in "iu" and known_bound(node) <= np.iinfo(dtype).max + 1
+
+
+def _holds_tracer(value: Any) -> bool:
+    kind = type(value)
+    if kind in (list, tuple):
+        return any(map(_holds_tracer, value))
+    return kind in (ArrayTracer, NumberTracer)
+
+
+def _assigned_sequence(items: Sequence[Any], dtype: DType) -> Node:
+    parts = [assigned(item, dtype) for item in items]
+    if len({part.shape for part in parts}) > 1:
+        raise ValueError("the items of a sequence differ in shape")
+    shape = (len(parts), *parts[0].shape)
+    if 0 in shape:
+        return emit.full(shape, 0, dtype)
+    rows = [emit.reshape(part, (1, *part.shape)) for part in parts]
+    return emit.node("concatenate", rows, shape, dtype, 0) if rows[1:] else rows[0]
+
+
+def fitted(value: Node, shape: Shape) -> Node:
+    """An assignment broadcasts, and also drops spare leading axes of length 1."""
+    spare = len(value.shape) - len(shape)
+    if spare > 0 and set(value.shape[:spare]) == {1}:
+        value = emit.reshape(value, value.shape[spare:])
+    return emit.broadcast(value, shape)
 
 
 def common_dtype(*values: Any) -> DType:

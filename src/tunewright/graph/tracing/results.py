@@ -127,8 +127,8 @@ class Results:
     def _array(self, array: ArrayTracer) -> Maker:
         buffer, steps = array.buffer, array.steps
         computed = buffer.slot is None and buffer.captured is None
-        read_only = any(step.op == "broadcast" for step in steps or ())
-        if computed and self._sharers[buffer] == 1 and not read_only:
+        array.require_certain()
+        if computed and self._sharers[buffer] == 1 and not array.is_read_only:
             output = itemgetter(self._output(array.node))
             return (
                 self._once(lambda values: as_scalar(output(values))) if array.is_scalar else output
@@ -139,13 +139,25 @@ class Results:
         if steps is None:
             return base
 
+        starts = [
+            [self._index(start) for _, start, _ in step.attribute] if step.op == "shift" else []
+            for step in steps
+        ]
+
         def view(values: list[Any]) -> Any:
             result = base(values)[...]
-            for step in steps:
-                result = step.take(result)
+            for step, makers in zip(steps, starts, strict=True):
+                fixed = step.at([int(maker(values)) for maker in makers]) if makers else step
+                result = fixed.take(result)
             return result
 
         return self._once(view)
+
+    def _index(self, start: Node) -> Maker:
+        if (entry := current().tape.number_nodes.get(start)) is not None:
+            return _number(entry)
+        output = itemgetter(self._output(start))
+        return lambda values: as_scalar(output(values))
 
     def _buffer(self, buffer: Buffer) -> Maker:
         if buffer.slot is not None:

@@ -1,8 +1,7 @@
-"""Indexing, transposes and reshapes. NumPy itself checks each one, on an array with no data."""
+"""Transposes, broadcasts and reshapes. NumPy itself checks each one, on an array with no data."""
 
 from __future__ import annotations
 
-import operator
 from functools import partial
 from typing import Any
 
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tunewright.graph.nodes import Shape
-from tunewright.graph.tracing import emit
+from tunewright.graph.tracing import accumulations, emit, index_functions, selection_calls  # noqa: F401
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.indexing import getitem
 from tunewright.graph.tracing.memory import ViewStep, dense_strides, long_strides
-from tunewright.graph.tracing.operands import as_array, assigned
+from tunewright.graph.tracing.operands import as_array
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
@@ -109,68 +109,7 @@ def _broadcast_to(array: Any, shape: Any) -> ArrayTracer:
 def _flip(m: Any, axis: Any = None) -> ArrayTracer:
     x = as_array(m)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(pin(axis), x.ndim)
-    return _getitem(x, tuple(slice(None, None, -1 if n in axes else 1) for n in range(x.ndim)))
-
-
-@traces("np.real", "ndarray.real")
-def _real(val: ArrayTracer) -> ArrayTracer:
-    return val
-
-
-def _basic_index(x: ArrayTracer, index: Any) -> tuple[Any, ...]:
-    items: tuple[Any, ...] = pin(index if type(index) is tuple else (index,))
-    for item in items:
-        basic = type(item) in (int, slice, type(None), type(...))
-        if not basic and not issubclass(type(item), np.integer):
-            refuse("indexing by an array, a list or a bool is not compiled")
-    hollow(x.shape)[items]
-    return items
-
-
-@traces("ndarray.__getitem__")
-def _getitem(x: ArrayTracer, index: Any) -> ArrayTracer:
-    items = list(_basic_index(x, index))
-    has_ellipsis = any(item is ... for item in items)
-    at = next((n for n, item in enumerate(items) if item is ...), len(items))
-    named = sum(item is not None and item is not ... for item in items)
-    items[at : at + 1] = [slice(None)] * (x.ndim - named)
-
-    extents = iter(x.shape)
-    windows: list[range] = []
-    shape: list[int] = []
-    for item in items:
-        if item is None:
-            shape.append(1)
-        elif type(item) is slice:
-            windows.append(range(next(extents))[item])
-            shape.append(len(windows[-1]))
-        else:
-            start = operator.index(item) % next(extents)
-            windows.append(range(start, start + 1))
-
-    steps = []
-    sliced = tuple(map(len, windows))
-    attribute = tuple((w.start if w else 0, w.step if len(w) > 1 else 1) for w in windows)
-    if sliced != x.shape or any(pair != (0, 1) for pair in attribute):
-        steps.append(ViewStep("slice", sliced, attribute))
-    if tuple(shape) != sliced:
-        steps.append(ViewStep("reshape", tuple(shape)))
-    view = x.viewed(*steps)
-    return view if shape or has_ellipsis else fresh(view.node, is_scalar=True)
-
-
-@traces("ndarray.__setitem__")
-def _setitem(x: ArrayTracer, index: Any, value: Any) -> None:
-    target = x if x.is_scalar else _getitem(x, _with_ellipsis(_basic_index(x, index)))
-    node = assigned(value, x.dtype)
-    spare = len(node.shape) - target.ndim
-    if spare > 0 and target.shape and set(node.shape[:spare]) == {1}:
-        node = emit.reshape(node, node.shape[spare:])
-    target.overwrite(node)
-
-
-def _with_ellipsis(items: tuple[Any, ...]) -> tuple[Any, ...]:
-    return items if any(item is ... for item in items) else (*items, ...)
+    return getitem(x, tuple(slice(None, None, -1 if n in axes else 1) for n in range(x.ndim)))
 
 
 for _name in (

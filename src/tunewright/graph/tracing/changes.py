@@ -1,0 +1,47 @@
+"""What a finished trace does to arrays from outside: its arguments, and those that it captured."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from tunewright.backends.arrays import DeviceArray
+from tunewright.graph.tracing.arrays import ArrayTracer
+from tunewright.graph.tracing.capture import watch
+from tunewright.graph.tracing.memory import Buffer
+from tunewright.graph.tracing.recording import current, refuse
+from tunewright.runtime.overlap import may_overlap, may_overlap_itself
+
+
+def written_captures() -> Iterator[Buffer]:
+    """Each must be writable, and share no element with another array of the call."""
+    recording = current()
+    seen = (each for _, each in recording.stand_ins.values() if type(each) is ArrayTracer)
+    buffers = [each.buffer for each in seen]
+    arguments = [
+        leaf
+        for leaf, argument in zip(recording.tape.leaves, recording.arguments, strict=True)
+        if type(argument) is ArrayTracer
+    ]
+    for buffer in buffers:
+        if not buffer.is_written:
+            continue
+        assert buffer.origin is not None
+        array, name = recording.captured[buffer.origin]
+        _require_writable(array, name)
+        others = (other.captured for other in buffers if other is not buffer)
+        is_separate = not may_overlap_itself(array) and _is_apart(array, *others)
+        if not (is_separate and recording.tape.decide(_is_apart, array, *arguments)):
+            refuse(f"{name} is written, and overlaps another array")
+        yield buffer
+
+
+def _require_writable(array: Any, name: str) -> None:
+    if not (array.writable if type(array) is DeviceArray else array.flags.writeable):
+        raise ValueError(f"{name} is read-only")
+    if type(array) is not DeviceArray:
+        watch(array, "writable", lambda: bool(array.flags.writeable))
+
+
+def _is_apart(array: Any, *others: Any) -> bool:
+    return not any(may_overlap(array, other) for other in others)
