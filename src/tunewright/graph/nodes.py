@@ -6,18 +6,20 @@ dtypes are those that the op table takes.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tunewright.ir.dtypes import DType
 from tunewright.support.location import Location
 
 Shape = tuple[int, ...]
+next_serial = itertools.count().__next__
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Node:
     """
     | op | operands | attribute |
@@ -74,6 +76,8 @@ class Node:
     dtype: DType
     attribute: Any = None
     location: Location | None = None
+    serial: int = field(default_factory=next_serial, repr=False)
+    """Its place in the program's own order, which the planner follows."""
 
     @property
     def size(self) -> int:
@@ -87,13 +91,17 @@ def topological_order(roots: Sequence[Node], known: Container[Node] = ()) -> lis
     """Every node that the roots need beyond those known, operands first."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen and node not in known:
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend((operand, False) for operand in reversed(node.operands))
+    users: list[Node] = []
+    waiting = [iter(roots)]
+    while waiting:
+        for node in waiting[-1]:
+            if node not in seen and node not in known:
+                seen.add(node)
+                users.append(node)
+                waiting.append(iter(node.operands))
+                break
+        else:
+            waiting.pop()
+            if users:
+                order.append(users.pop())
     return order

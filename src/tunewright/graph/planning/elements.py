@@ -20,9 +20,10 @@ from tunewright.graph.planning.indexing import (
 )
 from tunewright.graph.planning.parameters import Parameters, Place
 from tunewright.graph.planning.ranges import value_range
+from tunewright.graph.planning.scans import continued, scanned_dim
 from tunewright.ir.builder import Builder
-from tunewright.ir.dtypes import INT64, UINT64
-from tunewright.ir.nodes import Axis, Fail, Value
+from tunewright.ir.dtypes import INT32, INT64, UINT64
+from tunewright.ir.nodes import Axis, Carry, Fail, Value
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 
 Element = tuple[Node, Index]
@@ -51,6 +52,8 @@ class Elements:
         self._steps = steps
         self._checks = checks
         self.values: dict[Element, Value] = {}
+        self.carries: Mapping[Member, Carry] = {}
+        """For the scans that are taken in strips."""
 
     def compute(self, wanted: Iterable[Element]) -> None:
         """Operands first, without recursion, since chains can be thousands long."""
@@ -106,11 +109,15 @@ class Elements:
             case "iota":
                 return self._counted(member, current(member.position)[0])
             case "cast":
-                return build.cast(operands[0], node.dtype)
+                # Few processors turn a vector of 64-bit integers into floats.
+                (source,), value = node.operands, operands[0]
+                if source.dtype == INT64 and node.dtype.kind == "f" and _fits_32_bits(source):
+                    value = build.cast(value, INT32)
+                return build.cast(value, node.dtype)
             case "position":
                 return self._position(node, operands[0])
             case "scan":
-                return self.scan(member, operands[0])
+                return self._scan(member, operands[0])
             case "reduce" | "partial":
                 return self._reduced(member, operands)
         return build.pointwise(node.op, *operands) if node.op in POINTWISE else operands[0]
@@ -143,8 +150,11 @@ class Elements:
             build.effect(Fail("bounds", texts, (culprit, size)))
         return position
 
-    def scan(self, member: Member, terms: Value) -> Value:
-        return self._build.scan(member.node.attribute[0], terms, self._axis(scanned_dim(member)))
+    def _scan(self, member: Member, terms: Value) -> Value:
+        name, dim = member.node.attribute[0], scanned_dim(member)
+        if carry := self.carries.get(member):
+            return continued(self._build, name, terms, carry, self._steps[dim].axis)
+        return self._build.scan(name, terms, self._axis(dim))
 
     def _axis(self, dim: Dim) -> Axis:
         axis = self._steps[dim].axis
@@ -168,9 +178,8 @@ class Elements:
         return build.pointwise("add", term, 0) if name == "add" else term
 
 
-def scanned_dim(scan: Member) -> Dim:
-    ((dim, _),) = current(scan.position)[scan.node.attribute[1]].terms
-    return dim
+def _fits_32_bits(node: Node) -> bool:
+    return max(map(abs, value_range(node))) < 2**31
 
 
 def _is_safe(indices: Node) -> bool:

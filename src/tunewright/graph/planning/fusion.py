@@ -65,7 +65,7 @@ class _Fuser:
         self._layouts, self._sizes, self._policy = layouts, sizes, policy
         self._partners = {node: nodes for nodes in together for node in nodes}
         self._homes: dict[Node, Group] = {}
-        self._order = topological_order([output for output in outputs if output.size])
+        self._order = _chunked_last([output for output in outputs if output.size])
         self._must_store = set(outputs)
         self._uses: dict[Node, list[Use]] = defaultdict(list)
         self._flat_readers: dict[Node, set[Group]] = defaultdict(set)
@@ -83,6 +83,8 @@ class _Fuser:
         if node.op in ("reduce", "partial", "memory", "scan", *SCATTERS):
             spread = node.op == "memory" and 0 in node.attribute[2] and 1 not in node.shape
             sources = 0 if spread else own_bit
+            for operand in node.operands if node.op == "partial" else ():
+                sources |= self._sources[operand]
         elif node.op != "broadcast" and node.operands:
             cost = POINTWISE[node.op].cost if node.op in POINTWISE else _OWN_COSTS.get(node.op, 0)
             for operand in set(node.operands):
@@ -173,18 +175,29 @@ class _Fuser:
 
     def _hosts(self, node: Node, uses: list[Use], sources: int) -> Iterator[Use]:
         """Groups that could store the node on their way: its users, and those with its sources."""
-        if node.op in _OWN_KERNEL:
+        if node.op in SCATTERS:
             return
-        for group, index in uses:
-            if self._may_join(node, group) and group.covered_by(node, index):
+        for group, index in uses if node.op != "partial" else ():
+            if self._may_join(node, group) and group.can_store(node, index):
                 yield group, index
         siblings = [self._homes[n] for n in self._partners.get(node, ()) if n in self._homes]
         if self._policy.share_passes:
             latest = islice(reversed(self._groups), _SIBLINGS_TRIED)
             siblings += [group for group in latest if self._groups[group] & sources]
         for group in siblings:
-            if group.root.shape == node.shape and group.root.op not in _OWN_KERNEL:
-                yield group, current(group.index)
+            yield from ((group, index) for index in group.places_for(node))
+
+
+def _chunked_last(outputs: Sequence[Node]) -> list[Node]:
+    """All nodes, operands first. Chunked reductions can host others, and so are planned first."""
+    order = topological_order(outputs)
+    chunked: set[Node] = set()
+    for node in order:
+        if node.op == "partial" or not chunked.isdisjoint(node.operands):
+            chunked.add(node)
+    if len(outputs) < 2 or not chunked:
+        return order
+    return topological_order(sorted(outputs, key=lambda node: (node in chunked, -node.size)))
 
 
 def _feeds(groups: set[Group], target: Group) -> bool:

@@ -7,7 +7,8 @@ pipeline of a softmax, and an epilogue of what follows a matrix product.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tunewright.backends.records import Planning
@@ -31,6 +32,8 @@ from tunewright.runtime.size_classes import SHORT
 
 _MOST_INSTRUCTIONS = 1200
 """LLVM's time grows faster than a function's length."""
+_THIN = 256
+_FEWEST_THIN_ROWS = 16
 
 
 class Product(NamedTuple):
@@ -38,6 +41,7 @@ class Product(NamedTuple):
 
     sides: tuple[tuple[set[Dim], int], ...]
     batch: set[Dim]
+    terms: int
 
 
 class Member(NamedTuple):
@@ -90,10 +94,34 @@ class Group:
     def is_full(self) -> bool:
         return self._instructions >= _MOST_INSTRUCTIONS
 
-    def covered_by(self, node: Node, index: Index) -> bool:
-        """Whether the group's steps and the node's elements match one to one."""
-        plain = not (self.chunked or self.is_serial)
-        return plain and dims_in(index) == set(self.dims) and covers(node, index)
+    def can_store(self, node: Node, index: Index) -> bool:
+        """Whether the group comes by each of the node's elements, and in one tile only."""
+        if self.is_serial or not covers(node, index):
+            return False
+        used = dims_in(index)
+        if used == set(self.dims):
+            return True
+        held = volume(dim for dim in used if not dim.parallel) * node.dtype.itemsize
+        shared = any(dim.parallel and dim not in used for dim in self.dims)
+        return not (shared or self.products) and held <= self._sizes.row_bytes
+
+    def places_for(self, node: Node) -> Iterator[Index]:
+        """Where a node might be computed beside what the group does, reading what that reads."""
+        root = self.root
+        if root.op in SCATTERS:
+            return
+        if "partial" in (node.op, root.op):
+            if node.op == root.op and _cutting(node) == _cutting(root):
+                yield current(self.index)
+        elif node.shape == root.shape:
+            yield current(self.index)
+        if root.op not in ("reduce", "partial") or node.op == "partial" or self.products:
+            return
+        shape, terms = root.operands[0].shape, _term_index(self.members[0])
+        if node.shape == shape and self.can_store(node, terms):
+            yield terms
+        elif node.op == "reduce" and node.operands[0].shape == shape and self.chunked:
+            yield tuple(each for d, each in enumerate(terms) if d not in node.attribute[1])
 
     def narrow_for(self, node: Node, index: Index) -> bool:
         """Give up the parallel dimensions along which the node is shared, if that is worth it."""
@@ -111,13 +139,15 @@ class Group:
         products = [*self.products, *self._product(node, index)]
         if self.chunked and self.chunked[0] in dropped:
             return False
+        # A thin operand is better read by every tile than the far larger product is stored.
+        thin = _THIN if volume(kept) >= _FEWEST_THIN_ROWS else 0
         work = max(volume(self.dims), *(operand.size for operand in node.operands))
         if work > self._sizes.small_work:
             if any(
                 size > self._sizes.shared_operand_bytes and not set(leaves_of(own)) & set(kept)
                 for product in products
                 for own, size in product.sides
-                if volume(own) > 16
+                if volume(own) > 16 and min(volume(own), product.terms) > thin
             ):
                 return False
             if volume(dropped) > SHORT and not self._makes_good_rows(node, kept, dropped):
@@ -140,6 +170,8 @@ class Group:
         # Rows that run across memory are read in shreds, unless a tile can hold whole slabs.
         slab_bytes = row_bytes * volume(across)
         rows = volume(kept) // volume(across)
+        if self.chunked:
+            slab_bytes, rows = row_bytes, volume(kept)
         return slab_bytes <= self._sizes.row_bytes and rows >= self._sizes.fewest_rows
 
     def _product(self, node: Node, index: Index) -> list[Product]:
@@ -156,7 +188,8 @@ class Group:
             )
             for operand, own in zip(node.operands, (left - right, right - left), strict=True)
         )
-        return [Product(sides, dims_in(linears[dimension] for dimension in left & right))]
+        batch = dims_in(linears[dimension] for dimension in left & right)
+        return [Product(sides, batch, math.prod(node.operands[0].shape[d] for d in dropped))]
 
     def take(self, node: Node, index: Index) -> Member:
         over: list[Dim | None] = []
@@ -193,6 +226,10 @@ class Group:
                 return dim
         self._reduced.append(Dim(length, parallel=False))
         return self._reduced[-1]
+
+
+def _cutting(partial: Node) -> tuple[object, ...]:
+    return partial.operands[0].shape, *partial.attribute[1:]
 
 
 def _is_whole_line(scan: Node, index: Index) -> bool:

@@ -24,9 +24,10 @@ from tunewright.graph.planning.indexing import (
 )
 from tunewright.graph.planning.layout import Strides
 from tunewright.graph.planning.parameters import Parameters, Place
+from tunewright.graph.planning.scans import carried_dims, scanned_dim, start_carry, strips_of
 from tunewright.graph.planning.scatters import SCATTERS
 from tunewright.ir.builder import Builder
-from tunewright.ir.nodes import Axis, Span, Value
+from tunewright.ir.nodes import Axis, Carry, Span, Value
 from tunewright.ir.ops import REDUCTIONS
 from tunewright.runtime.kernel import INT32_LIMIT, Kernel
 
@@ -95,7 +96,8 @@ class _Lowering:
         index = indexed_by(output) if node.op in SCATTERS else output.position
         if node.op == "tables" and chunked:
             index = (variable(chunked[0]), *index)
-        return self._place(node, index)._replace(chunked=chunked)
+        place = self._place(node, index)
+        return place._replace(chunked=chunked) if node.op in ("partial", "tables") else place
 
     def _find_reads(self) -> dict[Element, Place]:
         reads = {}
@@ -119,6 +121,8 @@ class _Lowering:
         with self.builder.loop(spans, kind="parallel"):
             if self._group.is_serial:
                 self._scatter_in_order()
+            elif strips := strips_of(self._group, self._domain):
+                self._scan_in_strips(*strips)
             else:
                 self._write_outputs(Elements(self._contents, self._steps))
 
@@ -148,13 +152,27 @@ class _Lowering:
                 value = self.builder.pointwise(combine, self.builder.load(array, indices), value)
             self.builder.store(array, indices, value)
 
-    # Scatters
+    # Loops that run in order
 
     @contextmanager
-    def _in_order(self, spans: Mapping[Dim, Span]) -> Iterator[dict[Dim, Step]]:
-        with self.builder.loop(list(spans.values())):
+    def _in_order(
+        self, spans: Mapping[Dim, Span], carries: Sequence[Carry] = ()
+    ) -> Iterator[dict[Dim, Step]]:
+        with self.builder.loop(list(spans.values()), carries):
             own = {d: Step(s.start, s.axis if s.size != 1 else None) for d, s in spans.items()}
             yield {**self._steps, **own}
+
+    def _scan_in_strips(self, dim: Dim, length: int) -> None:
+        carries = {}
+        for member in self._members.values():
+            if member.node.op == "scan" and scanned_dim(member) is dim:
+                across = carried_dims(member)
+                axes = [axis for d, (_, axis) in self._steps.items() if axis and d in across]
+                carries[member] = start_carry(self.builder, member, axes)
+        with self._in_order({dim: self._span(dim, length)}, list(carries.values())) as steps:
+            elements = Elements(self._contents, steps)
+            elements.carries = carries
+            self._write_outputs(elements)
 
     def _ordered_dims(self) -> Sequence[Dim]:
         return [dim for dim in self._names if dim.in_order]
