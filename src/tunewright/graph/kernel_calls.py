@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tunewright.graph.nodes import VIEWS, Node
+from tunewright.graph.nodes import VIEWS, Node, next_serial
 from tunewright.support.location import Location
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class KernelNode:
     """For each repeat of an array that is written, its first name."""
     results: dict[str, Node] = field(default_factory=dict)
     """For each operand that is written, the `written` node that its base becomes."""
+    serial: int = field(default_factory=next_serial)
 
     def base(self, name: str) -> Node:
         node = self.operands[name]

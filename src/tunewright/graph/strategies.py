@@ -22,6 +22,8 @@ class Policy:
     """A product, a row pipeline and a second product are one kernel."""
     recompute_up_to: int = 6
     """The most instructions for which an element is computed again, rather than stored."""
+    split_borders: bool = True
+    """Work on rolled, padded or joined arrays is split at the seams, so that none is built."""
 
 
 class Strategy(NamedTuple):
@@ -39,7 +41,7 @@ NUMPY = "numpy"
 """What a plan's strategy is called when plain NumPy has been measured to be faster."""
 
 POLICIES = {
-    "unfused-baseline": Policy(False, False, False, False, recompute_up_to=0),
+    "unfused-baseline": Policy(False, False, False, False, recompute_up_to=0, split_borders=False),
     "pointwise-fusion": Policy(fuse_reductions=False, share_passes=False, chain_products=False),
     DEFAULT: Policy(),
     "all-optimizations": Policy(recompute_up_to=48),

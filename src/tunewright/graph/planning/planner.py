@@ -2,233 +2,118 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from tunewright.backends.protocol import Backend
 from tunewright.graph.kernel_calls import KernelNode
-from tunewright.graph.nodes import VIEWS, Node, topological_order
-from tunewright.graph.plan import summarise
-from tunewright.graph.planning.fusion import fuse
-from tunewright.graph.planning.groups import Group
-from tunewright.graph.planning.layout import Strides, dense_strides
-from tunewright.graph.planning.lowering import Memory, Storage, lower
-from tunewright.graph.planning.prepare import prepare
-from tunewright.graph.planning.rewrites import rewrite, view_of_memory
-from tunewright.graph.planning.stages import values_used, worth_keeping
-from tunewright.graph.tracing import Trace, Unsupported
-from tunewright.ir.ops import POINTWISE
-from tunewright.runtime.devices import backend_for
-from tunewright.runtime.kernel import Kernel
-from tunewright.runtime.program import Allocation, Number, View
-from tunewright.runtime.signature import ArrayGuard, DeviceGuard
-from tunewright.support.location import Location
+from tunewright.graph.nodes import Node
+from tunewright.graph.planning import wide
+from tunewright.graph.planning.buffers import Buffers
+from tunewright.graph.planning.emitter import Emitter
+from tunewright.graph.planning.homes import Homes, last_values
+from tunewright.graph.planning.liveness import Liveness
+from tunewright.graph.planning.stages import Backlog, must_store, program_order, values_used
+from tunewright.graph.planning.steps import Step, Steps
+from tunewright.graph.planning.storing import Storer
+from tunewright.graph.planning.updates import extends
+from tunewright.graph.strategies import Policy
+from tunewright.graph.tracing import Trace
 
 if TYPE_CHECKING:
-    from tunewright.language.candidates import KernelChoices
+    from tunewright.graph.planning.calls import Caller
 
-_SPOKEN = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+__all__ = ["Step", "Steps", "plan_steps"]
 
-
-class KernelLaunch(NamedTuple):
-    """What a step has if it calls a `@kernel`."""
-
-    choices: KernelChoices
-    operands: dict[str, Any]
-    """By name, what a launch takes for each argument that is not compiled in."""
+_DEFAULT = Policy()
+_MOST_RUNS = 4
 
 
-class Step(NamedTuple):
-    kernel: Kernel
-    arguments: tuple[Any, ...]
-    written: tuple[int, ...]
-    """Slots."""
-    summary: str
-    lines: tuple[Location, ...]
-    call: KernelLaunch | None = None
-
-    @property
-    def read(self) -> tuple[int, ...]:
-        slots = (argument.slot for argument in self.arguments if isinstance(argument, View))
-        return tuple(dict.fromkeys(slot for slot in slots if slot not in self.written))
-
-
-class Steps(NamedTuple):
-    steps: list[Step]
-    allocations: tuple[Allocation, ...]
-    results: tuple[int, ...]
-    names: dict[int, str]
-
-
-def plan_steps(trace: Trace, name: str, backend: Backend) -> Steps:
-    planner = _Planner(trace, name, backend)
-    for number, call in enumerate(trace.calls):
-        later = (node for each in trace.calls[number + 1 :] for node in values_used(each))
-        planner.call(call, [*trace.outputs, *later])
-    results = planner.finish(trace.outputs)
-    return Steps(planner.steps, tuple(planner.allocations), results, planner.names)
+def plan_steps(trace: Trace, name: str, backend: Backend, policy: Policy = _DEFAULT) -> Steps:
+    planned = _Planner(wide.expand(trace), name, backend, policy).run()
+    first = len(trace.guards) + len(trace.captured) + trace.derived_count
+    allocations = list(planned.allocations)
+    for node, slot in zip(trace.outputs, planned.results, strict=True):
+        if node.dtype.kind == "c":
+            allocations[slot - first] = wide.as_complex(allocations[slot - first])
+    return planned._replace(allocations=tuple(allocations))
 
 
 class _Planner:
-    """Plans the graph in stages: up to each kernel that is called, and then the rest."""
+    """Walks the graph in the program's order. Work waits until something must be in memory."""
 
-    def __init__(self, trace: Trace, name: str, backend: Backend) -> None:
-        self._name, self._backend, self._in_stages = name, backend, bool(trace.calls)
-        guards, captured = enumerate(trace.guards), enumerate(trace.captured, len(trace.guards))
-        self._strides = {
-            n: guard.strides for n, guard in guards if isinstance(guard, ArrayGuard | DeviceGuard)
-        }
-        self._strides |= {n: array.strides for n, array in captured}
-        self._first = len(trace.guards) + len(trace.captured) + trace.derived_count
-        self._placed: dict[Node, int] = {}
-        """The slots of the nodes that earlier stages have left in memory."""
-        self._temporaries = 0
-        self.steps: list[Step] = []
-        self.allocations: list[Allocation] = []
-        self.names = dict(trace.names)
-
-    def finish(self, outputs: Sequence[Node]) -> tuple[int, ...]:
-        self._store([node for node in outputs if node not in self._placed], "result")
-        results = tuple(self._placed[node] for node in outputs)
-        self.names |= {slot: f"result{number}" for number, slot in enumerate(results)}
-        return results
-
-    def _allocate(self, node: Node, strides: Strides, name: str | None = None) -> int:
-        slot = self._first + len(self.allocations)
-        self.allocations.append(Allocation(node.dtype, node.shape, strides))
-        self._strides[slot], self.names[slot] = strides, name or f"temporary{self._temporaries}"
-        self._temporaries += name is None
-        return slot
-
-    def _store(self, nodes: Sequence[Node], role: str | None = None) -> None:
-        """Adds the steps that compute each node into memory of its own."""
-        sizes = self._backend.planning
-        outputs, layouts = prepare(rewrite(self._from_memory(nodes), self._strides), sizes)
-        groups, flat_reads = fuse(outputs, layouts, sizes)
-        stored: dict[Node, Storage] = {}
-        kept = (output.node for group in groups for output in group.outputs)
-        for number, node in enumerate(dict.fromkeys([*outputs, *kept])):
-            layout = dense_strides(node.shape, layouts.order(node), node.dtype.itemsize)
-            name = f"{role}{number}" if role and number < len(outputs) else None
-            stored[node] = Storage(self._allocate(node, layout, name), layout)
-        memory, alone = Memory(stored, flat_reads, self.names), not (groups[1:] or self._in_stages)
-        for group in groups:
-            name = self._name if alone else f"{self._name}.{len(self.steps)}"
-            written = tuple(stored[output.node].slot for output in group.outputs)
-            step = Step(*lower(group, memory, name), written, _summary(group), _lines(group))
-            self.steps.append(step)
-        self._placed |= {old: stored[new].slot for old, new in zip(nodes, outputs, strict=True)}
-
-    def _from_memory(self, roots: Sequence[Node]) -> Sequence[Node]:
-        """The same graph, but that it reads what has been placed."""
-        if not self._placed:
-            return roots
-        new = {n: Node("input", (), n.shape, n.dtype, slot) for n, slot in self._placed.items()}
-        for node in topological_order(roots, self._placed):
-            new[node] = replace(node, operands=tuple(new[operand] for operand in node.operands))
-        return [new[root] for root in roots]
-
-    def _slot(self, node: Node) -> int | None:
-        return self._placed.get(node, node.attribute if node.op == "input" else None)
-
-    def _view(self, node: Node) -> View | None:
-        """Where a node's elements lie, if they are in memory and evenly spaced."""
-        if (slot := self._slot(node)) is not None:
-            return View(slot, node.dtype, 0, node.shape, self._strides[slot])
-        base = self._view(node.operands[0]) if node.op in VIEWS else None
-        if base is None or not node.size:
-            return base and base._replace(shape=node.shape, strides=(0,) * len(node.shape))
-        place = Node("memory", (), base.shape, base.dtype, (base.slot, base.offset, base.strides))
-        if viewed := view_of_memory(replace(node, operands=(place,))):
-            return View(base.slot, node.dtype, viewed.attribute[1], node.shape, viewed.attribute[2])
-        return None
-
-    def call(self, call: KernelNode, needed_later: Sequence[Node]) -> None:
-        bases = {name: call.base(name) for name in call.results}
-        for base in bases.values():
-            if base.op == "empty":
-                layout = dense_strides(base.shape, range(len(base.shape)), base.dtype.itemsize)
-                self._placed[base] = self._allocate(base, layout)
-        changed = {self._slot(base) for base in bases.values()} - {None}
-        needed = [base for base in bases.values() if base.op == "copy"]
-        ready: dict[str, Any] = {}
-        for name, node in call.operands.items():
-            if node.op in ("number", "constant") and call.examples.get(name) is not None:
-                is_fixed = node.op == "constant"
-                ready[name] = node.attribute if is_fixed else Number(node.attribute, node.dtype)
-            elif view := self._view(node):
-                if view.slot in changed and call.same.get(name, name) not in bases:
-                    needed.append(node)
-                else:
-                    ready[name] = view
-            elif call.same.get(name, name) not in bases:
-                needed.append(node)
-        kept = worth_keeping(needed, needed_later, self._placed, lambda n: self._slot(n) in changed)
-        slots = {name: self._slot(base) for name, base in bases.items()}
-        self._store(list(dict.fromkeys([*needed, *kept])))
-
-        operands = {name: ready.get(name) for name in call.operands}
-        for name, node in call.operands.items():
-            if name not in ready:
-                operands[name] = self._view(node)
-            if operands[name] is None:
-                raise Unsupported("a kernel's write to this reshape is not compiled", call.location)
-        for name, result in call.results.items():
-            slot = slots[name]
-            self._placed[result] = self._placed[bases[name]] if slot is None else slot
-        self.steps.append(self._kernel_step(call, operands))
-
-    def _kernel_step(self, call: KernelNode, operands: dict[str, Any]) -> Step:
-        from tunewright.language.launch import shadow_for
-
-        source, views = call.source, {n: v for n, v in operands.items() if isinstance(v, View)}
-        layouts = {n: ArrayGuard(view.dtype, view.shape, view.strides) for n, view in views.items()}
-        values = {n: layouts.get(n) if v is None else v for n, v in call.examples.items()}
-        in_memory = frozenset(name for name in views if call.examples.get(name) is not None)
-        signature = source.signature(values)._replace(in_memory=in_memory)
-        variant = source.variant(signature.with_aliases(call.same))
-        backend = (
-            self._backend
-            if source.device in (None, self._backend.name)
-            else backend_for(source.device)
+    def __init__(self, trace: Trace, name: str, backend: Backend, policy: Policy) -> None:
+        self._outputs, self._backend = trace.outputs, backend
+        self._last = last_values(trace.updates, trace.calls)
+        ends = [*trace.outputs, *self._last.values()]
+        self._order = program_order(ends, trace.calls)
+        nodes = [item for item in self._order if isinstance(item, Node)]
+        given = (node for call in trace.calls for node in values_used(call))
+        self._live = Liveness(nodes, [*ends, *given])
+        self._must_store = must_store(self._live.users, policy)
+        self._buffers = Buffers(trace, self._live)
+        self._emitter = Emitter(name, self._buffers, backend.planning, policy)
+        may_raise = bool(trace.calls) or any(node.op in ("position", "host") for node in nodes)
+        homes = Homes(self._last, trace.calls, may_raise)
+        self._ready: set[Node] = set()
+        """Work that could be done now."""
+        self._storer = Storer(
+            self._live, self._buffers, self._emitter, homes, self._ready.__contains__
         )
-        choices, launched = source.choices(variant, backend), dict(operands)
-        for name, of in variant.shadows.items():
-            dtype, shape, strides = shadow_for(views[of].shape)
-            slot = self._allocate(Node("empty", (), shape, dtype), strides, name)
-            launched[name] = View(slot, dtype, 0, shape, strides)
-        return Step(
-            choices.kernel,
-            tuple(launched[name] for name in choices.operands),
-            tuple(self._placed[result] for result in call.results.values()),
-            "kernel",
-            tuple(filter(None, [call.location])),
-            KernelLaunch(choices, operands),
-        )
+        self._runs: list[list[Node]] = []
+        """What the next stage stores."""
+        self._behind: set[Node] = set()
+        """That, and the work that waits for it."""
 
+    def run(self) -> Steps:
+        backlog, buffers = Backlog(self._live), self._buffers
+        for item in self._order:
+            if isinstance(item, KernelNode) or item.op == "host":
+                self._call(item)
+            elif item in self._must_store:
+                self._queue(item)
+            elif item.op not in ("input", "written", "part"):
+                (self._ready if self._behind.isdisjoint(item.operands) else self._behind).add(item)
+                if backlog.is_needed and (before := backlog.add(item)):
+                    self._flush()
+                    self._storer.store_wanted(before)
+        self._flush()
+        results = self._storer.finish(self._outputs, self._last)
+        names = buffers.names | {slot: f"result{number}" for number, slot in enumerate(results)}
+        return Steps(self._emitter.steps, tuple(buffers.allocations), results, names)
 
-def _summary(group: Group) -> str:
-    nodes = list(dict.fromkeys(member.node for member in reversed(group.members)))
-    reductions = [node for node in nodes if node.op in ("reduce", "partial")]
-    kind = "reduction" if reductions else "pointwise"
-    if group.chunked:
-        kind = "partial reduction"
-    elif reductions and not all(dim.parallel for dim in group.dims):
-        kind = "row pipeline"
-    elif group.products:
-        kind = "matrix product"
+    def _queue(self, node: Node) -> None:
+        """Neighbours of one shape that do not wait for each other share a stage."""
+        is_free = self._behind.isdisjoint(node.operands[1:])
+        run = next((run for run in self._runs if is_free and extends(run, node, self._live)), None)
+        if run:
+            run.append(node)
+        else:
+            if not (self._behind.isdisjoint(node.operands) and self._has_room_for(node)):
+                self._flush()
+            self._runs.append([node])
+        self._behind.add(node)
 
-    def spoken(node: Node) -> str:
-        if node not in reductions:
-            return node.op
-        reduction: str = node.attribute[0]
-        return "dot" if len(node.operands) == 2 else _SPOKEN.get(reduction, reduction)
+    def _has_room_for(self, node: Node) -> bool:
+        firsts = [node, *(run[0] for run in self._runs)]
+        is_alike = all(each.op != "scatter" and each.shape == node.shape for each in firsts)
+        return is_alike and len(self._runs) < _MOST_RUNS
 
-    shown = [node for node in nodes if node in reductions or node.op in (*POINTWISE, "cast")]
-    return summarise(kind, [spoken(node) for node in shown])
+    def _flush(self) -> None:
+        if self._runs:
+            self._storer.store_runs(self._runs)
+            self._ready |= self._behind
+            self._runs, self._behind = [], set()
 
+    def _call(self, item: Node | KernelNode) -> None:
+        self._flush()
+        caller = self._caller
+        step = caller.kernel_step(item) if isinstance(item, KernelNode) else caller.host_step(item)
+        self._emitter.steps.append(step)
+        self._buffers.reclaim()
 
-def _lines(group: Group) -> tuple[Location, ...]:
-    nodes = (member.node for member in group.members if member.node.operands)
-    return tuple(sorted({node.location for node in nodes if node.location}))
+    @cached_property
+    def _caller(self) -> Caller:
+        from tunewright.graph.planning.calls import Caller
+
+        return Caller(self._live, self._buffers, self._storer, self._emitter, self._backend)

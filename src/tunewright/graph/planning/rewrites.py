@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tunewright.graph.nodes import VIEWS, Node, Shape, topological_order
-from tunewright.graph.planning.layout import Strides, view_strides
+from tunewright.graph.planning.layout import view_strides
 from tunewright.ir.dtypes import BOOL
 from tunewright.ir.ops import REDUCTIONS
 
@@ -23,15 +23,8 @@ _LARGEST_EXPONENT = 4
 """Up to here, multiplying out stays within the error allowed to `power`."""
 
 
-def rewrite(outputs: Sequence[Node], strides: Mapping[int, Strides]) -> list[Node]:
-    """`strides` gives those of the array in each slot."""
-
-    def input_is_memory(node: Node) -> Node | None:
-        if node.op != "input":
-            return None
-        return replace(node, op="memory", attribute=(node.attribute, 0, strides[node.attribute]))
-
-    outputs = apply_rules(outputs, [input_is_memory, *_SIMPLIFICATIONS])
+def rewrite(outputs: Sequence[Node]) -> list[Node]:
+    outputs = apply_rules(outputs, _SIMPLIFICATIONS)
     # Only now are the uses final. A product with a second use must be rounded for both.
     uses = Counter([*outputs, *(o for node in topological_order(outputs) for o in node.operands)])
     return apply_rules(outputs, [_fuse_multiply_add], lambda node: uses[node] > 1)
@@ -76,7 +69,7 @@ def _filled(node: Node, number: float) -> Node:
     return _like(node, "broadcast", scalar) if node.shape else scalar
 
 
-def _uniform(node: Node) -> Any:
+def uniform_value(node: Node) -> Any:
     """The one number in every element, if it is known."""
     while node.op in VIEWS:
         node = node.operands[0]
@@ -84,9 +77,9 @@ def _uniform(node: Node) -> Any:
 
 
 def _empty_is_constant(node: Node) -> Node | None:
-    if node.op == "constant" or _uniform(node) is not None:
+    if node.op == "constant" or uniform_value(node) is not None:
         return None
-    if node.size == 0:
+    if node.size == 0 or node.op == "empty":
         return _filled(node, 0)
     if node.op == "reduce" and node.operands[0].size == 0:
         return _filled(node, REDUCTIONS[node.attribute[0]].identity(node.dtype))
@@ -130,7 +123,7 @@ def _reduce_before_reshaping(node: Node) -> Node | None:
 
 
 def _divide_by_power_of_two(node: Node) -> Node | None:
-    divisor = _uniform(node.operands[1]) if node.op == "divide" else None
+    divisor = uniform_value(node.operands[1]) if node.op == "divide" else None
     if divisor is None or abs(math.frexp(divisor)[0]) != 0.5 or not 2**-100 < abs(divisor) < 2**100:
         return None
     # The product stays a rounding of its own, as the quotient was.
@@ -138,7 +131,7 @@ def _divide_by_power_of_two(node: Node) -> Node | None:
 
 
 def _small_power(node: Node) -> Node | None:
-    exponent = _uniform(node.operands[1]) if node.op == "power" else None
+    exponent = uniform_value(node.operands[1]) if node.op == "power" else None
     if exponent is None:
         return None
     base = node.operands[0]
