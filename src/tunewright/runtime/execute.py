@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tunewright.backends.arrays import DeviceArray, address_of, window
 from tunewright.ir.dtypes import DType
+from tunewright.runtime.host_step import WrongGuess
 from tunewright.runtime.overlap import spans_meet
 from tunewright.runtime.program import Allocation, Launch, Number, Program, View
 from tunewright.runtime.signature import ARRAY_TYPES
@@ -68,7 +69,19 @@ def admits(program: Program, flat_args: Sequence[Any]) -> bool:
 def run_bound(
     program: Program, bound: Sequence[Any], make: Callable[[Allocation], NDArray[Any]] | None = None
 ) -> Any:
-    """Run a program on what `bind` gave. `make` gives its fresh arrays."""
+    """Run a program on what `bind` gave. `make` gives its fresh arrays.
+
+    It gives MISS if a guess about the arrays' values fails.
+    """
+    try:
+        return _run(program, bound, make)
+    except WrongGuess:
+        return MISS
+
+
+def _run(
+    program: Program, bound: Sequence[Any], make: Callable[[Allocation], NDArray[Any]] | None
+) -> Any:
     if program.memory is not None:
         from tunewright.runtime.device_run import DeviceRun
 
