@@ -14,7 +14,7 @@ from tunewright.backends.protocol import Backend
 from tunewright.graph import meaning
 from tunewright.graph.nodes import VIEWS, Node, topological_order
 from tunewright.graph.specialisation import Specialisation
-from tunewright.graph.strategies import Policy
+from tunewright.graph.strategies import DEFAULT_STRATEGY, Policy
 from tunewright.graph.tracing import Trace
 from tunewright.runtime.dispatch import LeafDispatcher, make_room
 from tunewright.runtime.execute import MISS, run_program
@@ -39,7 +39,8 @@ class _Segment:
 
 class SegmentCache:
     def __init__(self, name: str, backend: Backend, policy: Policy) -> None:
-        self._name, self._backend, self._policy = name, backend, policy
+        self._name, self._backend = name, backend
+        self._strategy = DEFAULT_STRATEGY._replace(policy=policy)
         self._segments: dict[Hashable, _Segment] = {}
         self.plans = 0
         """How many it has made."""
@@ -68,7 +69,7 @@ class SegmentCache:
         results = segment.dispatcher(*given.values())
         if results is MISS:
             trace = _trace(order, roots, given)
-            program = Specialisation(self._name, trace, self._backend).program
+            program = Specialisation(self._name, trace, self._backend, self._strategy).program
             self.plans += 1
             segment.dispatcher.install(program)
             results = run_program(program, list(given.values()))

@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tunewright.graph.nodes import VIEWS, Node
+from tunewright.graph.nodes import VIEWS, Node, topological_order
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.liveness import live_tracers
 from tunewright.graph.tracing.recording import Recording, refuse, user_frames
@@ -68,6 +68,7 @@ class Cutter:
                 ready.setdefault(source, node)
         arrays = {node: source.attribute for source, node in ready.items()}
         rest = [node for node in dict.fromkeys(nodes) if node not in arrays]
+        rest += self._unused_checks(rest)
         arrays.update(zip(rest, self._computed(rest, self._recording.steps), strict=True))
         return [arrays[node] for node in nodes]
 
@@ -77,9 +78,16 @@ class Cutter:
         tracers = [*(each for each in outside if type(each) is ArrayTracer), *live_tracers()]
         live = (node for tracer in tracers for node in _held_by(tracer))
         roots = list(dict.fromkeys([*wanted, *(node for node in live if not _is_at_hand(node))]))
+        roots += self._unused_checks(roots)
         for node, array in zip(roots, self._computed(roots, recording.steps), strict=True):
             settle(node, op="known", operands=(), attribute=array)
         recording.steps = recording.next_look = 0
+
+    def _unused_checks(self, roots: Sequence[Node]) -> list[Node]:
+        """An index out of range must raise even if nothing reads what it picks."""
+        checks, self._recording.fallible = self._recording.fallible, []
+        needed = set(topological_order(roots)) if checks else set()
+        return [check for check in checks if check not in needed]
 
     def _computed(self, nodes: Sequence[Node], steps: int) -> list[NDArray[Any]]:
         if self._recording.calls:

@@ -149,7 +149,8 @@ def conclude(returned: Any, names: list[str]) -> Trace:
     results = Results(returned, len(names), to_copy)
     operands = (node for call in recording.calls for node in call.operands.values())
     nodes = topological_order([*results.outputs, *operands])
-    if unused := set(recording.fallible).difference(nodes if recording.fallible else ()):
+    checks = () if recording.cutter else recording.fallible
+    if checks and (unused := set(checks).difference(nodes)):
         reason = "a call that may raise, and whose result is not used, is not compiled"
         refuse(reason, unused.pop().location, segmentable=True)
     hosts = [node for node in nodes if node in recording.host_steps] if recording.host_steps else []
