@@ -5,9 +5,10 @@ import copy
 import numpy as np
 import pytest
 
+from tunewright.graph import meaning
 from tunewright.graph.nodes import topological_order
 from tunewright.graph.tracing import Unsupported, flatten, trace
-from tunewright.ir.dtypes import BOOL, DTYPES
+from tunewright.ir.dtypes import BOOL, DTYPES, is_wide
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.runtime.signature import ArrayGuard, NumberGuard
 
@@ -53,6 +54,8 @@ def evaluate_node(node, operands, slots):
             indices = [start + step * np.arange(extent) for (start, step), extent in pairs]
             assert all((index >= 0).all() for index in indices)
             return x[np.ix_(*indices)]
+    if node.op not in POINTWISE:
+        return meaning.evaluate(node, operands, slots)
     assert all(operand.shape == node.shape for operand in operands)
     assert POINTWISE[node.op].result_dtype([operand.dtype for operand in operands]) == node.dtype
     return POINTWISE[node.op].meaning(*(operand.copy() for operand in operands))
@@ -89,14 +92,20 @@ class Traced:
         assert len(derived) == self.trace.derived_count
         assert len(set(self.trace.outputs)) == len(self.trace.outputs)
         slots, values = [*leaves, *self.trace.captured, *derived], {}
-        for node in topological_order(self.trace.outputs):
+        updates = dict(self.trace.updates)
+        for node in topological_order([*self.trace.outputs, *updates.values()]):
+            if node.op == "host":
+                values[node] = node.attribute(*(values[n] for n in node.operands))
+                continue
             with np.errstate(all="ignore"):
                 value = np.asarray(evaluate_node(node, [values[n] for n in node.operands], slots))
             assert (value.shape, value.dtype) == (node.shape, node.dtype), node.op
-            assert node.dtype in DTYPES
+            assert node.dtype in DTYPES or is_wide(node.dtype)
             values[node] = value
         # Fortran order, since the planner may choose any.
         outputs = [np.array(values[node], order="F") for node in self.trace.outputs]
+        for slot, value in [(slot, values[node].copy()) for slot, node in updates.items()]:
+            slots[slot][...] = value
         if self.trace.finish:
             return self.trace.finish(*leaves, *outputs)
         return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None
@@ -109,7 +118,7 @@ def assert_same(got, expected, ulps):
         return
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
     assert got.flags.writeable == expected.flags.writeable
-    if expected.dtype.kind == "f" and ulps:
+    if expected.dtype.kind in "fc" and ulps:
         tolerance = ulps * np.finfo(expected.dtype).eps
         np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance)
     else:
@@ -146,7 +155,7 @@ def check(function, /, *args, ulps=0, may_refuse=False, **kwargs):
             expected = function(*plain[0], **plain[1])
         except Exception:
             with pytest.raises((Exception, Unsupported)):
-                Traced(function, *ours[0], **ours[1])
+                Traced(function, *ours[0], **ours[1])(*ours[0], **ours[1])
             return False
         try:
             traced = Traced(function, *ours[0], **ours[1])

@@ -23,7 +23,10 @@ INLINED = [
     *_names("np", "stack hstack vstack dstack column_stack unstack append"),
     *_names("np", "split array_split hsplit vsplit dsplit atleast_1d atleast_2d atleast_3d"),
     *_names("np", "fliplr flipud rot90 tensordot diff gradient trapezoid polyval sinc isclose"),
-    *_names("np.linalg", "matmul outer tensordot vecdot matrix_transpose trace diagonal cross"),
+    *_names("np.linalg", "matmul outer tensordot matrix_transpose trace diagonal cross"),
+    *_names("np.linalg", "multi_dot matrix_power"),
+    *_names("np.fft", "fftshift ifftshift"),
+    *_names("np", "isposinf isneginf"),
 ]
 
 _SCIPY_FUNCTIONS = ("softmax", "log_softmax", "logsumexp")

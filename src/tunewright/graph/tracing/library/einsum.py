@@ -15,6 +15,7 @@ from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.parts import converted, traced, unit_steps
 from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.operands import exact_result
+from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
 
@@ -101,6 +102,8 @@ def _without_repeats(term: Term) -> Term:
         return term
     axes = [[n for n, each in enumerate(term.labels) if each == label] for label in labels]
     if any(x.shape[axis] != x.shape[group[0]] for group in axes for axis in group):
+        if not x.size:  # NumPy lets some of these pass.
+            refuse("the diagonal of an empty array that is not square is not compiled")
         raise ValueError("the dimensions of a repeated subscript differ")
     shape = tuple(x.shape[group[0]] for group in axes)
     steps = tuple(unit_steps(x.ndim, *group) for group in axes)

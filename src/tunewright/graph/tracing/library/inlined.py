@@ -6,6 +6,7 @@ arguments with functions that no array can override, so it is run among globals 
 
 from __future__ import annotations
 
+import operator
 from functools import cache, partial
 from types import FunctionType, ModuleType
 from typing import Any
@@ -34,10 +35,15 @@ def _empty_like(prototype: Any, dtype: Any = None) -> Any:
     return dispatch("np.empty_like", prototype, dtype)
 
 
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    return np.dot(a, b) if out is None else np.dot(a, b, out=out)
+
+
 _SUBSTITUTES: dict[int, Any] = {
     id(np.array): _array,
     id(np.asarray): partial(_array, copy=None),
     id(np.asanyarray): partial(_array, copy=None),
+    id(np.dot): _dot,
     id(np.empty_like): _empty_like,
 }
 
@@ -58,8 +64,7 @@ class _Module:
 
 @cache
 def _source_of(name: str) -> FunctionType:
-    owner: Any = np.linalg if name.startswith("np.linalg.") else np
-    function = getattr(owner, name.rpartition(".")[2]).__wrapped__
+    function = operator.attrgetter(name.removeprefix("np."))(np).__wrapped__
     used = (key for key in function.__code__.co_names if key in function.__globals__)
     scope = {**function.__globals__}
     scope |= {key: _substitute(scope[key]) for key in (*used, *_nested_names(function))}

@@ -95,7 +95,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     x = traced(a)
     if axis is None:
         return _roll(x.ravel(), shift, 0).reshape(x.shape)
-    if holds_array(shift):
+    if holds_array(shift) or not x.shape:
         return NotImplemented
     axes = normalize_axis_tuple(pin(axis), x.ndim, allow_duplicate=True)
     pairs = np.broadcast(pin(shift), axes)

@@ -23,7 +23,6 @@ from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
-from tunewright.graph.tracing.shaping import hollow
 
 
 @traces("np.repeat", "ndarray.repeat")
@@ -36,7 +35,7 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     if np.size(counts) != 1:
         sources = np.repeat(np.arange(extent), counts)
         return x[(*[slice(None)] * along, sources)].copy()
-    count = np.repeat(np.empty((1, 0)), counts, 0).shape[0]
+    count = np.repeat(np.empty((min(extent, 1), 0)), counts, 0).shape[0]
     single = emit.reshape(x.node, replaced(x.shape, along, extent, 1))
     spread = emit.broadcast(single, replaced(x.shape, along, extent, count))
     return fresh(emit.reshape(spread, replaced(x.shape, along, extent * count)))
@@ -71,7 +70,9 @@ def _sliding_window_view(
     if writeable:
         refuse("a writeable sliding window is not compiled")
     array, axis = as_ndarray(x), pin(axis)
-    shape = sliding_window_view(hollow(array.shape), fixed(window_shape, "a window"), axis).shape
+    shape = sliding_window_view(
+        np.broadcast_to(False, array.shape), fixed(window_shape, "a window"), axis
+    ).shape
     every = range(array.ndim)
     slid = every if axis is None else normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
     steps = tuple(unit_steps(array.ndim, each) for each in (*every, *slid))
@@ -81,7 +82,7 @@ def _sliding_window_view(
 @traces("np.diagonal", "ndarray.diagonal")
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     x, above = traced(a), operator.index(fixed(offset, "a diagonal"))
-    shape = hollow(x.shape).diagonal(above, pin(axis1), pin(axis2)).shape
+    shape = np.broadcast_to(False, x.shape).diagonal(above, pin(axis1), pin(axis2)).shape
     row, column = normalize_axis_tuple(pin((axis1, axis2)), x.ndim)
     corner = [slice(None)] * x.ndim
     corner[column if above > 0 else row] = slice(abs(above), None)

@@ -1,0 +1,200 @@
+"""Makes random NumPy programs. Every float is a small whole number, so results must be equal."""
+
+import math
+import re
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tests.graph.random_arrays import MOST_ELEMENTS, duplicate
+
+NUMBER = 2
+"""The argument `n`."""
+
+
+def templates(text):
+    return [each.strip() for line in text.strip().splitlines() for each in line.split(";")]
+
+
+FORMULAS = templates("""
+{a} + {b}; {a} * {b}; {a} - {b}; {a} * {b} + {c}; {a} * n; {a} > {b}; -{a}; {a} // 2; {a} ** 2
+np.maximum({a}, {b}); np.where({a} > 0, {b}, {c}); {a}.astype('{dtype}'); {a}.copy(); {a}.real
+np.rint(3 * np.exp(np.clip({a}.real.astype('f4'), -2, 2))); {a}.conj() * {b}; {a}.T
+{a}.transpose({order}); {a}[{index}]; {a}[{index}]; {a}.reshape({shape}); {a}.ravel()
+{a}.reshape({shape}) + 1; np.broadcast_to({a}, (3, *{a}.shape)); {a}[1:] + {a}[:-1]
+{a}[..., None] * {b}[..., None, :]; {a}[:, None] - {a}; {a}.sum({axes})
+{a}.sum({axes}, keepdims=True); ({a} * {b}).sum({axes}); {a}.any({axes}); {a}.max({axes})
+{a}.min({axes}, keepdims=True); {a} - {a}.max({axes}, keepdims=True)
+{b} * {a}.sum({axes}, keepdims=True); {a}.argmax({axis}); {a}.argmin({axis}, keepdims=True)
+{a}.argmax(); {a} @ {b}; {a} @ {b}.mT; {a}.mT @ {b}; {a} @ {b}; {a} @ {b}.mT; {a}.mT @ {b}
+""")
+
+LIBRARY = templates("""
+np.concatenate([{a}, {b}], {axis}); np.concatenate([{a}[1:], {a}[:1] * 2, {a}])
+np.stack([{a}, {b}], -1); np.stack([{a}, -{a}, {a}], {axis}); np.array([{a}.sum(), {b}.max(), n])
+np.append({a}, {b}); np.pad({a}, ({small}, 1), '{mode}'); np.pad({a}, 1, constant_values=n)
+np.roll({a}, {shift}, {axis}); np.roll({a}, 1, {axes}) + np.roll({a}, -1, {axes})
+np.roll({a}, {shift}); np.flip({a}, {axes}); np.repeat({a}, {small}, {axis})
+np.tile({a}, ({small}, 2)); np.rot90({a}); np.triu({a}, {shift}); np.tril({a})
+np.diagonal({a}, {shift}); np.trace({a}); np.array_split({a}, 3, {axis})[1]
+sliding_window_view({a}, {small}, {axis}); sliding_window_view({a}, 3, {axis}).sum(-1)
+np.cumsum({a}, {axis}); np.cumsum({a}); np.maximum.accumulate({a}, {axis})
+np.diff({a}, axis={axis}); np.cumprod(np.sign({a}.real) + ({a} == 0), {axis})
+np.gradient(2 * {a}, axis={axis}); np.einsum('...i,...i', {a}, {b})
+np.einsum('ij,kj,kl->li', {a}, {b}, {c} > 0); np.einsum('i...,i...->...', {a}, {b})
+np.tensordot({a}, {b}, ({axis}, 0)); np.inner({a}, {b}); np.kron({a}[:3], np.eye(2, dtype='i1'))
+np.subtract.outer({a}, np.arange(3)); np.nansum({a}, {axes})
+np.convolve({a}.ravel(), {b}.ravel()[:{taps}], '{overhang}')
+np.select([{a} > 1, {b} < 0], [{c}, n]); {a} + np.arange({a}.shape[-1]) % 5
+{a} * np.eye(*{a}.shape[-2:]); np.ptp({a}, {axes})
+{a} * np.linspace(0, n * len({a}.T) - n, len({a}.T)); np.indices({a}.shape).sum(0) - {a}
+np.zeros({a}.shape, '{dtype}'); np.ones_like({a}); np.sort({a}, {axis})
+""")
+
+INDEXING = templates("""
+{a}[{picks}]; {a}[..., {last_picks}]; {a}[{picks}, ..., {last_picks}]; {a}[n]; {a}[..., -n]
+{a}[n - 1 : n + 1]; {a}[np.arange(len({a}))[::-1]]; {a}[{b}.real.astype('i8') % len({a})]
+np.take({a}, {b}.ravel()[:9].real.astype('i4'), {axis}, mode='{wrapping}'); {a}[{a} > 0].sum()
+np.take_along_axis({a}, {a}.argmax({axis}, keepdims=True), {axis}); {a}[np.array({picks})[:, None]]
+np.bincount({a}.ravel().real.astype('i8') % 7, minlength=7); np.eye(4)[{a}.real.astype('i8') % 4]
+np.bincount({a}.ravel().real.astype('i8') % 5, {a}.ravel(), 5)
+""")
+
+WRITES = templates("""
+{a}[{index}] = {b}; {a}[{index}] = n; {a}[{index}] += {b}; {a}[{index}] *= 2; {a}[...] = {b}
+{a}[1:] = {a}[:-1]; {a}[:-1] += {a}[1:]; {a}[...] = {a}[::-1]; {a} += {a}.T; {a} -= {b}; {a} *= {b}
+{a}[1:-1] = {a}[2:] - {a}[:-2]; {a}[..., ::2] = {a}[..., ::-2]; {a}[0] = {a}.sum(0); {a}.fill(n)
+{a}[n] = {a}[0]; {a}[..., n - 1] += 1; {a}[n : n + 1] = {b}; {a}[{a} > 0] = n; {a}[{b} < 0] += 1
+{a}[{picks}] = {b}; {a}[{picks}] += 1; {a}[..., {last_picks}] = n; np.add.at({a}, {picks}, 1)
+np.add.at({a}, {b}.ravel()[:99].real.astype('i8') % len({a}), {a}[0]); np.fill_diagonal({a}, n)
+np.maximum.at({a}, {picks}, {b}); np.add({b}, {c}, out={a}); np.negative({a}[::-1], out={a})
+np.cumsum({a}, {axis}, out={a}); np.copyto({a}, {b}, where={c} > 0); {a}.reshape({shape})[0] = 1
+""")
+
+MIXES = [
+    FORMULAS,
+    FORMULAS + LIBRARY * 2,
+    FORMULAS + INDEXING * 3 + WRITES,
+    FORMULAS + WRITES * 3,
+    FORMULAS + LIBRARY + INDEXING + WRITES,
+]
+SCOPE = {"np": np, "sliding_window_view": sliding_window_view}
+
+
+def random_fields(rng, array):
+    dimensions = range(array.ndim)
+    shape, left = [], array.size
+    for _ in range(rng.randrange(3)):
+        shape.append(rng.choice([n for n in range(1, 66) if left % n == 0]))
+        left //= shape[-1]
+    parts = [":", ":", ":", "::-1", "1:", ":-1", "::2", "-2::-3", "0", "-1", "None, :"]
+    first, last = (max(extent, 1) for extent in (array.shape[:1] + array.shape[-1:] or (1, 1)))
+    count = rng.choice([1, 3, 9])
+    return {
+        "dtype": rng.choice(["f4", "f8", "i4", "i8", "?"]),
+        "order": rng.sample(dimensions, array.ndim),
+        "index": ", ".join([*rng.choices(parts, k=array.ndim), "..."]),
+        "shape": rng.sample([*shape, left], len(shape) + 1),
+        "axes": tuple(rng.sample(dimensions, min(array.ndim, rng.choice([1, 1, 1, 2, 4])))),
+        "axis": rng.choice(dimensions or [None]),
+        "picks": rng.choices(range(-first, first), k=count),
+        "last_picks": rng.choices(range(-last, last), k=count),
+        "small": rng.choice([1, 2, 3]),
+        "shift": rng.choice([-5, -1, 0, 1, 2]),
+        "taps": rng.choice([1, 2, 5, 20]),
+        "mode": rng.choice(["constant", "edge", "reflect", "symmetric", "wrap"]),
+        "overhang": rng.choice(["full", "same", "valid"]),
+        "wrapping": rng.choice(["wrap", "clip"]),
+    }
+
+
+def is_modest(step, a, b, c):
+    """Whether NumPy can try the step quickly."""
+    used = [x for name, x in zip("abc", (a, b, c), strict=True) if f"{{{name}}}" in step]
+    if re.search("tensordot|inner|ij,|% len", step):
+        return math.prod(x.size for x in used) < 2e7
+    if "@" in step:
+        return max(a.size, b.size) * max(a.shape[-2:] + b.shape[-2:], default=1) < 5e7
+    if re.search(r"None]|triu|tril", step):
+        return max(a.size, b.size) * max(a.shape + b.shape, default=1) < 5e6
+    if re.search(r"np.eye\(\*", step) and a.ndim < 2:
+        return False
+    if re.search(r"concat|append|convolve|take\(|\] \S?= |\.at", step):
+        return True
+    return math.prod(np.broadcast_shapes(*(x.shape for x in used))) < MOST_ELEMENTS
+
+
+def is_defined(step, a, b):
+    """Whether NumPy's own result is a matter of definition, and not of its loops."""
+    if "= {b}" in step and a.dtype.kind == "u" and b.dtype.kind in "fc":
+        return False
+    return not (a.dtype == np.float16 and a.size > 2000 and re.search("sum|@|inner|dot", step))
+
+
+def largest_of(value):
+    return np.abs(value.astype("c16")).max(initial=0)
+
+
+def try_formula(text, name, values):
+    value = eval(text, SCOPE | values)
+    largest = largest_of(value)
+    if not largest <= (2048 if value.dtype == np.float16 else 2**20) or value.size > MOST_ELEMENTS:
+        return []
+    if (value != np.rint(value)).any():
+        return []
+    if largest > 300:
+        text, value = f"np.fmod({text}, 11)", np.fmod(value, 11)
+    values[name] = value
+    return [f"{name} = {text}"]
+
+
+def try_write(text, name, values):
+    target = values[name]
+    if type(target) is not np.ndarray or not target.flags.writeable:
+        return []
+    before = target.copy()
+    try:
+        exec(text, SCOPE | values)
+        if largest_of(target) > 300:
+            raise ValueError("the values would soon be inexact")
+    except Exception:
+        target[...] = before
+        raise
+    return [text]
+
+
+def random_lines(rng, arguments):
+    """The statements of a function of `x`, `y`, `z` and `n`, and the names that it returns."""
+    values = dict(zip("xyz", map(duplicate, arguments), strict=True)) | {"n": NUMBER}
+    lines, length, steps = [], rng.randrange(2, 10), rng.choice(MIXES)
+    while len(lines) < length:
+        names, step = [name for name in values if name != "n"], rng.choice(steps)
+        a, b, c = rng.choice([*names[-2:], names[-1], *names[:1]]), *rng.choices(names, k=2)
+        text = step.format(a=a, b=b, c=c, **random_fields(rng, values[a]))
+        try:
+            if not is_modest(step, values[a], values[b], values[c]):
+                continue
+            if not is_defined(step, values[a], values[b]):
+                continue
+            if step in WRITES:
+                lines += try_write(text, a, values)
+            else:
+                lines += try_formula(text, f"v{len(lines)}", values)
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError):
+            continue
+    *earlier, last = (name for name in values if name != "n")
+    returned = [last, *rng.sample(earlier, min(len(earlier), rng.choice([0, 1, 2, 4])))]
+    if re.search("reshape|ravel", "".join(lines)):
+        # Tracing refuses to return an array beside a reshape that may or may not be its view.
+        returned = [name if values[name].base is None else f"{name}.copy()" for name in returned]
+    return lines, returned
+
+
+def source_of(lines, returned):
+    return "\n    ".join(["def f(x, y, z, n):", *lines, f"return {', '.join(returned)},"])
+
+
+def function_of(source):
+    scope = dict(SCOPE)
+    exec(source, scope)
+    return scope["f"]
