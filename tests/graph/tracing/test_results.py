@@ -110,9 +110,7 @@ def test_a_written_argument_must_be_writable_and_separate(traced):
     a, b, frozen = np.ones((3, 3)), np.ones((3, 3)), np.ones((3, 3))
     frozen.flags.writeable = False
     function = traced(write_under_a_view, a, b)
-    ((slot, node),) = function.trace.updates
-    assert slot == 0
-    assert node in function.trace.outputs
+    assert [slot for slot, _ in function.trace.updates] == [0]
     assert not function.applies(a, a)
     assert not function.applies(frozen, b)
     with pytest.raises(Unsupported, match="overlaps") as refusal:
@@ -138,7 +136,7 @@ def test_arrays_made_from_constants(check, traced):
         return first + x * weights + np.triu(np.ones((3, 4)))
 
     assert check(function, BASE)
-    assert len(traced(function, BASE).trace.captured) == 3
+    assert traced(function, BASE).trace.captured == ()
     assert traced(lambda x: x + np.ones(x.shape), BASE).trace.captured == ()
 
 

@@ -97,8 +97,6 @@ class ArrayTracer:
             raise ValueError("the array is a read-only view")
         if self.buffer.is_constant:
             refuse("a write to an array that was made from constants is not compiled")
-        if self.buffer.captured is not None:
-            refuse("a write to an array that is not an argument is not compiled")
         self.require_certain()
 
     def require_certain(self) -> None:
@@ -151,6 +149,9 @@ class ArrayTracer:
             return dispatch(f"ndarray.{name}", self)
         return partial(dispatch, f"ndarray.{name}", self)
 
+    real = property(lambda x: dispatch("ndarray.real", x), lambda x, v: _set_part(x, "real", v))
+    imag = property(lambda x: dispatch("ndarray.imag", x), lambda x, v: _set_part(x, "imag", v))
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return dispatch(f"ufunc.{method}", ufunc, *inputs, **kwargs)
 
@@ -177,6 +178,12 @@ def fresh(node: Node, *, c_order: bool = True, is_scalar: bool = False) -> Array
     known = c_order or sum(extent > 1 for extent in node.shape) < 2
     strides = dense_strides(node.shape, node.dtype.itemsize) if known else None
     return ArrayTracer(Buffer(node), strides, is_scalar=is_scalar)
+
+
+def _set_part(array: ArrayTracer, name: str, value: Any) -> None:
+    if array.is_scalar:
+        raise AttributeError(f"the {name} part of a NumPy scalar cannot be set")
+    getattr(array, name)[...] = value
 
 
 def _operator(ufunc: np.ufunc, form: str = "") -> Callable[..., Any]:

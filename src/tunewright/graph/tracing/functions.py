@@ -20,6 +20,7 @@ from tunewright.graph.tracing.operands import (
     common_dtype,
     exact_result,
     holds_array,
+    made_here,
     operand,
     to_node,
 )
@@ -48,7 +49,9 @@ def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         return dispatch(name, *args, **kwargs)
     if name in _OF_NUMBERS and not kwargs and all(map(is_number, args)):
         return replay(function, *args)
-    return function(*pin(args), **{key: pin(value) for key, value in kwargs.items()})
+    made = function(*pin(args), **{key: pin(value) for key, value in kwargs.items()})
+    is_literal = name in ("np.array", "np.asarray") and args and type(args[0]) in (list, tuple)
+    return made_here(made) if is_literal else made
 
 
 def _require_in_range(name: str, values: list[Any], dtype: DType) -> None:

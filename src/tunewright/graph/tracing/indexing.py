@@ -11,7 +11,7 @@ from tunewright.graph.tracing import emit, offsets, selections
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.facts import same_step
 from tunewright.graph.tracing.operands import all_in_c_order, as_array, assigned, fitted
-from tunewright.graph.tracing.recording import refuse
+from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.shaping import gathered, inverse, transposed
 from tunewright.graph.tracing.subscripts import Subscript, subscript
@@ -64,7 +64,9 @@ def picks(parsed: Subscript) -> Picks:
 
 def _in_range(indices: Any, extent: int, axis: int) -> Node:
     if type(indices) is ArrayTracer:
-        return offsets.array_position(indices.node, extent, axis)
+        if indices.node not in current().constants.values():
+            return offsets.array_position(indices.node, extent, axis)
+        indices = current().captured[indices.node][0]
     indices = indices.astype(np.int64)
     for extreme in (indices.min(), indices.max()) if indices.size else ():
         offsets.position(extreme, extent, axis)

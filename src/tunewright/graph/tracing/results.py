@@ -13,6 +13,7 @@ from tunewright.backends.arrays import DeviceArray, as_scalar
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
+from tunewright.graph.tracing.changes import written_captures
 from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.scalars import NumberTracer
@@ -46,23 +47,29 @@ class Results:
                 refuse("returning an array beside a reshape that may be its view is not compiled")
 
         self._root = self._value(returned)
-        self.updates = tuple(
-            (slot, self.outputs[self._output(node) - leaf_count]) for slot, node in written.items()
-        )
-        self._is_plain = not written and not self._makers and self._lists_outputs(returned)
+        self._written, self._captures = written, list(written_captures())
+        self._is_plain = not self._makers and self._lists_outputs(returned)
+
+    @property
+    def roots(self) -> list[Node]:
+        """The nodes that the call needs. A captured array needs a slot even if it is not read."""
+        captures = (node for b in self._captures for node in (b.origin, b.node) if node)
+        return [*self.outputs, *self._written.values(), *captures]
+
+    @property
+    def updates(self) -> tuple[tuple[int, Node], ...]:
+        """To be read once the captured arrays have their slots."""
+        captures = ((b.origin.attribute, b.node) for b in self._captures if b.origin)
+        return (*self._written.items(), *captures)
 
     def finish(self) -> Callable[..., Any] | None:
         if self._is_plain:
             return None
-        makers, root, first = self._makers, self._root, self._leaf_count
-        copies = [(slot, first + self.outputs.index(node)) for slot, node in self.updates]
+        makers, root = self._makers, self._root
 
         def finish(*given: Any) -> Any:
-            values = list(given)
-            for slot, source in copies:
-                _assign(values[slot], values[source])
             made: list[Any] = []
-            values.append(made)
+            values = [*given, made]
             for maker in makers:
                 made.append(maker(values))
             return root(values)
@@ -169,15 +176,6 @@ class Results:
             return output
         # A reshape was taken for a view on the grounds that its base is in C order.
         return self._once(lambda values: _in_c_order(output(values)))
-
-
-def _assign(target: Any, source: Any) -> None:
-    if type(target) is DeviceArray:
-        from tunewright.graph.device_copies import assign
-
-        assign(target, source)
-    else:
-        target[...] = source
 
 
 def _in_c_order(array: Any) -> Any:

@@ -148,7 +148,7 @@ def conclude(returned: Any, names: list[str]) -> Trace:
     to_copy = {s: n for s, n in written.items() if (n.op, n.attribute) != ("written", s)}
     results = Results(returned, len(names), to_copy)
     operands = (node for call in recording.calls for node in call.operands.values())
-    nodes = topological_order([*results.outputs, *operands])
+    nodes = topological_order([*results.roots, *operands])
     checks = () if recording.cutter else recording.fallible
     if checks and (unused := set(checks).difference(nodes)):
         reason = "a call that may raise, and whose result is not used, is not compiled"
