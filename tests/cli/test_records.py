@@ -34,21 +34,27 @@ def test_an_empty_or_damaged_store(empty_cache):
 def test_each_kind_of_function_is_listed(empty_cache):
     x = np.ones(500, np.float32)
     with tw.settings(budget=0.02, threads=1):
-        winner = tw.jit(shifted).tune(x).selected
+        winner = tw.jit(shifted, strategy="dense-baseline").tune(x).selected
         tw.kernel(doubled).tune(x, x.copy())
         tw.autotune({"[/only]": np.sort}, name="sort").tune(x)
         rows, text = listed("--json"), listed()
-    assert [row["function"] for row in rows] == ["doubled", "shifted", "sort"]
+    assert {(row["function"], row["kind"]) for row in rows} == {
+        ("doubled", "kernel"),
+        ("shifted", "kernel"),
+        ("shifted", "plan"),
+        ("sort", "autotune"),
+    }
     assert all(row["applies"] and row["median_ns"] > 0 for row in rows)
     assert f"shifted float32[500] {winner}" in text and "[/only]" in text
     with tw.settings(threads=2):
         assert not any(row["applies"] for row in listed("--json"))
-        assert listed().count("no: made with 1 threads") == 3
+        assert listed().count("no: made with 1 threads") == 4
 
 
 def test_records_that_do_not_apply_say_why(empty_cache):
     tw.jit(shifted).tune(np.ones(500), budget=0.02)
-    (record,) = archive.all_records()
+    record, plan = archive.all_records()
+    archive.save(plan._replace(checksum="0"))
     archive.save(record._replace(backend="elsewhere"))
     archive.save(record._replace(environment=record.environment + "0"))
     archive.save(record._replace(retired=True))

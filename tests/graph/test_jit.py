@@ -240,14 +240,21 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
     np.testing.assert_allclose(compiled(x, x), oscillate(x, x), rtol=1e-11, atol=1e-13)
 
 
-def test_a_compiled_in_value_that_always_changes_falls_back(monkeypatch):
-    monkeypatch.setattr("time.monotonic", lambda: 0.0)
+def test_a_compiled_in_value_that_always_changes_falls_back():
     x = np.arange(100.0)
     window = tw.jit(lambda x, i: x[i : i + 20].sum())
     with pytest.warns(tw.FallbackWarning, match="changes with nearly every call") as caught:
         sums = [window(x, i) for i in range(40)]
     assert len(caught) == 1
     assert sums == [x[i : i + 20].sum() for i in range(40)]
+
+
+def test_a_compiled_in_value_that_changes_now_and_then_stays_compiled():
+    x, before = np.arange(100.0), tw.stats().fallbacks
+    window = tw.jit(lambda x, i: x[i : i + 20].sum())
+    for i in range(40):
+        assert [window(x, i) for _ in range(7)] == [x[i : i + 20].sum()] * 7
+    assert tw.stats().fallbacks == before
 
 
 def test_plan_explains_a_parameter_named_target():

@@ -42,6 +42,10 @@ def row_sums(x):
     return (x + 1).sum(axis=1)
 
 
+def pinned():
+    return tw.jit(row_sums, strategy="heuristic-baseline")
+
+
 def tunings_after(function, calls):
     before = tw.stats().tunings
     for _ in range(calls):
@@ -70,9 +74,9 @@ def test_auto_tunes_once_the_function_has_run_for_long_enough(monkeypatch):
 def test_modes_that_never_measure(rigged, monkeypatch, mode, uses_records):
     monkeypatch.setattr(usage, "_WORTH_TUNING", 0)
     with tw.settings(tune=mode):
-        function = tw.jit(row_sums)
+        function = pinned()
         assert tunings_after(function, 5) == 0 and rigged == [0]
-        record = function.tune(X)
+        (record,) = function.tune(X).kernels
         assert record.source == "measured" and record.selected != record.declared
         rigged.clear()
         assert tunings_after(function, 3) == 0
@@ -83,9 +87,9 @@ def test_modes_that_never_measure(rigged, monkeypatch, mode, uses_records):
 
 def test_tune_adopts_a_record_that_was_made_elsewhere(rigged):
     with tw.settings(tune="cache-only"):
-        function = tw.jit(row_sums)
+        function = pinned()
         function(X)
-        tw.jit(row_sums).tune(X)
+        pinned().tune(X)
         assert function.tune(X).source == "cache"
         rigged.clear()
         function(X)
@@ -97,11 +101,12 @@ def accumulate(total, x):
     return total.sum(axis=0)
 
 
-def test_tune_leaves_its_arguments_alone_and_a_tuning_call_runs_once():
+def test_tune_leaves_its_arguments_alone_and_a_tuning_call_runs_once(monkeypatch):
+    monkeypatch.setattr(Race, "finish", lambda self: None)
     total, x = np.zeros((300, 600))[:, ::2], np.broadcast_to(np.arange(300.0), (300, 300))
-    record = tw.jit(accumulate).tune(total, x)
+    record = tw.jit(accumulate).tune(total, x, budget=1e6)  # No check is ever cut short.
     assert not total.any()
-    assert {each.status for each in record.benchmarks} <= {"ok", "skipped"}
+    assert {b.status for each in (record, *record.kernels) for b in each.benchmarks} == {"ok"}
     with tw.settings(tune="explore"):
         tw.jit(accumulate)(total[:50], x[:50])
     assert_array_equal(total[:50], x[:50] - 149.5)

@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 import tunewright as tw
 from tunewright.backends.cpu.backend import CpuBackend
 from tunewright.backends.cpu.native.kernel import NativeKernel
-from tunewright.graph import plan_tuning
+from tunewright.graph.measuring import timing
 from tunewright.language import tuning as kernel_tuning
 from tunewright.runtime import compile_cache, launch_tuning, usage
 from tunewright.runtime.launch_tuning import LaunchChoices
@@ -25,6 +25,7 @@ from tunewright.tuning import archive, progress
 from tunewright.tuning.race import Race
 
 X = np.arange(6000.0).reshape(60, 100)
+PINNED = "heuristic-baseline"
 
 
 def add_in_numpy(x, out):
@@ -41,7 +42,7 @@ def make(request, empty_cache):
     """Makes a new function that adds row sums to its second argument."""
     with tw.settings(tune="explore", budget=0.02):
         if request.param == "jit":
-            yield lambda: tw.jit(add_in_numpy, strict=True)
+            yield lambda: tw.jit(add_in_numpy, strategy=PINNED, strict=True)
         else:
             yield lambda: tw.kernel(add_in_tiles)
 
@@ -63,11 +64,20 @@ def selected(function, x=X):
     return function._prepare(function._source.bind((x, out), {})).selected.name
 
 
+def kernel_records():
+    return [each for each in archive.all_records() if each.name == launch_tuning.TUNER_NAME]
+
+
+def of_kernel(record):
+    """A function's record holds that of its one kernel."""
+    return record.kernels[0] if record.kernels else record
+
+
 def store_winner(function, name=None, x=X, **changes):
     """Stores a record in which every candidate is sound, and the last or the named one has won."""
-    before = {record.key for record in archive.all_records()}
+    before = {record.key for record in kernel_records()}
     function.tune(x, np.zeros(len(x)))
-    (record,) = [each for each in archive.all_records() if each.key not in before]
+    (record,) = [each for each in kernel_records() if each.key not in before]
     sound = {"status": "ok", "median_ns": 1e6, "sample_count": 5}
     benchmarks = tuple(each._replace(**sound | changes) for each in record.benchmarks)
     assert len(benchmarks) > 1
@@ -78,13 +88,14 @@ def store_winner(function, name=None, x=X, **changes):
 
 
 def stored_benchmark(name):
-    return next(each for each in archive.all_records()[0].benchmarks if each.name == name)
+    return next(each for each in kernel_records()[0].benchmarks if each.name == name)
 
 
 def test_a_new_key_tries_its_neighbours_winner_right_after_the_default(make, empty_cache):
     near, new = np.ones((3000, 100)), np.ones((9000, 100))
     with tw.settings(cache_dir=empty_cache / "other"):
-        offered = [[b.name for b in make().tune(x, x[:, 0] * 0).benchmarks] for x in (near, new)]
+        records = [of_kernel(make().tune(x, x[:, 0] * 0)) for x in (near, new)]
+    offered = [[each.name for each in record.benchmarks] for record in records]
     shared = [name for name in offered[1][2:] if name in offered[0]]
     store_winner(make(), x=X)
     store_winner(make(), shared[-1], near)
@@ -175,7 +186,7 @@ def test_only_failures_that_are_not_the_users_ban(empty_cache, monkeypatch, in_j
             run(x, np.full(99, 0), out)
         with pytest.raises(error):
             run(x, np.full(99, index), out)
-        return any(each.banned for each in archive.all_records()[0].benchmarks)
+        return any(each.banned for each in kernel_records()[0].benchmarks)
 
     with tw.settings(tune="cache-only"):
         run.tune(x, np.full(99, 0), out, budget=0.02)
@@ -196,7 +207,7 @@ def pace(monkeypatch):
     monkeypatch.setattr(usage, "_BETWEEN_LOOKS", 0)
     monkeypatch.setattr(usage, "_clock", lambda: pace.now)
     monkeypatch.setattr(usage, "run_bound", timed)
-    for module in (plan_tuning, kernel_tuning):
+    for module in (timing, kernel_tuning):
         monkeypatch.setattr(module, "median_ns", lambda *_: pace.trial)
     return pace
 
@@ -253,11 +264,14 @@ def test_callers_do_not_wait_for_another_thread_and_take_up_its_result(make, mon
     spy = lambda self, c, arguments: used.append(c.name) or launch(self, c, arguments)  # noqa: E731
     monkeypatch.setattr(LaunchChoices, "launch", spy)
     assert call(function, times=8) == 0
-    assert used[-1] == tuning.result().selected != tuning.result().declared
+    record = of_kernel(tuning.result())
+    assert used[-1] == record.selected != record.declared
 
 
 def test_callers_do_not_wait_for_another_process(make, empty_cache):
-    kind = "jit(test.add_in_numpy)" if hasattr(make(), "plan") else "kernel(test.add_in_tiles)"
+    kind = "kernel(test.add_in_tiles)"
+    if hasattr(make(), "plan"):
+        kind = "jit(test.add_in_numpy, strategy=test.PINNED)"
     program = f"""
 import sys
 sys.path.insert(0, {os.path.dirname(__file__)!r})
@@ -332,7 +346,7 @@ def test_trials_keep_strides_and_overlap(make):
     assert tw.stats().tunings == before + 1
     assert_array_equal(out, (X + 1).sum(axis=1))
     assert call(make(), np.broadcast_to(X[0], (60, 100))) == 1
-    assert {b.status for r in archive.all_records() for b in r.benchmarks} <= {"ok", "skipped"}
+    assert {b.status for r in kernel_records() for b in r.benchmarks} <= {"ok", "skipped"}
 
 
 @pytest.mark.parametrize(
@@ -346,7 +360,7 @@ def test_damaged_code_and_records_are_rebuilt(make, damage):
         memory.clear()
     before = tw.stats().compiles
     assert call(make()) == 1 and tw.stats().compiles > before
-    assert len(archive.all_records()) == 1
+    assert len(kernel_records()) == 1
 
 
 @pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC, None])

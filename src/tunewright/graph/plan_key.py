@@ -74,7 +74,7 @@ def _layout_class(array: Any) -> object:
     return array.dtype.name, [
         (
             dimension,
-            extent_class(shape[dimension], inner=dimension == order[0]),
+            extent_class(shape[dimension], inner=dimension == order[0] != order[-1]),
             fixed_stride(strides[dimension], array.dtype.itemsize, ()),
             strides[dimension] < 0,
         )

@@ -36,9 +36,7 @@ class Specialisation:
         self.name, self.trace, self.backend, self.strategy = name, trace, backend, strategy
         self.watches = (settings.watch(), *trace.watches)
         started = time.monotonic()
-        planned = plan_steps(
-            *(trace, name, backend, strategy.policy)[: plan_steps.__code__.co_argcount]
-        )
+        planned = plan_steps(trace, name, backend, strategy.policy)
         self.planning_seconds = time.monotonic() - started
         self.steps, self.names = planned.steps, planned.names
         self.allocations, self._results = planned.allocations, planned.results

@@ -87,6 +87,11 @@ class Contest:
             return self._plans[winner.name]
         if self._bench.first_problem:
             raise self._bench.first_problem
+        try:
+            self._reference.require_no_fault(self._variant.spec.program)
+        except KernelFault as fault:
+            if isinstance(fault.error, TuneError):  # Other errors are not NumPy's, so are faults.
+                raise
         raise self._reference.mismatch(next(iter(self._outcomes.values())).reason)
 
     @property
@@ -115,7 +120,7 @@ class Contest:
 
     def _consider(self, strategy: Strategy) -> None:
         outcome: Runner | Benchmark
-        if self._race.winner() and self._planning_ns(strategy) > self._deadline - _clock():
+        if self._entered and self._race.winner() and self._planning_ns(strategy) > self._left_ns():
             outcome = Benchmark(strategy.name, "skipped", OUT_OF_TIME)
         else:
             try:
@@ -123,6 +128,9 @@ class Contest:
             except (Unsupported, CompileError) as problem:
                 outcome = Benchmark(strategy.name, "failed", describe(problem))
         self._outcomes[strategy] = outcome
+
+    def _left_ns(self) -> float:
+        return self._deadline - _clock()
 
     def _planning_ns(self, strategy: Strategy) -> float:
         spent = self._variant.spec.planning_seconds * 1e9
@@ -151,8 +159,8 @@ class Contest:
         if (leader := self._race.winner()) is None:
             return None
         compiled = {choices.key for each in self._plans.values() for choices in each.choices}
-        left = self._deadline - _clock()
-        left -= _COMPILING_NS * sum(choices.key not in compiled for choices in plan.choices)
+        new_kernels = sum(choices.key not in compiled for choices in plan.choices)
+        left = self._left_ns() - _COMPILING_NS * new_kernels
         ratio = self._estimate(plan) / max(self._estimate(self._plans[leader.name]), 1.0)
         if left > 2 * ratio * leader.median_ns:
             return None

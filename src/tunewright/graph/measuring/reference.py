@@ -17,7 +17,7 @@ from tunewright.graph.probing import run_with_jitter
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.tracing import Trace, Unsupported, trace
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.execute import run_program
+from tunewright.runtime.execute import MISS, run_program
 from tunewright.runtime.program import Program
 from tunewright.runtime.trial import run_spoilt
 from tunewright.support.errors import DeviceError, KernelFault, TuneError
@@ -67,11 +67,13 @@ class Reference:
     def require_no_fault(self, program: Program) -> None:
         """An index or a kernel's own check may fail, in ways that are the caller's to see."""
         try:
-            run_program(self.subject.fitted(program), self.subject.copied_leaves())
+            result = run_program(self.subject.fitted(program), self.subject.copied_leaves())
         except DeviceError:
             raise
         except Exception as problem:
             raise KernelFault(problem) from None
+        if result is MISS:
+            raise KernelFault(TuneError(f"{self.subject.name} runs in NumPy for these values"))
 
     def expectation(self, run: Callable[..., Any]) -> Expectation:
         """Calls `run`, which is the reference or a wrapper of it."""
