@@ -37,6 +37,8 @@ def in_chunks(node: Node, layouts: Layouts, sizes: Planning) -> Node:
     shape = (-(-operand.shape[cut] // rows), *node.shape)
     partial = replace(node, op="partial", shape=shape, attribute=(name, dropped, cut, rows))
     terms = operand.size // node.size // operand.shape[cut] * rows
+    if REDUCTIONS[name].locates and not node.shape and cut == 0:
+        return _located_in_best_chunk(node, partial, terms // rows)
     if REDUCTIONS[name].locates:
         return _located(node, partial, terms)
     return replace(node, operands=(_summed_narrowly(partial, terms),), attribute=(name, (0,)))
@@ -75,16 +77,38 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
     return (cut, rows) if rows < length else None
 
 
-def _located(node: Node, positions: Node, terms: int) -> Node:
+def _best_chunk(node: Node, partial: Node) -> Node:
     """The first winner of all is the first in the first chunk that holds one."""
-    name, *cutting = positions.attribute
+    name, *cutting = partial.attribute
+    attribute = (REDUCTIONS[name].combine, *cutting)
+    winners = replace(partial, dtype=node.operands[0].dtype, attribute=attribute)
+    return replace(node, operands=(winners,), attribute=(name, (0,)))
 
+
+def _located_in_best_chunk(node: Node, partial: Node, row: int) -> Node:
+    """One chunk is read again, which spares all the others the work of keeping positions."""
+    (operand,), rows = node.operands, partial.attribute[3]
+
+    def make(op: str, *operands: Node | int, **changes: Any) -> Node:
+        nodes = (
+            o if isinstance(o, Node) else Node("constant", (), (), INT64, np.int64(o))
+            for o in operands
+        )
+        return replace(node, op=op, operands=tuple(nodes), attribute=None, **changes)
+
+    start = make("multiply", _best_chunk(node, partial), rows)
+    start = make("minimum", make("maximum", start, 0), operand.shape[0] - rows)
+    line = {"shape": (rows,)}
+    indices = make("add", make("broadcast", start, **line), make("iota", **line), **line)
+    chunk = make("gather", operand, indices, shape=(rows, *operand.shape[1:]), dtype=operand.dtype)
+    return make("add", make("multiply", start, row), replace(node, operands=(chunk,)))
+
+
+def _located(node: Node, positions: Node, terms: int) -> Node:
     def make(op: str, *operands: Node, **changes: Any) -> Node:
         return replace(positions, **{"op": op, "operands": operands, "attribute": None, **changes})
 
-    attribute = (REDUCTIONS[name].combine, *cutting)
-    winners = replace(positions, dtype=node.operands[0].dtype, attribute=attribute)
-    best = replace(node, operands=(winners,), attribute=(name, (0,)))
+    best = _best_chunk(node, positions)
     column = (positions.shape[0], *[1] * len(node.shape))
     chunk = make("broadcast", make("reshape", make("iota", shape=column[:1]), shape=column))
     length, zero = (

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tunewright.graph.nodes import VIEWS, Node
+from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.planning.domain import Domain
 from tunewright.graph.planning.groups import Member, operands_of
 from tunewright.graph.planning.indexing import (
@@ -19,7 +19,7 @@ from tunewright.graph.planning.indexing import (
     lookups_in,
 )
 from tunewright.graph.planning.parameters import Parameters, Place
-from tunewright.graph.planning.ranges import value_range
+from tunewright.graph.planning.ranges import is_within, value_range
 from tunewright.graph.planning.scans import continued, scanned_dim
 from tunewright.ir.builder import Builder
 from tunewright.ir.dtypes import INT32, INT64, UINT64
@@ -90,11 +90,13 @@ class Elements:
         return self._build.pointwise("add", start, along) if start else along
 
     def _looked_up(self, lookup: Lookup) -> Value:
-        build, element = self._build, (lookup.node, current(lookup.index))
-        value = self.values[element]
-        while element not in self._reads and element[0].op in (*VIEWS, "copy"):
-            (element,) = operands_of(self._members[element])
-        if element not in self._reads and _is_safe(element[0]):
+        build, value = self._build, self.values[lookup.node, current(lookup.index)]
+        read = {node for node, _ in self._reads}
+        parts = (
+            operand for part in topological_order([lookup.node], read) for operand in part.operands
+        )
+        from_memory = lookup.node in read or not read.isdisjoint(parts)
+        if not from_memory or is_within(lookup.node, lookup.extent, read):
             return value
         # A device runs on after a kernel has failed, which may have left anything in memory.
         last = build.pointwise("subtract", self._parameters.length(lookup), 1)
@@ -180,11 +182,3 @@ class Elements:
 
 def _fits_32_bits(node: Node) -> bool:
     return max(map(abs, value_range(node))) < 2**31
-
-
-def _is_safe(indices: Node) -> bool:
-    """Whether they are in range whatever memory holds."""
-    if indices.op == "cast" and indices.operands[0].dtype.kind in "bu":
-        source = indices.operands[0]
-        return source.dtype.itemsize < 8 and value_range(source) == value_range(source, depth=0)
-    return indices.op in ("position", "iota", "constant")

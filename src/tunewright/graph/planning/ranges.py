@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Container
 from itertools import product, starmap
 
 import numpy as np
@@ -22,23 +23,24 @@ _AT_CORNERS = {
 }
 
 
-def is_within(indices: Node, extent: int) -> bool:
-    least, greatest = value_range(indices)
+def is_within(indices: Node, extent: int, unknown: Container[Node] = ()) -> bool:
+    least, greatest = value_range(indices, unknown)
     return least >= 0 and greatest < extent
 
 
-def value_range(node: Node, depth: int = _DEEPEST) -> Range:
+def value_range(node: Node, unknown: Container[Node] = (), depth: int = _DEEPEST) -> Range:
+    """The unknown nodes are taken to hold anything."""
     if node.dtype.kind == "b":
         return 0, 1
     limits = np.iinfo(node.dtype)
-    found = _by_construction(node, depth - 1) if depth else None
+    found = _by_construction(node, unknown, depth - 1) if depth and node not in unknown else None
     # What may wrap around can be anything.
     if found and limits.min <= found[0] and found[1] <= limits.max:
         return found
     return limits.min, limits.max
 
 
-def _by_construction(node: Node, depth: int) -> Range | None:
+def _by_construction(node: Node, unknown: Container[Node], depth: int) -> Range | None:
     match node.op:
         case "constant":
             return int(node.attribute), int(node.attribute)
@@ -49,15 +51,15 @@ def _by_construction(node: Node, depth: int) -> Range | None:
         case "reduce" if node.attribute[0] in ("argmax", "argmin"):
             return 0, node.operands[0].size // node.size - 1
         case "where":
-            first, second = (value_range(operand, depth) for operand in node.operands[1:])
+            first, second = (value_range(operand, unknown, depth) for operand in node.operands[1:])
             return min(first[0], second[0]), max(first[1], second[1])
     if not node.operands or node.operands[0].dtype.kind not in "biu":
         return None
     if node.op in _PASSED_ON:
-        return value_range(node.operands[0], depth)
+        return value_range(node.operands[0], unknown, depth)
     if len(node.operands) != 2:
         return None
-    return _of_two(node.op, *(value_range(operand, depth) for operand in node.operands))
+    return _of_two(node.op, *(value_range(operand, unknown, depth) for operand in node.operands))
 
 
 def _of_two(op: str, left: Range, right: Range) -> Range | None:
