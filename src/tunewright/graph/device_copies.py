@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tunewright.backends.arrays import DeviceArray, empty
+from tunewright.graph.planning.wide import pairs_of
 from tunewright.graph.tracing.memory import dense_strides, long_strides
 from tunewright.language.intrinsics import tiles
 from tunewright.language.kernel import kernel
@@ -17,7 +18,9 @@ def copy_elements(target: Any, source: Any) -> None:
 
 
 def assign(target: DeviceArray, source: DeviceArray) -> None:
-    if target.shape:
+    if target.dtype.kind == "c":
+        copy_elements(pairs_of(target), pairs_of(source))
+    elif target.shape:
         copy_elements(target, source)
     else:
         copy_elements(target[None], source[None])

@@ -39,7 +39,7 @@ def expand(trace: Trace) -> Trace:
     return replace(
         trace,
         guards=tuple(map(_guard_of_pairs, trace.guards)),
-        captured=tuple(_pairs_of(a) if a.dtype.kind == "c" else a for a in trace.captured),
+        captured=tuple(pairs_of(a) if a.dtype.kind == "c" else a for a in trace.captured),
         outputs=tuple(distinct[node] for node in trace.outputs),
         updates=tuple((slot, distinct[node]) for slot, node in trace.updates),
         calls=tuple(
@@ -140,7 +140,8 @@ def _complex_dtype(part: DType) -> DType:
     return COMPLEX64 if part == FLOAT32 else COMPLEX128
 
 
-def _pairs_of(array: Any) -> Any:
+def pairs_of(array: Any) -> Any:
+    """A real view of a complex array, on the host or on a device."""
     part = part_dtype(array.dtype)
     if isinstance(array, np.ndarray | np.generic):
         return np.asarray(array)[..., None].view(part)
@@ -176,7 +177,7 @@ class _OnPairs:
 
     def __call__(self, *operands: Any) -> tuple[Any, ...]:
         results = self.function(*_joined(operands, self.takes))
-        return tuple(_pairs_of(each) if each.dtype.kind == "c" else each for each in results)
+        return tuple(pairs_of(each) if each.dtype.kind == "c" else each for each in results)
 
     def fill(self, operands: Sequence[Any], targets: Sequence[Any]) -> bool:
         fill = getattr(self.function, "fill", None)

@@ -108,6 +108,11 @@ def _dot(a: Any, b: Any) -> Any:
     return exact_result(emit.reshape(product.node, shape), [], None)
 
 
+@traces("np.vdot")
+def _vdot(a: Any, b: Any, /) -> Any:
+    return _dot(_conjugated(ravel(a)), ravel(b))
+
+
 @traces("np.outer")
 def _outer(a: Any, b: Any, out: Any = None) -> Any:
     x, y = ravel(a), ravel(b)

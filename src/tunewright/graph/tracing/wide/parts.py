@@ -101,9 +101,20 @@ def join(z: Complex, *operands: Node) -> Node:
     return emit.node("complex", [emit.broadcast(part, shape) for part in parts], shape, dtype)
 
 
-def _known(node: Node) -> float | None:
+def compact(x: Real) -> Real:
+    """A scalar in place of its broadcast, which would cost work and sway the result's layout."""
+    base = beneath_views(x.node)
+    return x if base.shape else Real(base)
+
+
+def beneath_views(node: Node) -> Node:
     while node.op in VIEWS:
         node = node.operands[0]
+    return node
+
+
+def _known(node: Node) -> float | None:
+    node = beneath_views(node)
     return float(node.attribute) if node.op == "constant" else None
 
 

@@ -6,11 +6,22 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tunewright.graph.nodes import VIEWS, Node
+import numpy as np
+
+from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.wide import arithmetic, elementary
-from tunewright.graph.tracing.wide.parts import Complex, Real, join, op, select, split
+from tunewright.graph.tracing.wide.parts import (
+    Complex,
+    Real,
+    beneath_views,
+    compact,
+    join,
+    op,
+    select,
+    split,
+)
 from tunewright.ir.dtypes import BOOL, FLOAT32, DType, is_half, part_dtype
 
 Formula = Callable[..., Node | tuple[Node, ...]]
@@ -67,14 +78,20 @@ def apply(name: str, formula: Formula, operands: Sequence[Node]) -> Node | tuple
     if name in _OF_LAST_PLACE or (dtype.kind == "c" and name not in _COMPLEX):
         refuse(f"np.{name} is not compiled for {dtype}")
     if dtype.kind == "c":
-        value = _COMPLEX[name](*(split(o) if o.dtype.kind == "c" else Real(o) for o in operands))
-        return value.node if isinstance(value, Real) else join(value, *operands)
+        value = _COMPLEX[name](*map(_taken_apart, operands))
+        if isinstance(value, Complex):
+            return join(value, *operands)
+        return emit.broadcast(value.node, np.broadcast_shapes(*(each.shape for each in operands)))
 
     def rounded(node: Node) -> Node:
         return emit.cast(node, dtype) if node.dtype == FLOAT32 else node
 
     wide = formula(*(emit.cast(o, FLOAT32) if is_half(o.dtype) else o for o in operands))
     return tuple(map(rounded, wide)) if isinstance(wide, tuple) else rounded(wide)
+
+
+def _taken_apart(x: Node) -> Complex | Real:
+    return Complex(*map(compact, split(x))) if x.dtype.kind == "c" else Real(x)
 
 
 def convert(x: Node, dtype: DType) -> Node:
@@ -86,7 +103,7 @@ def convert(x: Node, dtype: DType) -> Node:
         if dtype.kind != "c":
             # Left to NumPy, which warns that the imaginary part is lost.
             refuse(f"a cast from {x.dtype} to {dtype} is not compiled")
-        return join(Complex(*(Real(_cast(part.node, part_dtype(dtype))) for part in z)))
+        return join(Complex(*(Real(_cast(compact(p).node, part_dtype(dtype))) for p in z)), x)
     if dtype.kind == "c":
         real = Real(_cast(x, part_dtype(dtype)))
         return join(Complex(real, real.like(0)))
@@ -104,9 +121,7 @@ def _cast(x: Node, dtype: DType) -> Node:
 
 
 def _as_constant(x: Node, dtype: DType) -> Node | None:
-    base = x
-    while base.op in VIEWS:
-        base = base.operands[0]
+    base = beneath_views(x)
     return emit.full(x.shape, base.attribute, dtype) if base.op == "constant" else None
 
 
