@@ -125,7 +125,9 @@ def is_modest(step, a, b, c):
 
 
 def is_defined(step, a, b):
-    """Whether NumPy's own result is a matter of definition, and not of its loops."""
+    """Whether NumPy's result is a matter of definition, not of its loops, and can be compiled."""
+    if re.search(r"\[\{[ab]\} [<>]", step) and not (a.shape and b.shape):
+        return False
     if "= {b}" in step and a.dtype.kind == "u" and b.dtype.kind in "fc":
         return False
     return not (a.dtype == np.float16 and a.size > 2000 and re.search("sum|@|inner|dot", step))

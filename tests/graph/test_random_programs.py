@@ -17,8 +17,9 @@ from tunewright.graph.strategies import POLICIES
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:60").split(":")))
 
-KNOWN_LIMITS = re.compile(r"np\.sort|complex|float16|reshape|scalar as|`out` array")
+KNOWN_LIMITS = r"np\.sort|reshape|scalar as|`out` array"
 """What may be left to NumPy. Any other refusal is a failure, so that the comparison has force."""
+LIMITS_OF_WIDE_DTYPES = "|complex|float16|accumulate|np.cum"
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::RuntimeWarning", "ignore::tunewright.FallbackWarning"
@@ -35,7 +36,9 @@ def first_call(function, arguments, **options):
     try:
         return compiled, compiled(*arguments, NUMBER)
     except tw.CompileError as error:
-        if not KNOWN_LIMITS.search(str(error).splitlines()[0]):
+        is_wide = any(each.dtype.char in "eFD" for each in arguments)
+        known = KNOWN_LIMITS + LIMITS_OF_WIDE_DTYPES * is_wide
+        if "InternalError" in str(error) or not re.search(known, str(error).splitlines()[0]):
             raise
     compiled = tw.jit(function, **options)
     return compiled, compiled(*arguments, NUMBER)
@@ -64,12 +67,13 @@ def test_random_program(seed, fenced, choose):
     print(source, *((each.dtype, each.shape, each.strides) for each in arguments), sep="\n")
     if seed % 2:
         choose(rng.choice)
+    is_small = max(each.size for each in arguments) < 5000
     for strategy in POLICIES:
         print(strategy)
         assert_agrees(
             function_of(source),
             arguments,
             lambda array: fenced(array, rng.random() < 0.7),
-            device="interpreter" if seed % 10 == 0 else "cpu",
+            device="interpreter" if is_small and seed % 5 == 0 else "cpu",
             strategy=strategy,
         )

@@ -35,15 +35,10 @@ def _empty_like(prototype: Any, dtype: Any = None) -> Any:
     return dispatch("np.empty_like", prototype, dtype)
 
 
-def _dot(a: Any, b: Any, out: Any = None) -> Any:
-    return np.dot(a, b) if out is None else np.dot(a, b, out=out)
-
-
 _SUBSTITUTES: dict[int, Any] = {
     id(np.array): _array,
     id(np.asarray): partial(_array, copy=None),
     id(np.asanyarray): partial(_array, copy=None),
-    id(np.dot): _dot,
     id(np.empty_like): _empty_like,
 }
 
