@@ -2,6 +2,8 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.fft
+import scipy.linalg
 import scipy.special
 
 import tunewright as tw
@@ -23,6 +25,10 @@ CASES = {
     "searchsorted": (lambda x: np.searchsorted(np.sort(x), x[:77] / 2), ROW),
     "interp": (lambda x: np.interp(x, [0, 0.5, 1], [1, 2, 0]), WIDE),
     "histogram": (lambda x: np.histogram(x, bins=11), WIDE),
+    "edges": (lambda x, edges: np.histogram(x, edges), WIDE, np.linspace(0, 1, 20)),
+    "lexsort": (lambda a, b: np.lexsort((a, b + 2**60)), ROW, np.arange(5000) % 7),
+    "dct": (lambda x: scipy.fft.dct(x + 1, norm="ortho"), WIDE),
+    "triangular": (lambda a, b: scipy.linalg.solve_triangular(a, b, lower=True), SQUARE, WIDE),
     "solve": (lambda a, b: np.linalg.solve(a + 1, b) * 2, SQUARE, WIDE),
     "inv": (lambda a: np.linalg.inv(a).T, SQUARE),
     "cholesky": (lambda a: np.linalg.cholesky(a + a.T), SQUARE),

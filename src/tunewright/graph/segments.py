@@ -7,11 +7,14 @@ the start.
 
 from __future__ import annotations
 
+import functools
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.graph.nodes import Node
@@ -71,7 +74,7 @@ class Segmented:
         """MISS, with nothing changed, if the caller is to run it in NumPy."""
         if self.is_given_up:
             return MISS
-        if len(self._numpy_ns) < len(self._own_ns) and _may_measure():
+        if len(self._numpy_ns) < len(self._own_ns):
             return self._race(leaves)
         balance, plans, started = _Balance(self._cache), self._cache.plans, _clock()
         try:
@@ -86,13 +89,17 @@ class Segmented:
         is_warm = self._cache.plans == plans or self._calls > _ROUNDS
         self._gain_ns += balance.gain_ns
         self.is_given_up = self._gain_ns < -_MOST_LOST_NS / 5
-        if is_warm and not self._is_settled and elapsed > _CLEAR_WIN * balance.numpy_ns:
+        if is_warm and not self._is_settled and _is_close(elapsed, balance.numpy_ns):
             self._own_ns[len(self._numpy_ns) :] = [elapsed]
         return result
 
     def _race(self, leaves: Sequence[Any]) -> Any:
         """Real calls take turns, so that nothing runs twice."""
-        args, kwargs = unflatten(leaves, self._structure, lambda _: None)
+        containers: list[Any] = []
+        args, kwargs = unflatten(leaves, self._structure, containers.append)
+        if {list, dict}.intersection(map(type, containers)):  # A change to these would be lost.
+            self._is_settled, self._own_ns = True, []
+            return self(leaves)
         started = _clock()
         count("fallbacks")
         result = self._function(*args, **kwargs)
@@ -103,5 +110,16 @@ class Segmented:
         return result
 
 
-def _may_measure() -> bool:
-    return settings.current().tune in ("auto", "explore")
+def _is_close(elapsed_ns: int, numpy_ns: float) -> bool:
+    """Whether a race is called for, and allowed. It costs a whole call in NumPy."""
+    if settings.current().tune not in ("auto", "explore") or elapsed_ns < _CLEAR_WIN * numpy_ns:
+        return False
+    return elapsed_ns > _CLEAR_WIN * numpy_ns * _numpy_slowness()
+
+
+@functools.cache
+def _numpy_slowness() -> float:
+    """How many times the estimate a plain operation takes here."""
+    a, b = np.ones((2, 1 << 19))
+    seconds = min(timeit.repeat(lambda: a + b, repeat=3, number=1))
+    return seconds * 1e9 / (a.size * _NUMPY_NS_PER_ELEMENT)

@@ -54,3 +54,22 @@ def test_a_long_loop_may_set_a_few_elements_in_each_step():
             u[0], u[-1] = u[1], u[-2]
 
     assert trace(diffuse, [np.ones(100)], None).updates
+
+
+def test_a_loop_past_the_limit_is_foreseen_unless_it_may_end_early():
+    def whole(u, count):
+        for _ in range(count):
+            u = u * 0.5 + 1
+        return u
+
+    def broken(u, count):
+        for step in range(count):
+            u = u * 0.5 + 1
+            if step == 1000:
+                break
+        return u
+
+    with pytest.raises(Unsupported, match="more than") as refusal:
+        trace(whole, [np.ones(3), 10**20], None)
+    assert refusal.value.location.text() == "for _ in range(count):"
+    assert trace(broken, [np.ones(3), 10**20], None).outputs

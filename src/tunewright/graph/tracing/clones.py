@@ -9,6 +9,7 @@ from typing import Any
 
 from tunewright.graph.tracing.capture import capture, read_item, remember, watch
 from tunewright.graph.tracing.effects import inspect_code
+from tunewright.graph.tracing.loops import starts_whole_loop, watched_range
 from tunewright.graph.tracing.recording import USER_FRAME, current, refuse
 from tunewright.support.watch import ABSENT, CellWatch
 
@@ -27,6 +28,10 @@ class _Globals(dict[str, Any]):
             refuse("handling an exception is not compiled")
         for scope in self._scopes:
             if (value := read_item(scope, name)) is not ABSENT:
+                if value is range and not current().cutter:
+                    frame = sys._getframe(1)
+                    if starts_whole_loop(frame.f_code, frame.f_lasti):
+                        return watched_range
                 return capture(value, name)
         raise NameError(f"name {name!r} is not defined")
 

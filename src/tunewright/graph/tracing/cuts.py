@@ -81,6 +81,10 @@ class Cutter:
         roots += self._unused_checks(roots)
         for node, array in zip(roots, self._computed(roots, recording.steps), strict=True):
             settle(node, op="known", operands=(), attribute=array)
+        # From now on only the nodes keep these arrays, so a long loop does not gather them.
+        for node in set(recording.constants.values()):
+            settle(node, op="known", attribute=recording.captured.pop(node)[0])
+        recording.constants.clear()
         recording.steps = recording.next_look = 0
 
     def _unused_checks(self, roots: Sequence[Node]) -> list[Node]:

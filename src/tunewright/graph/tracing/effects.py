@@ -32,6 +32,8 @@ def inspect_code(code: CodeType, file: str) -> Findings:
     for instruction in dis.get_instructions(code):
         name, argument = instruction.opname, instruction.argval
         reason = _REFUSED_INSTRUCTIONS.get(name)
+        if name == "STORE_ATTR" and argument in ("real", "imag"):
+            reason = None  # A tracer takes it as a write, and a proxy raises.
         if name in ("LOAD_ATTR", "LOAD_METHOD") and argument in _WRITES_FILES:
             reason = "calling {} is a side effect"
         if (previous, name) == ("PUSH_EXC_INFO", "POP_TOP"):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
-import operator
 import sys
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ import numpy as np
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
-from tunewright.graph.tracing.host_call import HostCall, Operand, outline_of, with_results
-from tunewright.graph.tracing.host_table import HOST_METHODS, HOST_STEPS, Rule
+from tunewright.graph.tracing.host_call import HostCall, Operand, Outline, outline_of
+from tunewright.graph.tracing.host_table import HOST_METHODS, HOST_STEPS, SCIPY_MODULES, Rule
 from tunewright.graph.tracing.operands import all_in_c_order, as_array, exact_result
 from tunewright.graph.tracing.recording import catches_errors, current, refuse
 from tunewright.graph.tracing.registry import HANDLERS, IN_NUMPY, dispatch, not_compiled
@@ -27,6 +28,7 @@ from tunewright.runtime.host_step import WrongGuess
 from tunewright.support.purity import is_immutable
 
 _signature = functools.cache(inspect.signature)
+_BY_KEYWORD = {inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY}
 
 
 def expect(flag: Node, reason: str) -> Node | None:
@@ -58,31 +60,47 @@ def _has_written() -> bool:
     )
 
 
+def scipy_step_name(function: Any) -> str | None:
+    """The name under which one of SciPy's functions is a step, if it is."""
+    for home in SCIPY_MODULES:
+        name = f"{home}.{getattr(function, '__name__', '')}"
+        if name in HOST_STEPS and home in sys.modules and _named(name) is function:
+            return name
+    return None
+
+
+def _named(name: str) -> Any:
+    home, _, attribute = name.rpartition(".")
+    return getattr(importlib.import_module(home.replace("np", "numpy", 1)), attribute)
+
+
 def _function_step(name: str, rule: Rule, reason: str, /, *args: Any, **kwargs: Any) -> Any:
-    function = operator.attrgetter(name.removeprefix("np."))(np)
+    function = _named(name)
     bound = _signature(function).bind(*args, **kwargs)
-    if bound.arguments.get("out") is not None or bound.arguments.get("overwrite_input"):
+    given, parameters = bound.arguments, bound.signature.parameters
+    overwrites = any(value for key, value in given.items() if key.startswith("overwrite"))
+    if overwrites or any(given.get(key) is not None for key in ("out", "output")):
         refuse(reason)
-    kinds = {parameter.kind for parameter in bound.signature.parameters.values()}
-    if kinds <= {inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY}:
-        args, kwargs = (), {key: value for key, value in bound.arguments.items() if key != "out"}
-    places = [n for n, key in enumerate(bound.signature.parameters) if key in rule.data]
+    if type(given.get("bins")) is str:  # It names a rule, by which values decide the count.
+        return on_values(reason, function, *args, **kwargs)
+    if {parameter.kind for parameter in parameters.values()} <= _BY_KEYWORD:
+        args, kwargs = (), {key: value for key, value in given.items() if key != "out"}
+    places = [n for n, key in enumerate(parameters) if key in rule.data]
     return _step(name, function, rule, reason, args, kwargs, {*places, *rule.data})
 
 
 def _ufunc_step(reason: str, ufunc: np.ufunc, /, *inputs: Any, **kwargs: Any) -> Any:
     outs = kwargs.pop("out", None)
-    own = getattr(np, ufunc.__name__, None) is ufunc or _is_scipys(ufunc)
-    if not own or ufunc.signature or "where" in kwargs or (outs and ufunc.nout > 1):
+    homes = (np, sys.modules.get("scipy.special"))
+    is_known = any(getattr(home, ufunc.__name__, None) is ufunc for home in homes)
+    if not is_known or ufunc.signature or "where" in kwargs or (outs and ufunc.nout > 1):
         refuse(reason)
     # An integer to a negative power is an error.
     rule = Rule(frozenset(), may_raise=ufunc is np.power, takes_out=not kwargs)
     made = _step(ufunc.__name__, ufunc, rule, reason, inputs, kwargs, range(len(inputs)))
-    return exact_result(as_array(made).node, [made], outs) if outs and outs != (None,) else made
-
-
-def _is_scipys(ufunc: np.ufunc) -> bool:
-    return getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
+    if not outs or outs[0] is None:
+        return made
+    return exact_result(as_array(made).node, [made], outs)
 
 
 def _step(
@@ -95,49 +113,58 @@ def _step(
     data: Collection[int | str],
 ) -> Any:
     """`data` are the positions and the keywords of the arguments that may be traced."""
-    recording = current()
-    given = [*args, *kwargs.values()]
-    if NumberTracer not in map(type, given) and are_constants(given):
-        return on_values(reason, function, *args, **kwargs)
     # A plan's error would come too late for a handler, and too early for what has been written.
-    needs_values = rule.may_raise and (recording.cutter or catches_errors() or _has_written())
-    arrays: list[ArrayTracer] = []
+    needs_values = rule.may_raise and bool(current().cutter or catches_errors() or _has_written())
+    operands: list[Any] = []
+
+    def operand(value: Any) -> Any:
+        is_sequence = type(value) in (list, tuple)
+        if is_sequence and function is np.lexsort:  # Its keys keep their own dtypes.
+            return tuple(map(operand, value))
+        operands.append(as_array(value) if is_sequence else value)
+        return Operand(len(operands) - 1, operands[-1].__class__)
 
     def argument(key: int | str, value: Any) -> Any:
         nonlocal needs_values
         if key in data and _is_data(key, value):
-            arrays.append(as_array(value))
-            is_array = type(value) in (list, tuple)
-            return Operand(len(arrays) - 1, np.ndarray if is_array else value.__class__)
-        needs_values = needs_values or not _is_fixed(value := pin(value))
+            return operand(value)
+        value = pin(value)
+        needs_values = needs_values or not _is_fixed(value)
         return value
 
     fixed = tuple(argument(*pair) for pair in enumerate(args))
     options = tuple((key, argument(key, value)) for key, value in kwargs.items())
-    if needs_values or not all(array.size for array in arrays):
+    arrays = list(map(as_array, operands))
+    if needs_values or are_constants(arrays) or not all(array.size for array in arrays):
         return on_values(reason, function, *args, **kwargs)
     call = HostCall(name, function, fixed, options, repr((fixed, options)), rule.takes_out)
     try:
         outline = outline_of(call, tuple((array.shape, array.dtype) for array in arrays))
     except Exception:
         refuse(reason)
-    if not all(np.prod(shape) for shape, _ in outline.results):
-        refuse(reason)
-    dtypes = [emit.supported(dtype) for _, dtype in outline.results]
-    host = emit.node(
-        "host", [array.node for array in arrays], (), BOOL, with_results(call, outline)
-    )
-    recording.host_steps[host] = reason
-    if rule.may_raise:
-        recording.fallible.append(host)
-    c_order = outline.in_c_order and all_in_c_order(arrays)
+    made = _parts(replace(call, results=outline.results), outline, arrays, rule, reason)
     parts = [
-        fresh(emit.node("part", [host], shape, dtypes[n], n), c_order=c_order, is_scalar=is_scalar)
-        for n, ((shape, _), is_scalar) in enumerate(
-            zip(outline.results, outline.scalars, strict=True)
-        )
+        new if n is None else operands[n] for new, n in zip(made, outline.operands, strict=True)
     ]
     return make_container(outline.container, None, parts) if outline.container else parts[0]
+
+
+def _parts(
+    call: HostCall, outline: Outline, arrays: list[ArrayTracer], rule: Rule, reason: str
+) -> list[ArrayTracer]:
+    recording = current()
+    if any(0 in shape for shape, _ in outline.results):
+        refuse(reason)
+    host = emit.node("host", [array.node for array in arrays], (), BOOL, call)
+    c_order = outline.in_c_order and all_in_c_order(arrays)
+    parts = []
+    for number, (shape, dtype) in enumerate(outline.results):
+        node = emit.node("part", [host], shape, emit.supported(dtype), number)
+        parts.append(fresh(node, c_order=c_order, is_scalar=outline.scalars[number]))
+    if not recording.cutter:
+        recording.host_steps[host] = reason
+        recording.fallible += [host] if rule.may_raise else []
+    return parts
 
 
 def _is_data(key: int | str, value: Any) -> bool:

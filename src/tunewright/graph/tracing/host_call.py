@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,8 @@ class HostCall:
 
     def run(self, operands: Sequence[Any], **more: Any) -> Any:
         def filled(value: Any) -> Any:
+            if type(value) is tuple:
+                return tuple(map(filled, value))
             return value.given(operands[value.position]) if type(value) is Operand else value
 
         options = {key: filled(value) for key, value in self.kwargs}
@@ -75,6 +77,8 @@ class Outline(NamedTuple):
     results: tuple[tuple[Shape, DType], ...]
     scalars: tuple[bool, ...]
     in_c_order: bool
+    operands: tuple[int | None, ...]
+    """For each result that is an operand itself, as a histogram's edges are, which one."""
 
 
 @functools.lru_cache(maxsize=512)
@@ -91,10 +95,6 @@ def outline_of(call: HostCall, operands: tuple[tuple[Shape, DType], ...]) -> Out
         if not _has_long_number(call) and (outline := _inferred(call, operands, first, second)):
             return outline
     return _probe(call, operands, {})
-
-
-def with_results(call: HostCall, outline: Outline) -> HostCall:
-    return replace(call, results=outline.results)
 
 
 def _has_long_number(call: HostCall) -> bool:
@@ -144,16 +144,18 @@ def _probe(
         warnings.simplefilter("ignore")
         returned = call.run(stand_ins)
     parts = _parts(returned)
+    same = {id(each): position for position, each in enumerate(stand_ins)}
     for part in parts:
         if type(part) is not np.ndarray and not isinstance(part, np.generic):
             raise TypeError(f"{call} gives a {type(part).__name__}")
-        if any(np.may_share_memory(part, each) for each in stand_ins):
+        if id(part) not in same and any(np.may_share_memory(part, each) for each in stand_ins):
             raise TypeError(f"{call} gives a view of its operand")
     return Outline(
         None if parts[0] is returned else type(returned),
         tuple((part.shape, part.dtype) for part in parts),
         tuple(type(part) is not np.ndarray for part in parts),
         all(part.flags.c_contiguous for part in parts),
+        tuple(same.get(id(part)) for part in parts),
     )
 
 

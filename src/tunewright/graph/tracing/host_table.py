@@ -51,8 +51,14 @@ HOST_STEPS: dict[str, Rule] = {
     **_rules("np.linalg", "solve inv pinv cholesky qr svd eigh eigvalsh", "a b", may_raise=True),
     **_rules("np.linalg", "svdvals cond norm matrix_norm matrix_rank", "x A", may_raise=True),
     **_rules("np", "pad", "array"),
+    **_rules("scipy.fft", "fft ifft rfft irfft fft2 ifft2 rfft2 irfft2 fftn ifftn", "x"),
+    **_rules("scipy.fft", "rfftn irfftn dct idct dst idst dctn idctn", "x"),
+    **_rules("scipy.linalg", "solve solve_triangular inv det cholesky", "a b", may_raise=True),
+    **_rules("scipy.linalg", "solve_banded expm lu_factor qr svd", "a ab b A", may_raise=True),
 }
 """Those whose results' shapes and dtypes follow from their operands'."""
+
+SCIPY_MODULES = ("scipy.fft", "scipy.linalg")
 
 HOST_METHODS = f"argsort argpartition searchsorted {_REDUCTIONS}".split()
 """Methods that take the same arguments as the function of that name."""

@@ -15,6 +15,7 @@ from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture, read_item, watch
 from tunewright.graph.tracing.clones import clone
 from tunewright.graph.tracing.functions import call_numpy, call_scalar_type
+from tunewright.graph.tracing.host import scipy_step_name
 from tunewright.graph.tracing.library import scipy_name
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch
@@ -179,9 +180,10 @@ def _call(proxy: Proxy, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return replay(real, *args) if of_numbers else real(*args, **kwargs)
     if real is functools.partial or (kind is type and purity.is_plain_named_tuple(real)):
         return real(*args, **kwargs)
+    may_be_scipys = kind is FunctionType or kind.__module__ == "uarray"
+    if may_be_scipys and (known_as := scipy_name(real) or scipy_step_name(real)):
+        return dispatch(known_as, *_without_type_proxies(args), **kwargs)
     if kind is FunctionType:
-        if known_as := scipy_name(real):
-            return dispatch(known_as, *_without_type_proxies(args), **kwargs)
         package = str(real.__globals__.get("__name__")).partition(".")[0]
         if package == "numpy" or package in sys.stdlib_module_names:
             refuse(f"calling {name} is not compiled")

@@ -94,9 +94,12 @@ class Recording:
     def count_steps(self, count: int = 1) -> None:
         self.steps += count
         if self.steps > MAX_STEPS:
-            self.is_too_long = True
-            reason = f"the function takes more than {MAX_STEPS:,} steps"
-            refuse(reason, segmentable=self.array_calls > self.element_calls)
+            self.refuse_as_too_long()
+
+    def refuse_as_too_long(self) -> NoReturn:
+        self.is_too_long = True
+        reason = f"the function takes more than {MAX_STEPS:,} steps"
+        refuse(reason, segmentable=self.array_calls > self.element_calls)
 
     def look(self) -> None:
         """Between NumPy calls, now and then: gives up on hopeless loops, and cuts long ones."""
