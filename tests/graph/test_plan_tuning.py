@@ -78,9 +78,8 @@ def test_modes_that_never_measure(rigged, monkeypatch, mode, uses_records):
         assert tunings_after(function, 5) == 0 and rigged == [0]
         (record,) = function.tune(X).kernels
         assert record.source == "measured" and record.selected != record.declared
-        rigged.clear()
         assert tunings_after(function, 3) == 0
-        assert any(rigged) == uses_records
+        assert bool(rigged[-1]) == uses_records
         running = function.plan(X).kernels[0].selected.name
         assert running == (record.selected if uses_records else record.declared)
 
@@ -90,10 +89,10 @@ def test_tune_adopts_a_record_that_was_made_elsewhere(rigged):
         function = pinned()
         function(X)
         pinned().tune(X)
-        assert function.tune(X).source == "cache"
         rigged.clear()
+        assert function.tune(X).source == "cache"
         function(X)
-        assert any(rigged)
+        assert rigged[-1]
 
 
 def accumulate(total, x):

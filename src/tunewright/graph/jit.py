@@ -81,7 +81,9 @@ class JitFunction(Dispatcher, Generic[P, R]):
 
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
         seconds = settings.current().budget if budget is None else settings.checked_budget(budget)
-        planned = self._variants.inspect(call, None)
+        uses_records = settings.current().tune != "off"
+        known = self._variants.find(call) if uses_records else None
+        planned = known if isinstance(known, Variant) else self._variants.inspect(call, None)
         if isinstance(planned, Refusal):
             problem = f"{self._name} runs in plain NumPy, so it has no kernels to tune"
             raise TuneError(f"{problem}: {planned.fallback}")
@@ -91,6 +93,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
         except KernelFault as fault:
             raise fault.error from None
         self._forget()  # The record may be another process's, and newer than what is installed.
+        if uses_records:  # It spares the next call a trace.
+            self._variants.remember(call, planned)
         report(self._name, planned, call)
         return record_of(planned, record, call.describe())
 

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tunewright.runtime.dispatch import Dispatcher, make_room
+from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, make_room
 from tunewright.runtime.execute import run_bound
 from tunewright.runtime.program import Program
 from tunewright.support import settings
@@ -22,8 +22,10 @@ _FIRST_LOOK = 0.05
 _PYTHON_PATH, _NATIVE_PATH, _DEVICE_LAUNCH = 50e-6, 0.3e-6, 10e-6
 CONFIRMING_BUDGET = 0.02
 """Seconds, all seven."""
-_LAUNCHES_PER_LOOK = 50
-"""A look runs in Python, so a tuned program with more launches gets fewer looks."""
+_MANY_LAUNCHES = 16
+"""With more, a run in Python, or preparing the native call anew, is too dear for every look."""
+_LAUNCHES_PER_LOOK = 500
+_MOST_RUNNERS = 16
 _CONFIRMED_SLOWDOWN = 2.0
 
 _clock = time.perf_counter_ns
@@ -38,6 +40,24 @@ class _Loan(NamedTuple):
     since_ns: int
 
 
+class _Runner:
+    """Keeps a long program ready for the native path, behind a front that is cheap to install."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self._runs, self._call = program, 0, LeafDispatcher()
+        self._call.install(program)
+        self.front = Program(program.guards, (), (), None, 0, (), (), (), None, delegate=self._call)
+
+    def run(self, bound: Sequence[Any]) -> Any:
+        self._runs += 1
+        return self._call(*bound[: len(self.program.guards)])
+
+    @property
+    def was_warm(self) -> bool:
+        """The first run is in Python, and the second prepares the native one."""
+        return self._runs > 2
+
+
 class Usage:
     """A program is installed for a number of calls. The next comes here, and is timed.
 
@@ -49,6 +69,7 @@ class Usage:
         self._seconds = 0.0
         self._loans: dict[Hashable, _Loan] = {}
         self._times: dict[Hashable, list[int]] = {}
+        self._runners: dict[Hashable, _Runner] = {}
         self._calls_waited = 0
         self._drifts: dict[Hashable, Drift] = {}
         self._suspects: set[Hashable] = set()
@@ -63,9 +84,12 @@ class Usage:
         most_calls: int | None = None,
     ) -> Any:
         """Runs the program, and installs it: for good, or until it is time for another look."""
+        now = settings.current()
+        is_watched = now.tune in ("auto", "explore") and (not is_tuned or _expected_ns(program))
+        runner = self._runner(program) if is_watched else None
         started = _clock()
-        result = run_bound(program, bound)
-        elapsed_ns, now = _clock() - started, settings.current()
+        result = runner.run(bound) if runner else run_bound(program, bound)
+        elapsed_ns = _clock() - started
         if in_trial():
             from tunewright.tuning import progress
 
@@ -73,11 +97,25 @@ class Usage:
             progress.after_trials(self.forget)
         elif now.compare_all:
             pass  # Every call must come back to be compared.
-        elif now.tune in ("auto", "explore") and (not is_tuned or _expected_ns(program)):
-            self._lend(program, dispatcher, elapsed_ns, is_tuned, most_calls)
-        else:
+        elif not is_watched:
             dispatcher.install(program, most_calls)
+        elif runner is None or runner.was_warm:
+            each, calls = self._account(program, elapsed_ns, is_tuned)
+            calls = calls if most_calls is None else min(calls, most_calls)
+            calls_made = dispatcher.install(runner.front if runner else program, calls)
+            make_room(self._loans)
+            self._loans[_key(program)] = _Loan(calls_made, each, _clock())
         return result
+
+    def _runner(self, program: Program) -> _Runner | None:
+        if len(program.launches) <= _MANY_LAUNCHES or not program.is_on_host:
+            return None
+        runner = self._runners.get(key := _key(program))
+        if runner is None or runner.program is not program:
+            recent = list(self._runners.items())[1 - _MOST_RUNNERS :]
+            runner = _Runner(program)
+            self._runners = {**dict(recent), key: runner}
+        return runner
 
     def quickest_ns(self, program: Program) -> int | None:
         """Its best time so far, once it is warm and the function has run for a little while."""
@@ -117,23 +155,17 @@ class Usage:
             winner.retire()
         return True
 
-    def _lend(
-        self,
-        program: Program,
-        dispatcher: Dispatcher,
-        elapsed_ns: int,
-        is_tuned: bool,
-        most_calls: int | None,
-    ) -> None:
+    def _account(self, program: Program, elapsed_ns: int, is_tuned: bool) -> tuple[float, int]:
+        """The seconds that a call takes, and the number of calls until the next look."""
         key, seconds = _key(program), elapsed_ns / 1e9
         estimate = sum(launch.estimated_ns for launch in program.launches) / 1e9 + _NATIVE_PATH
         # A short call's time is all overhead that the native path does not have.
-        overhead = 4 * _PYTHON_PATH * len(program.launches)
+        in_python = len(program.launches) if len(program.launches) <= _MANY_LAUNCHES else 0
+        overhead = 4 * _PYTHON_PATH * in_python
         each = seconds if seconds > overhead else min(seconds, estimate)
         if not program.is_on_host:  # The call's time is that of queueing, or of copying.
             each = estimate + _DEVICE_LAUNCH
         calls = int(self._until_next_look(program, is_tuned) / max(each, _NATIVE_PATH))
-        calls = calls if most_calls is None else min(calls, most_calls)
         if not is_tuned:
             self._seconds += each
             make_room(self._times)
@@ -145,8 +177,7 @@ class Usage:
             self._calls_waited = 0
             mean_ns = (_clock() - loan.since_ns) / (loan.calls_made() + 1)
             self._observe(program, min(elapsed_ns, mean_ns))
-        make_room(self._loans)
-        self._loans[key] = _Loan(dispatcher.install(program, calls), each, _clock())
+        return each, calls
 
     def _until_next_look(self, program: Program, is_tuned: bool) -> float:
         if is_tuned:
@@ -180,7 +211,8 @@ def forget_all() -> None:
 
 def _key(program: Program) -> Hashable:
     """Equal for a program that has been made anew for the same layouts."""
-    return tuple(launch.arguments for launch in program.launches[:_LAUNCHES_PER_LOOK])
+    first = (launch.arguments for launch in program.launches[:_MANY_LAUNCHES])
+    return len(program.launches), *first
 
 
 def _record_keys(program: Program) -> Hashable:

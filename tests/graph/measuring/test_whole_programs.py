@@ -1,6 +1,8 @@
 """Tuning plans that write, scatter, call NumPy, raise, or run for many steps."""
 
+import itertools
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tunewright as tw
 from tunewright.graph.planning import rewrites
+from tunewright.runtime import native_call, usage
 from tunewright.runtime.launch_tuning import LaunchChoices
 from tunewright.tuning.race import Race
 
@@ -155,3 +158,36 @@ def test_a_wrong_iteration_is_still_caught(monkeypatch, function):
     monkeypatch.setattr(rewrites, "_multiplied_out", magnitude)
     with pytest.raises(tw.TuneError, match="differs from plain NumPy"):
         tw.jit(function, strategy="heuristic-baseline").tune(X.astype("f4"), budget=0.01)
+
+
+def test_a_candidate_that_writes_nothing_is_wrong_where_the_answer_is_already_there(monkeypatch):
+    def assign(out, x):
+        out[2:] = x[2:] * 2
+
+    def idle_unless_first(self, candidate, arguments):
+        made = launch(self, candidate, arguments)
+        return made if candidate is self.candidates[0] else made._replace(kernel=idle)
+
+    launch, idle = LaunchChoices.launch, SimpleNamespace(launch=lambda *_: None, native_entry=None)
+    monkeypatch.setattr(LaunchChoices, "launch", idle_unless_first)
+    record = tw.jit(assign, strategy="heuristic-baseline").tune(X * 2, X, budget=AMPLE)
+    assert [each.status for each in record.kernels[0].benchmarks] == ["ok", "wrong"]
+
+
+def test_a_long_plan_is_prepared_once_however_often_it_is_looked_at(monkeypatch):
+    def smooth(u):
+        for _ in range(40):
+            u[1:] += u[:-1] - u[1:].mean()
+
+    encoded, encode = [], native_call.encode
+    monkeypatch.setattr(native_call, "encode", lambda p, m: encoded.append(p) or encode(p, m))
+    monkeypatch.setattr(usage, "_WORTH_TUNING", np.inf)
+    monkeypatch.setattr(usage, "_BETWEEN_LOOKS", 0.001)
+    monkeypatch.setattr(usage, "_clock", itertools.count(0, 400_000).__next__)
+    compiled, expected = tw.jit(smooth, strict=True), X[0].copy()
+    smooth(expected)
+    with tw.settings(tune="auto"):
+        for _ in range(20):
+            compiled(u := X[0].copy())
+            assert_allclose(u, expected, rtol=1e-6)
+    assert sum(bool(program.launches) for program in encoded) == 1 < len(encoded)

@@ -26,6 +26,7 @@ from tunewright.tuning.workbench import LocalWorkbench
 OUT_OF_TIME = "the budget ran out"
 _COMPILING_NS, _PLANNING_NODE_NS = 25e6, 100e3
 """What a kernel takes to be ranked and compiled, and a node to be planned on its own."""
+_PYTHON_LAUNCH_NS, _OVERHEAD_SHARE = 100e3, 0.1
 _clock = time.perf_counter_ns
 
 
@@ -45,7 +46,11 @@ class _Bench(LocalWorkbench):
             self.first_problem = self.first_problem or problem
             raise
         plan = self._plans[candidate.name]
-        return self._standard.confirmed(verdict, self._expectation, plan), elapsed
+        verdict = self._standard.confirmed(verdict, self._expectation, plan)
+        if verdict.ok and elapsed < _PYTHON_LAUNCH_NS * len(plan.steps) / _OVERHEAD_SHARE:
+            # The checked run was in Python, and the next prepares the native path.
+            elapsed = min(self.sample(candidate.name) for _ in range(2))
+        return verdict, elapsed
 
 
 class Contest:
@@ -160,7 +165,7 @@ class Contest:
             return None
         compiled = {choices.key for each in self._plans.values() for choices in each.choices}
         new_kernels = sum(choices.key not in compiled for choices in plan.choices)
-        left = self._left_ns() - _COMPILING_NS * new_kernels
+        left = self._left_ns() - _COMPILING_NS * new_kernels - _PYTHON_LAUNCH_NS * len(plan.steps)
         ratio = self._estimate(plan) / max(self._estimate(self._plans[leader.name]), 1.0)
         if left > 2 * ratio * leader.median_ns:
             return None

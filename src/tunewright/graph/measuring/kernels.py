@@ -5,22 +5,24 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tunewright.backends.records import LaunchCandidate
 from tunewright.graph.measuring.subject import Subject
 from tunewright.graph.specialisation import Specialisation
+from tunewright.ir.nodes import Store, Value, walk
 from tunewright.language.tuning import tune_kernel_or_warn
 from tunewright.runtime.device_trial import Uploads
 from tunewright.runtime.execute import allocate, bind, resolve, run_launch
 from tunewright.runtime.launch_tuning import Workload
-from tunewright.runtime.program import Allocation, Number, Program, View
+from tunewright.runtime.program import Allocation, Launch, Number, Program, View
 from tunewright.runtime.signature import guard_for
 from tunewright.runtime.trial import Trial, device_trial, spoil
 from tunewright.support.errors import TuneError
 from tunewright.tuning import TuningRecord
+from tunewright.tuning.copies import Copies
 
 _LEAST_BUDGET = 1e-3
 _ALWAYS_TUNED = 4
@@ -38,12 +40,12 @@ def tune_kernels(
         if not records[kernel]
     }
     dearest = sorted(shares, key=shares.__getitem__)[-_ALWAYS_TUNED:]
-    walk = _Walk(spec, subject)
+    stepper = _Walk(spec, subject)
     for kernel in list(shares):
         total, left = sum(shares.values()) or 1, deadline - time.monotonic()
         budget = left * shares.pop(kernel) / total
         if budget >= _LEAST_BUDGET or kernel in dearest:
-            found[kernel] = walk.tune(kernel, max(budget, _LEAST_BUDGET))
+            found[kernel] = stepper.tune(kernel, max(budget, _LEAST_BUDGET))
     return found
 
 
@@ -84,10 +86,7 @@ class _Walk:
     def _allocate(self, arguments: Sequence[Any]) -> None:
         for view in arguments:
             if type(view) is View and view.slot not in self._values:
-                array = self._values[view.slot] = allocate(self._allocation(view.slot))
-                spoil(array)
-                if array.dtype.kind == "f":  # What is never written must not set the tolerance.
-                    array.fill(np.nan)
+                self._values[view.slot] = _blank(allocate(self._allocation(view.slot)))
 
     def _tune_fused(self, kernel: int, number: int, budget: float) -> TuningRecord:
         """Arrays that it fills are the trial's results. Any other that it writes is an argument."""
@@ -102,6 +101,10 @@ class _Walk:
         ]
         self._allocate(given)
         inputs = {argument.slot: self._values[argument.slot] for argument in given}
+        for view in self._only_written(kernel, launch):
+            if view.slot in inputs:  # From an earlier step or call, it may hold the answer.
+                (inputs[view.slot],) = Copies((inputs[view.slot],), None).call.args
+                _blank(resolve(view, cast(Any, inputs)))
         prepare = partial(self._alone, kernel, launch.arguments, inputs, fresh)
         reference = prepare(None, choices.candidates[0])
         workload = Workload(self._description, launch.arguments)
@@ -110,6 +113,16 @@ class _Walk:
             return choices.tune(partial(prepare, Uploads()), reference, arguments, budget, workload)
         except TuneError as problem:  # The order of a scatter's sums can differ from run to run.
             return choices.decline(str(problem))
+
+    def _only_written(self, kernel: int, launch: Launch) -> list[View]:
+        """The views that it writes, in arrays of which it reads nothing."""
+        definition = self._spec.choices[kernel].kernel.definition
+        statements = list(walk(definition.body))
+        read = {s.attribute for s in statements if isinstance(s, Value) and s.op == "load"}
+        read |= {s.array for s in statements if isinstance(s, Store) and s.atomic}
+        pairs = zip(definition.parameters, launch.arguments, strict=True)
+        slots = {view.slot for parameter, view in pairs if parameter in read}
+        return [view for view in launch.written if view.slot not in slots]
 
     def _alone(
         self,
@@ -139,6 +152,14 @@ class _Walk:
             memory=self._whole.memory,
         )
         return device_trial(program, uploads) or Trial(program)
+
+
+def _blank(array: Any) -> Any:
+    if array.dtype.kind == "f":  # What is never written must not set the tolerance.
+        array.fill(np.nan)
+    else:
+        spoil(array)
+    return array
 
 
 def _fills(view: View, allocation: Allocation) -> bool:
