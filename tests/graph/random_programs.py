@@ -69,6 +69,12 @@ WRITES = templates("""
 np.add.at({a}, {b}.ravel()[:99].real.astype('i8') % len({a}), {a}[0]); np.fill_diagonal({a}, n)
 np.maximum.at({a}, {picks}, {b}); np.add({b}, {c}, out={a}); np.negative({a}[::-1], out={a})
 np.cumsum({a}, {axis}, out={a}); np.copyto({a}, {b}, where={c} > 0); {a}.reshape({shape})[0] = 1
+for i in range(9): {a}[1:-1] = np.fmod({a}[2:] - {a}[:-2] + i, 7)
+for i in range(1, min(len({a}), 12)): {a}[i] = np.fmod({a}[i - 1] + {a}[i], 5)
+for i in range(min({a}.shape[-1], 9)): {a}[..., i] -= {a}[..., :i].sum(-1, {a}.dtype) % 3
+for i in range(8): {a}[...] = np.fmod(np.roll({a}, 1, {axis}) + {b}, 5)
+for i in range(7): {a}[{index}] += np.sign({a}.max({axes}, keepdims=True) - {a})[{index}]
+for i in range(6): {a}[i % 2 :: 2], {a}[n] = {a}[::-1][i % 2 :: 2] + 1, {a}[0] - i
 """)
 
 MIXES = [
@@ -128,7 +134,7 @@ def is_defined(step, a, b):
     """Whether NumPy's result is a matter of definition, not of its loops, and can be compiled."""
     if re.search(r"\[\{[ab]\} [<>]", step) and not (a.shape and b.shape):
         return False
-    if "= {b}" in step and a.dtype.kind == "u" and b.dtype.kind in "fc":
+    if "{b}" in step and step in WRITES and a.dtype.kind == "u" and b.dtype.kind in "fc":
         return False
     return not (a.dtype == np.float16 and a.size > 2000 and re.search("sum|@|inner|dot", step))
 

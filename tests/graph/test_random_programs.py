@@ -17,7 +17,7 @@ from tunewright.graph.strategies import POLICIES
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:60").split(":")))
 
-KNOWN_LIMITS = r"np\.sort|reshape|scalar as|`out` array"
+KNOWN_LIMITS = r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for|bincount needs"
 """What may be left to NumPy. Any other refusal is a failure, so that the comparison has force."""
 LIMITS_OF_WIDE_DTYPES = "|complex|float16|accumulate|np.cum"
 

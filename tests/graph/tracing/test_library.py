@@ -25,7 +25,8 @@ np.concatenate([a]); np.concatenate([a[:0], b]); np.concatenate([a[:, :1], b], 1
 np.stack([a, b]); np.stack([a, b], -1); np.hstack([a, b]); np.vstack([a, b]); np.dstack([a, b])
 np.column_stack([a, b]); np.append(a, b); np.append(a, b, 0); np.append(a, 1.5); np.unstack(a)
 np.array([a, b]); np.array([[a, b], [b, a]], 'c16'); np.array([a.sum(), 1]); np.asarray((a, b))
-np.r_[a, b]; np.r_[0, a, 1.5]; np.c_[a, b]; np.r_[1:4, a]
+np.r_[a, b]; np.r_[0, a, 1.5]; np.c_[a, b]; np.r_[1:4, a]; np.block([[a, b], [b, a]])
+np.block([a, 1]); np.block([[a], [b]])
 np.split(a, 2); np.split(a, [1, 3], -1); np.array_split(a, 3); np.hsplit(a, [1]); np.vsplit(a, 2)
 np.dsplit(a, 2); np.atleast_1d(a); np.atleast_2d(a, b); np.atleast_3d(a)
 np.pad(a, 2); np.pad(a, (0, 3), constant_values=(1, 2)); np.pad(a, ((1, 0), (2, 3)), 'edge')

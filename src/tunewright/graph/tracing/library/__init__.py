@@ -34,7 +34,7 @@ _SCIPY_FUNCTIONS = ("softmax", "log_softmax", "logsumexp")
 TOPICS = {
     "inlined": INLINED,
     "creation": [*CREATORS, "np.meshgrid", "np.mgrid", "np.ogrid"],
-    "joining": [*_names("np", "concatenate pad roll r_ c_"), "library.__nested__"],
+    "joining": [*_names("np", "concatenate block pad roll r_ c_"), "library.__nested__"],
     "rearranging": [
         *_names("np", "repeat tile triu tril diag diagonal trace broadcast_arrays"),
         *_names("ndarray", "repeat diagonal trace"),

@@ -70,6 +70,27 @@ def _nested(items: Any) -> ArrayTracer:
     return fresh(joined([emit.reshape(to_node(x, dtype), (1, *x.shape)) for x in pieces], 0))
 
 
+@traces("np.block")
+def _block(arrays: Any) -> Any:
+    def outline(item: Any) -> Any:
+        if type(item) in (list, tuple):
+            return type(item)(map(outline, item))
+        return np.zeros((1,) * traced(item).ndim, traced(item).dtype)
+
+    # NumPy checks the nesting, and chooses the rank and the dtype.
+    sample = np.block(outline(arrays))
+
+    def assembled(item: Any) -> tuple[Any, int]:
+        """The item as one array, and the depth of its lists."""
+        if type(item) is not list:
+            x = converted(traced(item), sample.dtype)
+            return x[(*[None] * (sample.ndim - x.ndim), ...)], 0
+        pieces, depths = zip(*map(assembled, item), strict=True)
+        return np.concatenate(pieces, -1 - depths[0]), depths[0] + 1
+
+    return assembled(arrays)[0] if type(arrays) is list else NotImplemented
+
+
 def _index_trick(name: str, key: Any) -> Any:
     items = key if type(key) is tuple else (key,)
     if not holds_array(items):
@@ -126,7 +147,8 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> 
     x, widths = traced(array), np.asarray(fixed(pad_width, "the width of padding"))
     known = mode in _PAD_OPTIONS and options.keys() <= _PAD_OPTIONS[mode]
     is_even = options.get("reflect_type", "even") == "even"
-    if not (known and is_even and x.size and x.shape) or widths.dtype.kind != "i":
+    has_source = x.shape and (x.size or mode == "constant")
+    if not (known and is_even and has_source) or widths.dtype.kind != "i":
         return NotImplemented
     if (widths < 0).any():
         raise ValueError("index can't contain negative values")
