@@ -26,8 +26,8 @@ from tunewright.support.watch import ABSENT, CellWatch, ItemWatch
 
 # Letting the GIL go and taking it back costs little alone, but milliseconds if it is contended.
 _LONGEST_WITH_GIL_NS = 5000
-# A plan's frame is on the stack, which may be small.
-_MOST_FRAME_WORDS = 4096
+# A launch's words are on the stack, which may be small.
+_MOST_LAUNCH_WORDS = 4096
 _INT64_MAX = 2**63 - 1
 _ANY_WORD = range(-(2**63), 2**63)
 _FORMS = {BOOL: records.BOOLEAN, FLOAT32: records.SINGLE, FLOAT64: records.DOUBLE}
@@ -97,11 +97,13 @@ class _Encoder:
 
             call = program.delegate or warm_call(program) or partial(_interpret, program)
             return guarded._replace(interpret=reference(call))
-        words = [list(self.launch_words(launch)) for launch in program.launches]
-        most_words = max(map(len, words), default=0)
-        if not self.is_native() or 2 * self.slot_count + most_words > _MOST_FRAME_WORDS:
+        distinct = {_identity(launch): launch for launch in program.launches}
+        words = {key: list(self.launch_words(launch)) for key, launch in distinct.items()}
+        most_words = max(map(len, words.values()), default=0)
+        if not self.is_native() or most_words > _MOST_LAUNCH_WORDS:
             return guarded._replace(interpret=reference(partial(_interpret, program)))
         items, cells, calls = self.watches()
+        steps = {key: self.step(launch, words[key]) for key, launch in distinct.items()}
         estimated_ns = sum(launch.estimated_ns for launch in program.launches)
         return guarded._replace(
             slot_count=self.slot_count,
@@ -115,7 +117,7 @@ class _Encoder:
             conversions=table(map(self.conversion, self.numbers)),
             outputs=table(self.output(slot) for slot in dict.fromkeys(program.results)),
             arena_bytes=self.arena_bytes,
-            steps=table(map(self.step, program.launches, words)),
+            steps=table(steps[_identity(launch)] for launch in program.launches),
             most_words=most_words,
             releases_gil=not estimated_ns < _LONGEST_WITH_GIL_NS,
             results=table(map(records.Slot, program.results)),
@@ -204,6 +206,11 @@ class _Encoder:
         kernel = cast(NativeLoadedKernel, launch.kernel)
         raise_failure = self.memory.reference(partial(_raise_failure, launch))
         return records.Step(cast(int, kernel.native_entry), self.memory.table(words), raise_failure)
+
+
+def _identity(launch: Launch) -> tuple[int, int, int]:
+    """The turns of a loop share their tuples of arguments."""
+    return id(launch.kernel), id(launch.arguments), launch.threads
 
 
 def _form(dtype: DType) -> int:

@@ -92,14 +92,19 @@ def _run(
     _has_run = True
     first, lifetimes = program.first_allocation, program.lifetimes
     values = [*bound, *[None] * len(program.allocations)]
+    # The turns of a loop share their tuples of arguments, which are then resolved once.
+    last_turns = {id(launch.arguments): step for step, launch in enumerate(program.launches)}
+    resolved: dict[int, list[Any]] = {}
     for step, launch in enumerate(program.launches):
         slots = [view.slot for view in launch.arguments if isinstance(view, View)]
-        for slot in slots:
-            if values[slot] is None:
-                values[slot] = make(program.allocations[slot - first])
+        if (key := id(launch.arguments)) not in resolved:
+            for slot in slots:
+                if values[slot] is None:
+                    values[slot] = make(program.allocations[slot - first])
+            resolved[key] = [resolve(each, values) for each in launch.arguments]
         count("launches")
         try:
-            run_launch(launch, values)
+            _launch(launch, resolved.pop(key) if last_turns[key] == step else resolved[key])
         except Exception as problem:
             if launch.winner:
                 launch.winner.note_failure(problem)
@@ -115,7 +120,10 @@ def _run(
 
 def run_launch(launch: Launch, values: Sequence[Any]) -> None:
     """Runs one launch on NumPy arrays, whichever device its kernel is for."""
-    arguments = [resolve(each, values) for each in launch.arguments]
+    _launch(launch, [resolve(each, values) for each in launch.arguments])
+
+
+def _launch(launch: Launch, arguments: Sequence[Any]) -> None:
     if launch.memory is None:
         launch.kernel.launch(arguments, launch.threads)
     else:

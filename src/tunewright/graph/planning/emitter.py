@@ -37,6 +37,7 @@ class Emitter:
         self.is_finishing = False
         self._name, self._buffers, self._sizes, self._policy = name, buffers, sizes, policy
         self._templates: dict[Hashable, Template] = {}
+        self._connected: dict[Hashable, list[Step]] = {}
         self._kernels: dict[str, Kernel] = {}
 
     def stage(self, roots: Sequence[Node]) -> Stage:
@@ -61,9 +62,17 @@ class Emitter:
         pairs = zip(writes, draft.layouts, strict=False)
         views = [write.view or buffers.allocate(layout) for write, layout in pairs]
         spare = [buffers.allocate(layout) for layout in draft.layouts[len(writes) :]]
-        ports: list[Any] = [*stage.cone.ports, *stage.cone.constants]
-        ports += [(view.slot, view.offset) for view in (*views, *spare)]
-        self.steps += [_connected(draft.steps[number], ports) for number in order.kernels]
+        cone, own = stage.cone, [(view.slot, view.offset) for view in (*views, *spare)]
+        key = (
+            draft,
+            *cone.ports,
+            *own,
+            *(cone.constants[n].tobytes() for n in stage.template.varying),
+        )
+        if key not in self._connected:
+            ports = [*cone.ports, *cone.constants, *own]
+            self._connected[key] = [_connected(draft.steps[n], ports) for n in order.kernels]
+        self.steps += self._connected[key]
         buffers.release(view.slot for view in spare)
         return views
 

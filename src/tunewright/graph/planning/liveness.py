@@ -65,6 +65,9 @@ class Liveness:
                     settled.add(node)
                     pending += node.operands
 
+    def is_fill(self, node: Node) -> bool:
+        return node in self._fills
+
     def is_work(self, node: Node) -> bool:
         """Whether storing it can beat computing it again."""
         if node.op == "iota":

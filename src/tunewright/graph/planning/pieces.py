@@ -1,4 +1,4 @@
-"""Splits an expression over concatenations into regions, in each of which it has none.
+"""Splits an expression over concatenations and updates into regions that have no seam.
 
 A stencil over rolled or padded arrays becomes a large interior with plain indices and thin borders.
 """
@@ -9,7 +9,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tunewright.graph.nodes import Node, topological_order
-from tunewright.graph.planning.boxes import Box, box_of, shape_of, whole, window_of, within
+from tunewright.graph.planning.boxes import (
+    Box,
+    box_of,
+    meet,
+    shape_of,
+    whole,
+    window_of,
+    within,
+    written_box,
+)
+
+JOINS = frozenset({"concatenate", "update"})
 
 Axes = tuple[int | None, ...]
 """For each dimension of a node, the one of the root that runs along it."""
@@ -27,7 +38,7 @@ class Pieces:
     def __init__(self, roots: Sequence[Node]) -> None:
         self._piecewise: set[Node] = set()
         for node in topological_order(roots):
-            if node.op == "concatenate" or not self._piecewise.isdisjoint(node.operands):
+            if node.op in JOINS or not self._piecewise.isdisjoint(node.operands):
                 self._piecewise.add(node)
         self._restricted: dict[tuple[Node, Box], Node] = {}
 
@@ -61,6 +72,8 @@ class Pieces:
         match node.op:
             case "concatenate":
                 return self._in_piece(node, box, axes)
+            case "update":
+                return self._in_or_around(node, box, axes)
             case "slice":
                 return self._restrict(source, within(box_of(node.attribute, node.shape), box), axes)
             case "transpose":
@@ -76,6 +89,19 @@ class Pieces:
         operands = tuple(self._restrict(operand, inner, axes) for operand in node.operands)
         return replace(node, operands=operands, shape=shape_of(box))
 
+    def _in_or_around(self, update: Node, box: Box, axes: Axes) -> Node:
+        base, value = update.operands
+        window = written_box(update)
+        if not meet(box, window):
+            return self._restrict(base, box, axes)
+        for axis, run, inside in zip(axes, box, window, strict=True):
+            for edge in (inside.start, inside.stop):
+                count = len(range(run.start, edge if run.step > 0 else edge - 1, run.step))
+                if 0 < count < len(run):
+                    raise _Straddles(axis, count)
+        pairs = zip(box, window, strict=True)
+        return self._restrict(value, tuple(_shifted(run, w.start) for run, w in pairs), axes)
+
     def _in_piece(self, node: Node, box: Box, axes: Axes) -> Node:
         along, start = node.attribute, 0
         run = box[along]
@@ -87,8 +113,12 @@ class Pieces:
         inside = len(range(run.start, end if run.step > 0 else start - 1, run.step))
         if inside < len(run):
             raise _Straddles(axes[along], inside)
-        shifted = range(run.start - start, run.stop - start, run.step)
+        shifted = _shifted(run, start)
         return self._restrict(piece, (*box[:along], shifted, *box[along + 1 :]), axes)
+
+
+def _shifted(run: range, origin: int) -> range:
+    return range(run.start - origin, run.stop - origin, run.step)
 
 
 def _sliced(node: Node, box: Box) -> Node:

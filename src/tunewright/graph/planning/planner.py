@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,7 +16,9 @@ from tunewright.graph.planning.buffers import Buffers
 from tunewright.graph.planning.emitter import Emitter
 from tunewright.graph.planning.homes import Homes, last_values
 from tunewright.graph.planning.liveness import Liveness
-from tunewright.graph.planning.stages import Backlog, must_store, program_order, values_used
+from tunewright.graph.planning.seams import must_store
+from tunewright.graph.planning.stacks import is_long_stack, with_stacks_as_updates
+from tunewright.graph.planning.stages import Backlog, program_order, values_used
 from tunewright.graph.planning.steps import Step, Steps
 from tunewright.graph.planning.storing import Storer
 from tunewright.graph.planning.updates import extends
@@ -30,7 +35,8 @@ _MOST_RUNS = 4
 
 
 def plan_steps(trace: Trace, name: str, backend: Backend, policy: Policy = _DEFAULT) -> Steps:
-    planned = _Planner(wide.expand(trace), name, backend, policy).run()
+    with _without_collection():
+        planned = _Planner(wide.expand(trace), name, backend, policy).run()
     first = len(trace.guards) + len(trace.captured) + trace.derived_count
     allocations = list(planned.allocations)
     for node, slot in zip(trace.outputs, planned.results, strict=True):
@@ -39,18 +45,38 @@ def plan_steps(trace: Trace, name: str, backend: Backend, policy: Policy = _DEFA
     return planned._replace(allocations=tuple(allocations))
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """In a long graph, the collector's fruitless rounds would take as long as the planning."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _in_order(trace: Trace) -> tuple[Trace, list[Node | KernelNode], list[Node]]:
+    """The trace to plan, its nodes and calls in order, and its nodes alone."""
+    ends = [*trace.outputs, *last_values(trace.updates, trace.calls).values()]
+    order = program_order(ends, trace.calls)
+    nodes = [item for item in order if isinstance(item, Node)]
+    if any(map(is_long_stack, nodes)):
+        return _in_order(with_stacks_as_updates(trace, nodes))
+    return trace, order, nodes
+
+
 class _Planner:
     """Walks the graph in the program's order. Work waits until something must be in memory."""
 
     def __init__(self, trace: Trace, name: str, backend: Backend, policy: Policy) -> None:
+        trace, self._order, nodes = _in_order(trace)
         self._outputs, self._backend = trace.outputs, backend
         self._last = last_values(trace.updates, trace.calls)
-        ends = [*trace.outputs, *self._last.values()]
-        self._order = program_order(ends, trace.calls)
-        nodes = [item for item in self._order if isinstance(item, Node)]
         given = (node for call in trace.calls for node in values_used(call))
-        self._live = Liveness(nodes, [*ends, *given])
-        self._must_store = must_store(self._live.users, policy)
+        self._live = Liveness(nodes, [*trace.outputs, *self._last.values(), *given])
+        self._must_store = must_store(self._live, policy)
         self._buffers = Buffers(trace, self._live)
         self._emitter = Emitter(name, self._buffers, backend.planning, policy)
         may_raise = bool(trace.calls) or any(node.op in ("position", "host") for node in nodes)
@@ -58,7 +84,7 @@ class _Planner:
         self._ready: set[Node] = set()
         """Work that could be done now."""
         self._storer = Storer(
-            self._live, self._buffers, self._emitter, homes, self._ready.__contains__
+            self._live, self._buffers, self._emitter, homes, self._must_store, self._ready
         )
         self._runs: list[list[Node]] = []
         """What the next stage stores."""

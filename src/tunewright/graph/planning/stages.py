@@ -1,29 +1,18 @@
-"""Where a graph is cut into stages. All that lies between the cuts waits, to be fused."""
+"""The order in which a graph is planned, and where a long one is cut into stages."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from math import prod
 from operator import attrgetter
 
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.planning.liveness import FREE_OPS, Liveness
-from tunewright.graph.strategies import Policy
 from tunewright.ir.ops import POINTWISE
 
 WRITES = frozenset({"update", "scatter"})
-
-_ELEMENTWISE = frozenset({*POINTWISE, "cast"})
-_DEEPEST_JOIN = 4
-_MOST_PIECES = 4
-_SHORTEST_RUN = 32
-_WORTH_SPLITTING = 1 << 17
-"""Elements, over all turns of a loop, that repay compiling the kernels for borders."""
-_SMALLEST_SPLIT = 1 << 10
-
+ELEMENTWISE = frozenset({*POINTWISE, "cast"})
 _SHORT_GRAPH = 1024
 """A graph of this weight is planned whole."""
 _LONGEST_STAGE = 256
@@ -54,61 +43,6 @@ def program_order(roots: Sequence[Node], calls: Sequence[KernelNode]) -> list[No
             order += added
         seen.update(added)
     return order
-
-
-def must_store(users: Mapping[Node, list[Node]], policy: Policy) -> set[Node]:
-    """The nodes that end a stage. `users` lists the nodes operands first.
-
-    A concatenation is spared if all its uses can be split along its seams. What is computed from
-    such a one is stored before it is shifted or reduced, so no work spans two turns of a loop.
-    """
-    stored: set[Node] = set()
-    depths: dict[Node, int] = {}
-    split: set[Node] = set()
-    turns = Counter((node.location, node.shape) for node in users if node.op == "concatenate")
-    for node, own in users.items():
-        if node.op in WRITES:
-            stored.add(node)
-        elif node.op == "concatenate":
-            depth = 1 + max(depths.get(piece, 0) for piece in node.operands)
-            splits = policy.split_borders and _splits_well(node, turns[node.location, node.shape])
-            if depth <= _DEEPEST_JOIN and _is_seen_through(node, users, splits):
-                depths[node] = depth
-            else:
-                stored.add(node)
-        elif not depths or not node.operands:
-            continue
-        elif node.op in _ELEMENTWISE:
-            if any(operand in depths or operand in split for operand in node.operands):
-                goes_on = all(user.op in _ELEMENTWISE or user.op == "update" for user in own)
-                (split if goes_on else stored).add(node)
-        elif node.operands[0] in depths:
-            depths[node] = depths[node.operands[0]]
-    return stored
-
-
-def _splits_well(join: Node, turns: int) -> bool:
-    run = max(prod(piece.shape[join.attribute :]) for piece in join.operands)
-    is_large = join.size >= _SMALLEST_SPLIT and join.size * turns >= _WORTH_SPLITTING
-    return is_large and run >= _SHORTEST_RUN and len(join.operands) <= _MOST_PIECES
-
-
-def _is_seen_through(join: Node, users: Mapping[Node, list[Node]], splits: bool) -> bool:
-    pending = list(users[join])
-    while pending:
-        user = pending.pop()
-        if user.op in ("slice", "transpose", "copy") or _keeps_long_dimensions(user):
-            pending += users[user]
-        elif user.op not in ("concatenate", "update") and not (splits and user.op in _ELEMENTWISE):
-            return False
-    return True
-
-
-def _keeps_long_dimensions(node: Node) -> bool:
-    def long(each: Node) -> list[int]:
-        return [length for length in each.shape if length != 1]
-
-    return node.op == "reshape" and long(node) == long(node.operands[0])
 
 
 class Backlog:
@@ -159,5 +93,5 @@ class Backlog:
 def _weight(node: Node) -> int:
     """Roughly what it adds to the time of planning and compiling."""
     if node.op == "slice":
-        return 2 * (node.operands[0].op in _ELEMENTWISE)
-    return _WEIGHTS.get(node.op, node.op in _ELEMENTWISE)
+        return 2 * (node.operands[0].op in ELEMENTWISE)
+    return _WEIGHTS.get(node.op, node.op in ELEMENTWISE)

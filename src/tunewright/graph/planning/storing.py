@@ -7,7 +7,7 @@ it reads what it would overwrite: computed aside, and then copied in.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tunewright.graph.nodes import Node
@@ -17,6 +17,7 @@ from tunewright.graph.planning.cones import without_broadcasts
 from tunewright.graph.planning.emitter import Emitter, Stage, Write
 from tunewright.graph.planning.homes import Homes, is_large
 from tunewright.graph.planning.liveness import FREE_OPS, Liveness
+from tunewright.graph.planning.pieces import JOINS
 from tunewright.graph.planning.ranges import is_within
 from tunewright.graph.planning.stages import WRITES
 from tunewright.graph.planning.updates import survivors
@@ -27,6 +28,8 @@ from tunewright.runtime.program import View
 class _Job:
     run: Sequence[Node]
     """One node, or updates that follow one another."""
+    base: Node | None = None
+    """What the run changes, if it is made as a change to memory."""
     view: View | None = None
     carried: tuple[Box, ...] = ()
     """What must be written of an update's base."""
@@ -34,11 +37,11 @@ class _Job:
     windows: list[View] = field(default_factory=list)
 
     @property
-    def base(self) -> Node | None:
-        return self.run[0].operands[0] if self.run[0].op in WRITES else None
+    def has_windows(self) -> bool:
+        return self.base is not None and self.run[0].op == "update"
 
     def roots(self) -> list[Node]:
-        if self.run[0].op != "update":
+        if not self.has_windows:
             return [self.run[0]]
         return [self.run[0].operands[0], *(update.operands[1] for update in self.run)]
 
@@ -50,10 +53,11 @@ class Storer:
         buffers: Buffers,
         emitter: Emitter,
         homes: Homes,
-        is_ready: Callable[[Node], bool],
+        stage_ends: Container[Node],
+        ready: Container[Node],
     ) -> None:
         self._live, self._buffers, self._emitter = live, buffers, emitter
-        self._homes, self._is_ready = homes, is_ready
+        self._homes, self._stage_ends, self._is_ready = homes, stage_ends, ready.__contains__
 
     def finish(self, outputs: Sequence[Node], last: Mapping[int, Node]) -> tuple[int, ...]:
         """Gives each output an allocation of its own, and the caller's arrays their last values."""
@@ -90,7 +94,8 @@ class Storer:
         """One stage for all. No run may depend on an update in another."""
         jobs = [_Job(run) for run in runs]
         for job in jobs:
-            if job.base:
+            if job.run[0].op in WRITES and job.run[0] in self._stage_ends:
+                job.base = job.run[0].operands[0]
                 self._prepare_base(job, job.base)
         changes_callers = any(job.run[-1] in self._homes.slots for job in jobs)
         stage = self.stage([root for job in jobs for root in job.roots()], changes_callers)
@@ -117,25 +122,26 @@ class Storer:
         cone, template = stage = self._emitter.stage(roots)
         first = []
         if any(template.is_crowded(cone.index[root]) for root in roots):
-            joins = (node for node in cone.nodes if node.op == "concatenate")
+            joins = (node for node in cone.nodes if node.op in JOINS)
             first = [node for node in joins if node not in self._buffers.placed]
+            # Outermost first, but an overlay that is itself crowded needs its insides stored.
+            first = [n for n in reversed(first) if n.op != "update" or n not in roots]
         elif changes_callers and template.has_positions:
             first = [node for node in cone.nodes if self._may_fail_late(node, roots)]
         if not first:
             return stage
-        # Asked for together, they would be split again, or be too late again.
-        self._store_apart(first)
-        return self.stage(roots, changes_callers)
-
-    def _store_apart(self, nodes: Sequence[Node]) -> None:
-        for node in reversed(nodes) if nodes[0].op == "concatenate" else nodes:
+        for node in first:
             if node not in self._live.settled:
                 self.store([node])
+        return self.stage(roots, changes_callers)
 
     def _may_fail_late(self, node: Node, roots: Sequence[Node]) -> bool:
         """Whether it could raise IndexError after the stage has begun to write."""
         if node.op != "position" or node in self._buffers.placed or node in roots:
             return False
+        users = self._live.users[node]
+        if all(user.op == "scatter" and user.operands[1].shape == node.shape for user in users):
+            return False  # Such a scatter checks all its indices first.
         return not is_within(node.operands[0], node.attribute[0])
 
     def _prepare_base(self, job: _Job, base: Node) -> None:
@@ -216,7 +222,7 @@ class Storer:
                 self._emitter.copy([(old, job.view)])
 
     def _writes(self, job: _Job) -> list[Write]:
-        if job.run[0].op != "update":
+        if not job.has_windows:
             node = job.run[0]
             is_idle = node.op == "scatter" and not node.operands[1].size
             return [] if is_idle else [Write(node, job.view)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tunewright.backends.records import Planning
@@ -22,6 +22,7 @@ from tunewright.graph.planning.steps import Step, lines_of, summary_of
 from tunewright.graph.strategies import Policy
 from tunewright.runtime.program import Allocation, View
 
+_LINE = 64
 _MOST_REGIONS = 27
 """Those of a stencil in three dimensions that reaches one element each way."""
 
@@ -123,7 +124,7 @@ class Template:
         """`title` names a kernel, from its place and the number of kernels."""
         draft, parts = Draft(self._first_output), self._parts(outputs)
         roots, layouts = self._prepared(parts)
-        groups, flat_reads = fuse(roots, layouts, self._sizes, self._policy)
+        partners: dict[Hashable, list[Node]] = defaultdict(list)
         stored: dict[Node, Storage] = {}
         for number, output in enumerate(outputs):
             node = self._nodes[output.root]
@@ -136,6 +137,10 @@ class Template:
             for root, box in own.items():
                 part = part_of(view, box)
                 stored[root] = Storage(part.slot, part.strides, part.offset)
+                if output.boxes or _is_interleaved(part):
+                    partners[output.boxes, part.shape, part.strides].append(root)
+        together = [nodes for nodes in partners.values() if nodes[1:]]
+        groups, flat_reads = fuse(roots, layouts, self._sizes, self._policy, together)
         for node in (member.node for group in groups for member in group.outputs):
             if node not in stored:
                 port = draft.first_output + len(draft.layouts)
@@ -153,6 +158,12 @@ def _layout(node: Node, parts: Sequence[Node], layouts: Layouts) -> Allocation:
     largest = max(part.size for part in parts)
     order = layouts.order(*(part for part in parts if 2 * part.size >= largest))
     return Allocation(node.dtype, node.shape, dense_strides(node.shape, order, node.dtype.itemsize))
+
+
+def _is_interleaved(view: View) -> bool:
+    """Whether its elements share their cache lines with others."""
+    strides = (abs(s) for s, n in zip(view.strides, view.shape, strict=True) if n > 1)
+    return view.dtype.itemsize < min(strides, default=0) <= _LINE // 2
 
 
 def _add_step(

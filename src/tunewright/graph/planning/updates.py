@@ -54,8 +54,13 @@ def _next_unseen(node: Node, boxes: Sequence[Box], live: Liveness) -> Node | Non
     for user in live.users[node]:
         if user.op == "update" and user.operands[1] is not node and following is None:
             following = user
-        elif user.op != "slice" or any(
-            meet(box_of(user.attribute, user.shape), box) for box in boxes
-        ):
+        elif _may_see(user, boxes):
             return None
     return None if live.pins.get(node) else following
+
+
+def _may_see(user: Node, boxes: Sequence[Box]) -> bool:
+    if user.op != "slice":
+        return True
+    seen = box_of(user.attribute, user.shape)
+    return any(meet(seen, box) for box in boxes)

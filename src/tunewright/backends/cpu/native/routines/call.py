@@ -30,6 +30,7 @@ from tunewright.backends.cpu.native.subset import WORD, Word, address, c, each, 
 OWNER, ENTRIES = 0, 1  # The items of a dispatcher's state.
 HEAD = 1  # An item of an entry.
 LARGEST_STACK_ARENA = 8 << 10
+LARGEST_STACK_FRAME = 16 << 10
 FAULT_BYTES = 16 * WORD
 
 
@@ -89,7 +90,20 @@ def record_hit(entries: Word, entry: Word, head: Word) -> None:
 def attempt(plan: Word, arguments: Word, count: Word) -> Word:
     if count != plan.arity:
         return c.MISS
-    objects = stack((2 * plan.slot_count + SPECIAL_BASES) * WORD)
+    frame_bytes = (2 * plan.slot_count + SPECIAL_BASES) * WORD
+    if frame_bytes <= LARGEST_STACK_FRAME:
+        objects = stack(frame_bytes)
+    else:
+        objects = c.allocate(0, frame_bytes)
+        if not objects:
+            return c.PyErr_NoMemory()
+    result = attempt_in(objects, plan, arguments, count)
+    if frame_bytes > LARGEST_STACK_FRAME:
+        c.give_back(0, objects, 0)
+    return result
+
+
+def attempt_in(objects: Word, plan: Word, arguments: Word, count: Word) -> Word:
     bases = objects + (plan.slot_count + SPECIAL_BASES) * WORD
     for slot in range(count):
         objects[slot] = arguments[slot]
