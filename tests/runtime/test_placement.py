@@ -70,8 +70,8 @@ def test_moving_between_devices(card, monkeypatch):
 
 
 def test_what_cannot_be_moved(card):
-    with pytest.raises(TypeError, match="complex128"):
-        tw.to_device(np.ones(2, complex), "card")
+    with pytest.raises(TypeError, match="object"):
+        tw.to_device(np.ones(2, object), "card")
     for name in ("tpu", "cuda:sm_90", None):
         with pytest.raises(tw.DeviceError, match=repr(name)):
             tw.to_device(GRID, name)

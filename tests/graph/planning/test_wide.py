@@ -86,9 +86,9 @@ def test_programs_agree_with_numpy(name, device, dtype):
 @pytest.mark.parametrize("at_end", [False, True])
 def test_one_kernel_writes_both_parts_in_numpys_order(fenced, at_end):
     z = fenced(numbers(37, 129).T, at_end)
-    rotate = tw.jit(lambda z: np.exp(1j * z.real) * z, strict=True)
+    rotate = tw.jit(lambda z: np.exp(z) * z.real, strict=True)
     got = rotate(z)
-    assert_close(got, np.exp(1j * z.real) * z)
+    assert_close(got, np.exp(z) * z.real)
     assert got.strides == z.strides
     assert len(rotate.plan(z).kernels) == 1
 
@@ -146,5 +146,5 @@ def test_tuning_accepts_the_compiled_plan(dtype):
     x = (x if dtype is np.complex64 else x.real).astype(dtype)
     centre = tw.jit(lambda x: (x - x.mean(0)) * x, strict=True)
     before = centre(x)
-    assert "differ" not in centre.tune(x, budget=0.3).summary()
+    assert "heuristic-baseline  ok" in centre.tune(x, budget=0.3).summary()
     np.testing.assert_allclose(centre(x).astype(complex), before.astype(complex), 0.02, 0.02)

@@ -85,11 +85,10 @@ def test_function_is_accurate_and_has_numpys_special_values(name, dtype):
         pytest.skip("this platform has no float wider than float64 to compare with")
     exact, ours = parts(function(z.astype(wider))), parts(got[len(special) :])
     rounded = exact.astype(ours.dtype)
-    # NumPy's quotient loses a part when the ratio of the two is subnormal, and so does ours.
-    ratio = abs(parts(z)).min(-1) / abs(parts(z)).max(-1)
-    usable = (
-        np.isfinite(rounded) & ((ratio > np.finfo(dtype).tiny) | (name != "reciprocal"))[:, None]
-    )
+    usable = np.isfinite(rounded)
+    if name == "reciprocal":  # NumPy's formula, and so ours, loses digits among the subnormals.
+        small, large = np.sort(abs(parts(z))).T
+        usable &= (np.minimum(small / large, large) > np.finfo(dtype).tiny)[:, None]
     error = float((abs(ours - exact)[usable] / np.spacing(abs(rounded[usable]))).max())
     print(f"{name} {np.dtype(dtype)}: {error:.1f} ULP")
     assert error <= BOUNDS[name]

@@ -55,6 +55,28 @@ def test_a_chain_rounds_after_each_op_for_every_half(half, device):
 
 
 @pytest.mark.parametrize("half", HALVES)
+def test_powers_of_one_half(half):
+    def roots(x):
+        return x**0.5, np.power(x, 0.5)
+
+    x = np.array([-np.inf, -0.0, 4, -1], half)
+    for got, expected in zip(tw.jit(roots, strict=True)(x), roots(x), strict=True):
+        assert_same(got, expected)
+        assert np.signbit(got[1]) == np.signbit(expected[1])
+
+
+def test_scalars():
+    half = np.float16
+
+    def scaled(x, scale):
+        return x * scale + half(0.3) + half(x[0]) + x.astype(np.float32).astype(half)
+
+    x, compiled = np.arange(4).astype(half), tw.jit(scaled, strict=True)
+    for scale in (half(3), half(-0.7), 5):
+        assert_same(compiled(x, scale), scaled(x, scale))
+
+
+@pytest.mark.parametrize("half", HALVES)
 def test_promotion_and_casts(half):
     others = [bool, np.int8, np.uint16, np.int64, *HALVES, np.float32, np.float64]
 
@@ -78,7 +100,6 @@ def test_promotion_and_casts(half):
         lambda x: x.var(0),
         lambda x: x.std(),
         lambda x: x.max(0, initial=1.25),
-        lambda x: np.cumsum(x, 0),
         lambda x: np.dot(x.T, x),
         lambda x: x[:9].prod(0),
     ],

@@ -1,4 +1,4 @@
-"""`where=` of ufuncs and reductions, and integer powers with array exponents."""
+"""`where=` of ufuncs and reductions, `out=` of `dot`, and integer powers with array exponents."""
 
 import numpy as np
 import pytest
@@ -39,6 +39,12 @@ def test_masks(function, check):
 )
 def test_masks_that_numpy_rejects(function, check):
     assert not check(function, X, MASK)
+
+
+def test_dot_writes_only_to_an_array_in_c_order(check):
+    a = np.arange(6.0).reshape(2, 3)
+    assert check(lambda a, out: np.dot(a, a.T, out=out), a, np.zeros((2, 2)))
+    assert not check(lambda a, out: np.dot(a, a.T, out=out.T), a, np.zeros((2, 2)))
 
 
 def test_integer_power_checks_its_exponents_on_each_call():

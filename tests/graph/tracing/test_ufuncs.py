@@ -148,8 +148,6 @@ def test_a_comparison_beyond_the_dtype_holds_only_on_that_side(traced):
 @pytest.mark.parametrize(
     "x",
     [
-        np.ones(2, np.float16),
-        np.ones(2, complex),
         np.ones(2, object),
         np.ones(2, np.dtype(float).newbyteorder()),
         np.ma.array([1.0, 2.0]),

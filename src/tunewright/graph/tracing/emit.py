@@ -22,7 +22,7 @@ _common_shape = lru_cache(256)(np.broadcast_shapes)
 
 
 def supported(dtype_like: Any) -> DType:
-    dtype = np.dtype(dtype_like)
+    dtype: DType = np.dtype(dtype_like)
     if is_half(dtype) and not dtype.metadata:
         return dtype
     if dtype not in _CANONICAL or dtype.metadata:

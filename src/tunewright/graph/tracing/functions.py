@@ -157,18 +157,17 @@ def _array(
     if ndmin:
         made = _array(object, dtype, copy=copy)
         return reshaped(made, (*[1] * (operator.index(ndmin) - made.ndim), *made.shape))
-    if type(object) is not ArrayTracer:
-        if copy is not None and not copy:
-            raise ValueError("a copy cannot be avoided")
-        object = as_array(object)
-    target = object.dtype if dtype is None else emit.supported(dtype)
-    if not copy and not object.is_scalar and target == object.dtype:
-        return object
+    if type(object) is not ArrayTracer and copy is not None and not copy:
+        raise ValueError("a copy cannot be avoided")
+    x = as_array(object)
+    target = x.dtype if dtype is None else emit.supported(dtype)
+    if not copy and not x.is_scalar and target == x.dtype:
+        return x
     if copy is not None and not copy:
         raise ValueError("a copy cannot be avoided")
-    if object.is_scalar and target.kind in "iu" and not np.can_cast(object.dtype, target):
-        refuse(f"converting a {object.dtype} scalar to {target} is not compiled")
-    return _converted(object, target)
+    if x.is_scalar and target.kind in "iu" and not np.can_cast(x.dtype, target):
+        refuse(f"converting a {x.dtype} scalar to {target} is not compiled")
+    return _converted(x, target)
 
 
 @traces("np.asarray", "np.asanyarray")
@@ -216,7 +215,7 @@ def _angle(z: Any, deg: Any = False) -> Any:
         angle = exact_result(emit.pointwise("arctan2", *parts), [x], None)
     else:
         angle = call_ufunc(np.arctan2, 0, x)
-    return angle * (180 / np.pi) if deg else angle
+    return call_ufunc(np.multiply, angle, 180 / np.pi) if deg else angle
 
 
 @traces("np.full")

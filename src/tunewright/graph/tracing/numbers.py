@@ -72,9 +72,9 @@ def _rounded(half: DType, number: Any) -> float:
 
 
 def power_shortcut(dtype: DType, exponent: Any) -> np.ufunc | None:
-    """The ufunc that `**` calls in place of `power`, where that shows in a complex result."""
-    if dtype.kind != "c" or exponent.__class__ not in (int, float):
-        return None
-    if exponent.__class__ is float:
+    """The ufunc that `**` calls in place of `power`, where that shows in the result."""
+    if exponent.__class__ is float and (dtype.kind == "c" or dtype == np.float16):
         return np.sqrt if exponent == 0.5 else None
-    return {2: np.square, -1: np.reciprocal}.get(pin(exponent))
+    if exponent.__class__ is int and dtype.kind == "c":
+        return {2: np.square, -1: np.reciprocal}.get(pin(exponent))
+    return None

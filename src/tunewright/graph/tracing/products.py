@@ -10,6 +10,7 @@ import numpy as np
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer
+from tunewright.graph.tracing.memory import dense_strides, long_strides
 from tunewright.graph.tracing.operands import (
     as_array,
     common_dtype,
@@ -94,7 +95,14 @@ def _vecdot(a: Any, b: Any, out: Any = None) -> ArrayTracer:
 
 
 @traces("np.dot", "ndarray.dot")
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    if out is not None:
+        target = writable(out)
+        dense = long_strides(target.shape, dense_strides(target.shape, target.itemsize))
+        strides = target.known_strides
+        if not target.shape or strides is None or long_strides(target.shape, strides) != dense:
+            refuse("np.dot is compiled only with an `out` array that is known to be in C order")
+        return exact_result(_dot(a, b).node, [], target)
     x, y = as_array(a), as_array(b)
     if not x.shape or not y.shape:
         return call_ufunc(np.multiply, x, y)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import HANDLERS, dispatch, traces
 from tunewright.graph.tracing.scalars import replay
 from tunewright.graph.tracing.tape import fits
-from tunewright.ir.dtypes import BOOL, DType
+from tunewright.ir.dtypes import BOOL, DType, is_half, kind_of
 from tunewright.ir.formulas import COMPARISONS, SCIPY_UFUNCS
 
 PRODUCT_UFUNCS = ("matmul", "matvec", "vecmat", "vecdot")
@@ -74,7 +75,7 @@ def call_ufunc(
         operands = [to_node(*pair) for pair in zip(values, loop, strict=False)]
         if name == "power" and loop[1].kind == "i":
             operands[1] = _natural_exponent(inputs[1], values[1], operands[1], mask)
-        is_float_power = name == "power" and loop[1].kind == "f"
+        is_float_power = name == "power" and kind_of(loop[1]) == "f"
         nodes = (_float_power if is_float_power else FORMULAS[name])(*operands)
     results = tuple(
         result(_masked(emit.cast(node, loop_dtype), mask, target), values, target)
@@ -135,10 +136,17 @@ def _comparison_out_of_range(name: str, values: list[Any]) -> Node | tuple[Node,
 def _float_power(base: Node, exponent: Node) -> Node:
     """NumPy takes an array to a scalar power of 0.5 by `sqrt`, which differs at -inf and -0.0."""
     power = emit.pointwise("power", base, exponent)
+    if is_half(base.dtype):
+        if exponent.op != "constant" or exponent.attribute != 0.5:
+            return power
+        # Not for halves, though, so the planner's square root must be put right.
+        ends = [emit.pointwise("equal", base, end) for end in (0, -math.inf)]
+        differs = emit.pointwise("bitwise_or", *ends)
+        return emit.pointwise("where", differs, emit.pointwise("absolute", base), power)
     if exponent.shape or not base.shape or exponent.op == "constant":
         return power
-    is_half = emit.pointwise("equal", exponent, 0.5)
-    return emit.pointwise("where", is_half, emit.pointwise("sqrt", base), power)
+    is_root = emit.pointwise("equal", exponent, 0.5)
+    return emit.pointwise("where", is_root, emit.pointwise("sqrt", base), power)
 
 
 def _natural_exponent(given: Any, value: Any, node: Node, mask: Node | None) -> Node:
