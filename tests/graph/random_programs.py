@@ -77,12 +77,18 @@ for i in range(7): {a}[{index}] += np.sign({a}.max({axes}, keepdims=True) - {a})
 for i in range(6): {a}[i % 2 :: 2], {a}[n] = {a}[::-1][i % 2 :: 2] + 1, {a}[0] - i
 """)
 
+DECIDED_WRITES = templates("""
+if {b}.real.max() > 1: {a}[{index}] += 1; if {a}.any(): {a}[...] = {a}[::-1]
+""")
+DECISIONS = [*DECIDED_WRITES, "{a} + int({b}.real.max())", "np.flatnonzero({a})[:99] % 9"]
+
 MIXES = [
     FORMULAS,
     FORMULAS + LIBRARY * 2,
     FORMULAS + INDEXING * 3 + WRITES,
     FORMULAS + WRITES * 3,
     FORMULAS + LIBRARY + INDEXING + WRITES,
+    FORMULAS + LIBRARY + INDEXING + WRITES + DECISIONS * 12,
 ]
 SCOPE = {"np": np, "sliding_window_view": sliding_window_view}
 
@@ -184,7 +190,7 @@ def random_lines(rng, arguments):
                 continue
             if not is_defined(step, values[a], values[b]):
                 continue
-            if step in WRITES:
+            if step in WRITES + DECIDED_WRITES:
                 lines += try_write(text, a, values)
             else:
                 lines += try_formula(text, f"v{len(lines)}", values)

@@ -17,9 +17,12 @@ from tunewright.graph.strategies import POLICIES
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:60").split(":")))
 
-KNOWN_LIMITS = r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for|bincount needs"
+KNOWN_LIMITS = (
+    r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for"
+    "|a branch on|as a Python number|(bincount|flatnonzero) needs"
+)
 """What may be left to NumPy. Any other refusal is a failure, so that the comparison has force."""
-LIMITS_OF_WIDE_DTYPES = "|complex|float16|accumulate|np.cum"
+LIMITS_OF_WIDE_DTYPES = "|complex|float16|accumulate|np.cum|a selection"
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::RuntimeWarning", "ignore::tunewright.FallbackWarning"

@@ -199,7 +199,7 @@ def _indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
 
 @traces("np.meshgrid")
 def _meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
-    kind = type(np.meshgrid(0, copy=bool(copy), sparse=bool(sparse), indexing=indexing))
+    kind: Any = type(np.meshgrid(0, copy=bool(copy), sparse=bool(sparse), indexing=indexing))
     places = list(range(len(xi)))
     if indexing == "xy" and len(xi) > 1:
         places[:2] = 1, 0
@@ -214,9 +214,9 @@ def _grid_axes(key: Any) -> Any:
     if not slices or any(type(each) is not slice for each in slices):
         raise TypeError("a grid is indexed by slices")
     plain = [slice(*fixed((s.start, s.stop, s.step), "a grid's bounds")) for s in slices]
-    made = np.ogrid[tuple(plain) if type(key) is tuple else plain[0]]
+    made: Any = np.ogrid[tuple(plain) if type(key) is tuple else plain[0]]
     current().traced_creation = True
-    wrap = table if current().traces_creation else np.asarray
+    wrap: Any = table if current().traces_creation else np.asarray
     return type(made)(map(wrap, made)) if type(key) is tuple else wrap(made)
 
 

@@ -97,7 +97,7 @@ def _index_trick(name: str, key: Any) -> Any:
         return getattr(np, name)[pin(key)]
     if any(type(item) is str for item in items):
         refuse(f"np.{name} is not compiled with a directive")
-    items = [np.r_[pin(item)] if type(item) is slice else item for item in items]
+    items = tuple(np.r_[pin(item)] if type(item) is slice else item for item in items)
     dtype = common_dtype(*(item if is_weak(item) else traced(item) for item in items))
     pieces = [
         fresh(to_node(x, dtype)) if is_weak(x) else converted(traced(x), dtype) for x in items

@@ -33,13 +33,13 @@ def _total(
     keepdims: Any = False,
 ) -> Any:
     terms = without_nan(traced(a), ufunc.identity)
-    return ufunc.reduce(terms, axis, dtype, out, keepdims)
+    return ufunc.reduce(terms, axis, dtype, out, keepdims=keepdims)
 
 
 def _extreme(
     ufunc: np.ufunc, a: Any, axis: Any = None, out: Any = None, keepdims: Any = False
 ) -> Any:
-    return ufunc.reduce(traced(a), axis, None, out, keepdims)
+    return ufunc.reduce(traced(a), axis, None, out, keepdims=keepdims)
 
 
 def _count(x: Any, axis: Any, keepdims: Any) -> Any:
@@ -98,6 +98,7 @@ def _nan_to_num(
             cleaned = np.where(found, fresh(to_node(value, part.dtype)), cleaned)
         return cleaned
 
+    made: Any
     if array.dtype.kind == "c":
         parts = [finite(array.real).node, finite(array.imag).node]
         made = fresh(emit.node("complex", parts, array.shape, array.dtype), c_order=False)
@@ -119,6 +120,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     if any(each.dtype != bool for each in conditions):
         raise TypeError("each condition must be an array of bools")
     dtype = common_dtype(*choices)
+    chosen: Any
     *cases, chosen = (fresh(to_node(each, dtype)) for each in choices)
     for condition, case in reversed(list(zip(conditions, cases, strict=True))):
         chosen = np.where(condition, case, chosen)

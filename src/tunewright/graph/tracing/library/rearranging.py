@@ -110,13 +110,18 @@ def _diag(v: Any, k: Any = 0) -> Any:
     return np.where(diagonal_numbers(side, side) == above, by_column, np.zeros((), x.dtype))
 
 
+def _on_or_below(x: Any, k: Any) -> Any:
+    """A vector stands for each row of a square matrix."""
+    return tri(x.shape[-2:][0], x.shape[-1], k, bool)
+
+
 @traces("np.tril")
 def _tril(m: Any, k: Any = 0) -> Any:
     x = traced(m)
-    return np.where(tri(*x.shape[-2:], k=k, dtype=bool), x, np.zeros((), x.dtype))
+    return np.where(_on_or_below(x, k), x, np.zeros((), x.dtype))
 
 
 @traces("np.triu")
 def _triu(m: Any, k: Any = 0) -> Any:
     x = traced(m)
-    return np.where(tri(*x.shape[-2:], k=k - 1, dtype=bool), np.zeros((), x.dtype), x)
+    return np.where(_on_or_below(x, k - 1), np.zeros((), x.dtype), x)

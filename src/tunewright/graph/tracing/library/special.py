@@ -5,11 +5,11 @@
 
 from __future__ import annotations
 
+import sys
 from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.parts import traced
@@ -55,7 +55,7 @@ def _logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 def _in_loop_dtype(name: str, *inputs: Any) -> list[Any] | None:
     values = [operand(each) for each in inputs]
     kinds = (each.__class__ if is_weak(each) else each.dtype for each in values)
-    dtype = getattr(scipy.special, name).resolve_dtypes((*kinds, None))[-1]
+    dtype = getattr(sys.modules["scipy.special"], name).resolve_dtypes((*kinds, None))[-1]
     if dtype not in (np.float32, np.float64):
         return None
     return [fresh(to_node(each, dtype), c_order=False) for each in values]

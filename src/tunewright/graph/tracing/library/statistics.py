@@ -24,7 +24,7 @@ def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 def _checked(total: Any) -> Any:
     """A kernel cannot raise NumPy's error for weights that sum to zero."""
-    is_nonzero = np.all(total != 0)
+    is_nonzero: Any = np.all(total != 0)
     if are_constants([total]):
         passed = is_nonzero.node if is_nonzero else None
     else:
