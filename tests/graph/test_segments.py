@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tunewright as tw
-from tunewright.graph import segments
+from tunewright.graph import segment_cache, segments
 from tunewright.graph.tracing import recording
 
 pytestmark = pytest.mark.filterwarnings("ignore::tunewright.FallbackWarning")
@@ -68,8 +68,6 @@ def test_decisions_and_selections_give_numpys_result(function, limit):
 
 
 def test_a_loops_segments_are_planned_once(monkeypatch):
-    from tunewright.graph import segment_cache
-
     plans, plan = [], segment_cache.Specialisation
     monkeypatch.setattr(segment_cache, "Specialisation", lambda *a: plans.append(0) or plan(*a))
     result = run_both(tw.jit(descend), descend, 0.25)
@@ -182,3 +180,49 @@ def test_a_close_call_is_settled_by_a_race(monkeypatch, own, plain, in_numpy):
         settled = len(attempts)
         compiled(GRID.copy(), 1.0)
     assert (len(attempts) == settled) == in_numpy
+
+
+STATE = np.zeros(GRID.shape)
+STATEMENTS = [
+    "a[1:] += b[:-1] * 0.5",
+    "a, b = b, a",
+    "v = a[::2].T",
+    "v *= 0.75",
+    "b = np.cos(a) + float(b.mean())",
+    "a = a * 2 if v.sum() > b.sum() / 2 else a - 0.25",
+    "b[b > a] = a[7, 3].item()",
+    "kept.append(a)",
+    "kept.append(b.copy())",
+    "kept.append(a[a > b])",
+    "a = a + kept[len(kept) // 2].size % 3",
+    "b = np.sort(b, axis=0) - np.median(a)",
+    "a[int(b[:, 0].argmax())] = 0.5",
+    "STATE[:] = STATE * 0.5 + a",
+    "b = np.abs((a + 1j * b) * complex(a[0, 0], 0.5))",
+    "while abs(a).max() > 1: a *= 0.5",
+    "a = a + b[np.array([2, 0, 1])].sum(0)",
+    "b = sum((x * float(x.max()) for x in (a, b)), np.zeros(b.shape)) / 9",
+]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_programs_with_decisions(seed, monkeypatch):
+    monkeypatch.setattr(segments, "_NUMPY_NS_PER_ELEMENT", 1e6)
+    if seed % 4:  # Most are evaluated node by node, which takes no compiling.
+        monkeypatch.setattr(segment_cache, "_WORTH_PLANNING", 10**12)
+    body = np.random.default_rng(seed).choice(STATEMENTS, 9)
+    lines = ["def program(a, b):", "v, kept = b[1:], [a]", "bool(a.any())", *body]
+    scope = {"np": np, "STATE": STATE}
+    exec("\n    ".join([*lines, "return a, b, v, *kept"]), scope)
+
+    def outcome(run):
+        STATE[:] = 1
+        given = GRID.copy(), GRID[::-1] ** 2
+        arrays = (*run(*given), *given)
+        return (*arrays, STATE.copy()), [[np.shares_memory(x, y) for x in arrays] for y in arrays]
+
+    before = tw.stats().fallbacks
+    got, expected = outcome(tw.jit(scope["program"])), outcome(scope["program"])
+    assert_close(got[0], expected[0])
+    assert got[1] == expected[1]
+    assert tw.stats().fallbacks == before

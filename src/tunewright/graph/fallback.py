@@ -30,6 +30,9 @@ class _HostFallback(Fallback):
 class _SegmentedFallback(Fallback):
     """What lies between such places is compiled."""
 
+    def __str__(self) -> str:
+        return f"{super().__str__()} (the rest is compiled in segments, where that pays)"
+
 
 class Refusal(NamedTuple):
     """A fallback, with a program of no launches whose guards say which calls it applies to."""
@@ -103,6 +106,6 @@ def warn(name: str, fallback: Fallback) -> None:
     file, line = fallback.location or (name, 0)
     how = {
         _HostFallback: "runs one step in NumPy",
-        _SegmentedFallback: "runs in compiled segments, or in plain NumPy if that is faster",
+        _SegmentedFallback: "runs in segments",
     }.get(type(fallback), "runs in plain NumPy")
     warnings.warn_explicit(f"{name} {how}: {fallback}", FallbackWarning, file, line)

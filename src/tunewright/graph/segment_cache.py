@@ -24,7 +24,8 @@ _WORTH_PLANNING = 2_000_000
 """The elements that NumPy goes through in about the time that planning takes."""
 _NODE_ELEMENTS = 200
 _MOST_ARRAYS = 64
-_FREE = frozenset({*VIEWS, "window", "known", "input", "constant", "host", "part"})
+_NO_GAIN = frozenset({*VIEWS, "known", "input", "constant", "host", "part", "matmul"})
+"""NumPy takes no time over these, or no more than a plan does."""
 
 
 @dataclass
@@ -48,7 +49,10 @@ class SegmentCache:
     def run(
         self, roots: Sequence[Node], array_of: Callable[[Node], NDArray[Any]]
     ) -> tuple[list[NDArray[Any]], int]:
-        """A fresh array for each of the distinct roots, and the work that they stand for."""
+        """A fresh array for each of the distinct roots, and the work that NumPy is spared.
+
+        A graph that NumPy evaluates counts only if it has come before, and so will be planned.
+        """
         order = topological_order(roots)
         arrays = {node: array_of(node) for node in order if node.op in ("known", "input")}
         numbers = [node for node in order if node.op == "constant" and _may_vary(node)]
@@ -62,9 +66,10 @@ class SegmentCache:
         if len(kept) < len(segment.fixed):
             segment = self._segments[key] = _Segment(segment.work, kept, segment.spent)
 
+        has_recurred = segment.spent > 0
         segment.spent += segment.work + _NODE_ELEMENTS * len(order)
         if segment.spent < _WORTH_PLANNING or not segment.work or len(arrays) > _MOST_ARRAYS:
-            return _evaluate(order, roots, arrays), segment.work
+            return _evaluate(order, roots, arrays), segment.work if has_recurred else 0
         given = arrays | {node: node.attribute for n, node in enumerate(numbers) if n not in kept}
         results = segment.dispatcher(*given.values())
         if results is MISS:
@@ -104,7 +109,7 @@ def _key(
 
 
 def _work(node: Node) -> int:
-    if node.op in _FREE:
+    if node.op in _NO_GAIN:
         return 0
     if node.op in ("update", "scatter"):
         return node.operands[1].size

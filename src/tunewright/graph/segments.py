@@ -88,7 +88,7 @@ class Segmented:
         self._calls += 1
         is_warm = self._cache.plans == plans or self._calls > _ROUNDS
         self._gain_ns += balance.gain_ns
-        self.is_given_up = self._gain_ns < -_MOST_LOST_NS / 5
+        self.is_given_up = self._gain_ns < -_MOST_LOST_NS
         if is_warm and not self._is_settled and _is_close(elapsed, balance.numpy_ns):
             self._own_ns[len(self._numpy_ns) :] = [elapsed]
         return result
@@ -105,7 +105,7 @@ class Segmented:
         result = self._function(*args, **kwargs)
         self._numpy_ns.append(_clock() - started)
         ratio = statistics.median(self._own_ns) / max(statistics.median(self._numpy_ns), 1)
-        if len(self._numpy_ns) >= _ROUNDS or ratio < 1 / _CLEAR_RATIO:
+        if len(self._numpy_ns) >= _ROUNDS or not 1 / _CLEAR_RATIO < ratio < _CLEAR_RATIO:
             self._is_settled, self.is_given_up = True, ratio > 1
         return result
 

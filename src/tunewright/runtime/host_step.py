@@ -27,9 +27,11 @@ class HostStep:
         operands = [np.asarray(each) for each in arguments[: self.operand_count]]
         targets = arguments[self.operand_count :]
         fill = getattr(self.function, "fill", None)
-        if fill and fill(operands, targets):
-            return
-        for target, result in zip(targets, self.function(*operands), strict=True):
+        with np.errstate(all="ignore"):  # The function's own `errstate` has long ended.
+            if fill and fill(operands, targets):
+                return
+            results = self.function(*operands)
+        for target, result in zip(targets, results, strict=True):
             if (result.dtype, result.shape) != (target.dtype, target.shape):
                 raise CompileError(
                     f"{self.function} gave {result.dtype}{list(result.shape)} where "

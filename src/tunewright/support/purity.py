@@ -37,8 +37,8 @@ _PURE_NUMPY_OBJECTS = _ids(
 _PURE_NUMPY_FUNCTIONS = _ids(
     np,
     "arange array asarray asanyarray ascontiguousarray asfortranarray bartlett blackman"
-    " broadcast_shapes empty eye full hamming hanning identity indices isdtype isscalar issubdtype"
-    " kaiser ones promote_types tri tril_indices triu_indices zeros",
+    " broadcast_shapes diag_indices empty eye full hamming hanning identity indices isdtype"
+    " isscalar issubdtype kaiser ones promote_types tri tril_indices triu_indices zeros",
 )
 _DISPATCHER = type(np.sum)
 

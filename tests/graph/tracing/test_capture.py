@@ -192,7 +192,7 @@ def assigns_attribute(x):
 
 def swallows(x):
     try:
-        return np.sort(x)
+        return np.unique(x)
     except BaseException:
         return x
 
@@ -226,16 +226,14 @@ def long_loop(x):
         (lambda x: x + random.gauss(0, 1), "random.gauss"),
         (lambda x: x + time.time(), "time.time"),
         (lambda x: np.seterr(all="raise"), "np.seterr"),
-        (lambda x: np.add(x, 1, out=X), "overlaps"),
         (lambda x: x if x.sum() > 0 else -x, "branch"),
         (lambda x: float(x[0]), "Python number"),
         (lambda x: x[x > 0], "by a mask"),
-        (lambda x: x.cumsum(), "ndarray.cumsum"),
+        (lambda x: x.tolist(), "ndarray.tolist"),
         (lambda x: np.add(x, 1, where=x > 0, out=None), "where"),
-        (lambda x: x * 1j, "complex"),
         (lambda x: x.ravel("F"), "these arguments"),
         (lambda x: np.clip(x.astype(np.int8), 0, 300), "beyond the range"),
-        (swallows, "np.sort"),
+        (swallows, "np.unique"),
         (handles, "exception"),
         (traps, "errstate"),
         (long_loop, f"{MAX_STEPS:,} steps"),

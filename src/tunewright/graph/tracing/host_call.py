@@ -106,7 +106,7 @@ def _has_long_number(call: HostCall) -> bool:
         value = pending.pop()
         if type(value) in (tuple, list):
             pending.extend(value)
-        elif isinstance(value, int | np.integer) and abs(value) > _SMALL:
+        elif isinstance(value, int | np.integer) and abs(int(value)) > _SMALL:
             return True
     return False
 

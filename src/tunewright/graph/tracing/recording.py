@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MAX_STEPS = 150_000
 """The most nodes, scalar operations and captured items that one trace may record."""
 
-_FREE_ELEMENT_STEPS, _LONG_TRACE = 600, 10_000
+_FREE_ELEMENT_STEPS, _LONG_TRACE = 600, 2_000
 _STEPS_BETWEEN_LOOKS = 200
 _QUIET = frozenset({"ignore", "warn"})
 

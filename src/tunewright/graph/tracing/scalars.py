@@ -29,6 +29,10 @@ class NumberTracer:
             raise AttributeError(name)
         example = self.tape_entry.example
         getattr(example, name)
+        if name in ("real", "imag"):
+            return replay(operator.attrgetter(name), self)
+        if name == "conjugate":
+            return lambda: replay(operator.methodcaller(name), self)
         return getattr(example if name in ("dtype", "shape", "ndim", "size") else pin(self), name)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
