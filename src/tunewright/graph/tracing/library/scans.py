@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.library.missing import without_nan
 from tunewright.graph.tracing.library.parts import is_ordinary, traced
@@ -27,22 +26,15 @@ def _accumulate(
     sample = np.ones((1,) * x.ndim, x.dtype)
     loop = emit.supported(ufunc.accumulate(sample, pin(axis), dtype).dtype)
     combine = op_for(ufunc.__name__, loop.kind)
+    # NumPy rounds a half at each step, which no scan in float32 would match.
     sums_parts = loop.kind == "c" and combine == "add"
     is_known = combine in REDUCTIONS and getattr(np, ufunc.__name__, None) is ufunc
     if not (is_known and (is_ordinary(loop) or sums_parts)) or type(axis) is tuple:
         return NotImplemented
     along = normalize_axis_index(pin(axis) or 0, x.ndim)
-
-    def scan(terms: Node) -> Node:
-        if not terms.size or terms.shape[along] == 1:
-            return terms
-        return emit.node("scan", [terms], terms.shape, terms.dtype, (combine, along))
-
-    values = x.astype(loop, copy=False)
-    if sums_parts:
-        node = emit.node("complex", [scan(values.real.node), scan(values.imag.node)], x.shape, loop)
-    else:
-        node = scan(values.node)
+    node = emit.cast(x.node, loop)
+    if x.size and x.shape[along] > 1:
+        node = emit.node("scan", [node], x.shape, loop, (combine, along))
     return exact_result(node, [x], out)
 
 
