@@ -54,17 +54,17 @@ def test_a_wrong_call_raises_numpys_error_at_the_users_line(strict, other):
 
 def test_an_unsupported_operation_warns_once_or_raises_under_strict():
     def function(x):
-        return np.sort(-x)
+        return np.unique(-x)
 
     line = function.__code__.co_firstlineno + 1
     compiled, before = tw.jit(function), tw.stats()
-    with pytest.warns(tw.FallbackWarning, match="sort") as caught:
+    with pytest.warns(tw.FallbackWarning, match="unique") as caught:
         for x in (X, X, X, X[:3], X.astype("f4")):
             assert_array_equal(compiled(x), function(x))
         assert_array_equal(compiled(x=X), function(X))
     assert [(each.filename, each.lineno) for each in caught] == [(__file__, line)]
     assert tw.stats().fallbacks == before.fallbacks + 6
-    assert "sort" in str(compiled.plan(X).fallbacks[0]) and not compiled.plan(X).kernels
+    assert "unique" in str(compiled.plan(X).fallbacks[0]) and not compiled.plan(X).kernels
     with pytest.raises(tw.TuneError, match="plain NumPy"):
         compiled.tune(X)
     strict = tw.jit(function, strict=True)
