@@ -85,6 +85,7 @@ class Node:
 
 
 VIEWS = frozenset({"broadcast", "transpose", "slice", "reshape", "window"})
+FOLDS = frozenset({"reduce", "partial", "scan"})
 
 
 def topological_order(roots: Sequence[Node], known: Container[Node] = ()) -> list[Node]:

@@ -9,6 +9,9 @@ import pytest
 import tunewright as tw
 from tunewright.backends.records import Planning
 from tunewright.graph.planning import chunks, scans, scatters
+from tunewright.graph.planning.planner import plan_steps
+from tunewright.graph.tracing import trace
+from tunewright.graph.tracing.structure import flatten
 from tunewright.runtime.devices import backend_for
 
 SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:40").split(":")))
@@ -38,10 +41,10 @@ def test_the_input_is_read_by_one_kernel(function):
     assert kernels[0].summary.startswith("partial reduction")
 
 
-@pytest.mark.parametrize("length", [8192, 81920])
-def test_attention_stores_no_scores(length):
-    x = np.empty((length, 64), "f4")
-    assert len(tw.jit(attention).plan(x, x.copy(), x.copy()).kernels) == 1
+@pytest.mark.parametrize(("queries", "keys"), [(8192, 8192), (81920, 81920), (64, 300_000)])
+def test_attention_stores_no_scores(queries, keys):
+    q, k, v = (np.empty((length, 64), "f4") for length in (queries, keys, keys))
+    assert len(tw.jit(attention).plan(q, k, v).kernels) == 1
 
 
 @pytest.mark.parametrize("shape", [(300_001,), (1001, 301), (1, 90_001)])
@@ -79,6 +82,43 @@ def test_an_update_through_repeated_indices_reads_the_old_elements():
     a = np.zeros(5)
     tw.jit(bump, strict=True)(a, np.array([1, 1, 3, 1]))
     assert a.tolist() == [0, 1, 0, 1, 0]
+
+
+def test_an_argument_changed_beside_a_scan_is_changed_once():
+    def shifted(x, offsets):
+        offsets += 1
+        return x.cumsum(0) + offsets
+
+    x, offsets = np.ones((50, 40)), np.zeros(40)
+    np.testing.assert_array_equal(tw.jit(shifted, strict=True)(x, offsets), x.cumsum(0) + 1)
+    assert (offsets == 1).all()
+
+
+def distances(points):
+    return np.sqrt(((points[:, None] - points) ** 2).sum(-1))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p: ((d := distances(p)).std(), (d == d.max()).sum(1)),
+        lambda p: [((w := np.exp(-distances(p))) / w.sum(0)).sum(1)],
+        lambda p: ((d := distances(p)) @ p[:, 0], np.sqrt(d) @ p[:, 1]),
+    ],
+)
+def test_a_large_broadcast_is_computed_again_and_not_stored(function):
+    points = np.random.default_rng(0).random((600, 3))
+    vast = np.empty((20_000, 3))
+    steps = plan_steps(trace(function, *flatten((vast,), {})), "f", backend_for("cpu"))
+    assert max(allocation.size for allocation in steps.allocations) < 10 << 20
+    results = tw.jit(function, strict=True)(points)
+    for got, wanted in zip(results, function(points), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-11)
+
+
+def test_a_product_is_not_left_to_the_one_thread_that_sums_it():
+    plan = tw.jit(lambda a, v: v @ (a @ v)).plan(np.empty((2000, 2000)), np.empty(2000))
+    assert [kernel.summary for kernel in plan.kernels] == ["reduction (dot)"] * 2
 
 
 def combined(ufunc, rows, indices, values):

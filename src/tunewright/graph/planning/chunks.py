@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _CHUNK_ELEMENTS = 1 << 14, 1 << 16
 """The fewest and the most. Whatever else reads a chunk should find it in the cache."""
 _NARROW_BYTES, _WIDE_BYTES = 4 << 10, 64 << 10
 """Rows up to the first length are always summed in chunks, and up to the second if many."""
+_FARTHEST = 64
 _PARTIAL_BYTES = 4 << 20
 _FEWEST_CHUNKS = 16
 """Allowed however much memory their results take."""
@@ -51,7 +53,8 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
     order = [d for d in layouts.order(*node.operands) if operand.shape[d] > 1]
     terms, result_bytes = operand.size // node.size, node.size * node.dtype.itemsize
     if layouts.is_product(node):
-        splits, fewest_rows = node.size <= 4096 <= terms, 256
+        few = node.size <= 4096 <= terms
+        splits, fewest_rows = few and not _ends_a_row_pipeline(node, layouts, sizes), 256
     elif order[-1] not in dropped:
         narrow = result_bytes <= _NARROW_BYTES and terms >= 256
         wide = result_bytes <= _WIDE_BYTES and terms >= 512
@@ -75,6 +78,22 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
     least = max(-(-fewest_rows * length // terms), -(-length // most_chunks))
     rows = max(rows, 1 << (least - 1).bit_length())
     return (cut, rows) if rows < length else None
+
+
+def _ends_a_row_pipeline(product: Node, layouts: Layouts, sizes: Planning) -> bool:
+    """Whether it takes rows that another product made and that were reduced whole on the way.
+
+    Chunks would cut those rows, which would then have to be stored.
+    """
+    terms = product.operands[0].size // product.size
+    nodes, folds = list(product.operands), []
+    for node in islice(nodes, _FARTHEST):
+        if node.op == "reduce":
+            folds.append(node)
+        else:
+            nodes += [operand for operand in node.operands if operand not in nodes]
+    made = {fold.size for fold in folds if fold in layouts and layouts.is_product(fold)}
+    return any(fold.size >= sizes.fewest_results and fold.size * terms in made for fold in folds)
 
 
 def _best_chunk(node: Node, partial: Node) -> Node:

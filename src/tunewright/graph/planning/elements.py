@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Reversible
 from typing import NamedTuple
 
 from tunewright.graph.nodes import Node, topological_order
@@ -55,9 +55,10 @@ class Elements:
         self.carries: Mapping[Member, Carry] = {}
         """For the scans that are taken in strips."""
 
-    def compute(self, wanted: Iterable[Element]) -> None:
+    def compute(self, wanted: Reversible[Element]) -> None:
         """Operands first, without recursion, since chains can be thousands long."""
-        pending: list[tuple[Element, list[Element] | None]] = [(e, None) for e in wanted][::-1]
+        pending: list[tuple[Element, list[Element] | None]] = []
+        pending += [(element, None) for element in reversed(wanted)]
         while pending:
             element, operands = pending.pop()
             if element in self.values:

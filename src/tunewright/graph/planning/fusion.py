@@ -12,19 +12,17 @@ from itertools import islice
 from typing import NamedTuple
 
 from tunewright.backends.records import Planning
-from tunewright.graph.nodes import VIEWS, Node, topological_order
+from tunewright.graph.nodes import FOLDS, VIEWS, Node, topological_order
+from tunewright.graph.planning.estimates import Estimates
 from tunewright.graph.planning.groups import Group, operands_of
 from tunewright.graph.planning.indexing import Index, covers, current, dims_in, through_view, volume
 from tunewright.graph.planning.layout import Layouts
 from tunewright.graph.planning.scatters import SCATTERS
 from tunewright.graph.strategies import Policy
-from tunewright.ir.ops import POINTWISE
 
 _CHEAP_ALONE = 24
 """The most instructions to compute in a loop that takes one element at a time, not a vector."""
-_OWN_COSTS = {"cast": 1, "gather": 3, "position": 4}
 _OWN_KERNEL = frozenset({"partial", *SCATTERS})
-_FOLDS = frozenset({"reduce", "partial", "scan"})
 _DEFAULT = Policy()
 _MOST_USES = 16
 _SIBLINGS_TRIED = 4
@@ -72,27 +70,7 @@ class _Fuser:
         self._groups: dict[Group, int] = {}
         """With the sources of each group's outputs."""
         self._flat_reads: set[Node] = set()
-        self._costs: dict[Node, float] = {}
-        self._sources: dict[Node, int] = {}
-        """A bit for each array or reduction that a node is made from, element for element."""
-        for number, node in enumerate(self._order):
-            self._measure(node, 1 << number)
-
-    def _measure(self, node: Node, own_bit: int) -> None:
-        cost, sources = 1.0, 0
-        if node.op in ("reduce", "partial", "memory", "scan", *SCATTERS):
-            spread = node.op == "memory" and 0 in node.attribute[2] and 1 not in node.shape
-            sources = 0 if spread else own_bit
-            for operand in node.operands if node.op == "partial" else ():
-                sources |= self._sources[operand]
-        elif node.op != "broadcast" and node.operands:
-            cost = POINTWISE[node.op].cost if node.op in POINTWISE else _OWN_COSTS.get(node.op, 0)
-            for operand in set(node.operands):
-                cost += self._costs[operand]
-                sources |= self._sources[operand]
-        elif node.op != "broadcast" or node.operands[0].size == 1:
-            cost = 0
-        self._costs[node], self._sources[node] = min(cost, 1e6), sources
+        self._estimates = Estimates(self._order, layouts)
 
     def run(self) -> Fusion:
         for node in reversed(self._order):
@@ -130,23 +108,23 @@ class _Fuser:
             return False
         if node.op == "position" and not any(covers(node, index) for _, index in uses):
             return False  # Every index is checked, also one whose element is not used.
-        if self._costs[node] > _CHEAP_ALONE and any(group.is_serial for group, _ in uses):
+        if self._estimates.costs[node] > _CHEAP_ALONE and any(group.is_serial for group, _ in uses):
             return False
         again = sum(volume(dims_in(index)) for _, index in uses) / node.size - 1
         if node.op in ("reduce", "scan"):
             # Computed twice, a sum might be grouped in two ways and so have two values.
             return len(uses) == 1 and again <= 0 and uses[0][0].narrow_for(node, uses[0][1])
         cheap = self._policy.recompute_up_to
-        if node.size == 1 or self._costs[node] * max(again, 1) <= cheap:
+        if node.size == 1 or self._estimates.costs[node] * max(again, 1) <= cheap:
             return True
-        cheap_enough = self._costs[node] * again <= cheap
+        cheap_enough = again <= 0 or self._estimates.weighed_cost(node) * again <= cheap
         return cheap_enough and all(group.narrow_for(node, index) for group, index in uses)
 
     def _may_join(self, node: Node, group: Group) -> bool:
         policy = self._policy
-        if node.op == "copy" or (node.size == 1 and node.op not in _FOLDS):
+        if node.op == "copy" or (node.size == 1 and node.op not in FOLDS):
             return True
-        if node.op not in _FOLDS and group.root.op not in _FOLDS:
+        if node.op not in FOLDS and group.root.op not in FOLDS:
             return policy.fuse_pointwise
         chained = group.products and node.op == "reduce" and self._layouts.is_product(node)
         return policy.fuse_reductions and (policy.chain_products or not chained)
@@ -156,9 +134,7 @@ class _Fuser:
             self._uses[operand].append((group, at))
 
     def _store(self, node: Node, uses: list[Use]) -> None:
-        sources = self._sources[node]
-        for operand in node.operands if node.op == "reduce" else ():
-            sources |= self._sources[operand]
+        sources = self._estimates.sources[node]
         for group, index in self._hosts(node, uses, sources):
             readers = {user for user, at in uses if (user, at) != (group, index)}
             readers |= self._flat_readers[node]

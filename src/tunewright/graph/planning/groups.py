@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tunewright.backends.records import Planning
-from tunewright.graph.nodes import VIEWS, Node
+from tunewright.graph.nodes import FOLDS, VIEWS, Node
 from tunewright.graph.planning.indexing import (
     Dim,
     Index,
@@ -84,6 +84,7 @@ class Group:
         """Users before their operands."""
         self.readers: set[Group] = set()
         self._instructions = 0.0
+        self._work = volume(self._dims)
 
     @property
     def dims(self) -> list[Dim]:
@@ -141,7 +142,9 @@ class Group:
             return False
         # A thin operand is better read by every tile than the far larger product is stored.
         thin = _THIN if volume(kept) >= _FEWEST_THIN_ROWS else 0
-        work = max(volume(self.dims), *(operand.size for operand in node.operands))
+        work = max(self._work, _terms(node))
+        if self._leaves_threads_idle(node, kept):
+            return False
         if work > self._sizes.small_work:
             if any(
                 size > self._sizes.shared_operand_bytes and not set(leaves_of(own)) & set(kept)
@@ -157,6 +160,14 @@ class Group:
         if node.op == "scan":
             self._run_along(node, index)
         return True
+
+    def _leaves_threads_idle(self, node: Node, kept: list[Dim]) -> bool:
+        """Whether much work would fall to a few tiles, that could be shared out if stored."""
+        if node.op not in ("reduce", "scan") or _terms(node) < self._sizes.worth_sharing:
+            return False
+        tiles = -(-volume(kept) // (self.chunked[1] if self.chunked else 1))
+        lines = node.size // node.shape[node.attribute[1]] if node.op == "scan" else node.size
+        return tiles < min(self._sizes.fewest_rows, lines)
 
     def _run_along(self, scan: Node, index: Index) -> None:
         for dim in dims_in([index[scan.attribute[1]]]):
@@ -195,6 +206,7 @@ class Group:
         over: list[Dim | None] = []
         if node.op in ("reduce", "partial"):
             self.products += self._product(node, index)
+            self._work = max(self._work, _terms(node))
             for dimension in node.attribute[1]:
                 if node.op == "partial" and self.chunked and dimension == node.attribute[2]:
                     over.append(self.chunked[0])
@@ -226,6 +238,10 @@ class Group:
                 return dim
         self._reduced.append(Dim(length, parallel=False))
         return self._reduced[-1]
+
+
+def _terms(node: Node) -> int:
+    return node.operands[0].size if node.op in FOLDS else node.size
 
 
 def _cutting(partial: Node) -> tuple[object, ...]:

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from tunewright.graph.nodes import Node, Shape
 
 Strides = tuple[int, ...]
+SIGN = "sign"
+"""Marks a `negative` that NumPy would never build, and which so keeps its operand's layout."""
 
 
 def dense_strides(shape: Shape, order: Sequence[int], item: int = 1) -> Strides:
@@ -88,6 +90,8 @@ class Layouts:
                 return view_strides(node, self._strides[node.operands[0]])
             case "constant" | "number" | "copy" | "iota" | "gather" | "tables":
                 return None
+            case "negative" if node.attribute == SIGN:
+                return self._strides[node.operands[0]]
             case "scatter":
                 return dense_strides(node.shape, self.order(node.operands[0]))
             case "reduce" | "partial":

@@ -11,18 +11,23 @@ from tunewright.graph.planning.chunks import in_chunks
 from tunewright.graph.planning.layout import Layouts
 from tunewright.graph.planning.ranges import is_within
 from tunewright.graph.planning.scatters import through_tables
+from tunewright.graph.planning.short_sums import wanted_often, written_out
 
 
 def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layouts]:
     layouts = Layouts()
     new: dict[Node, Node] = {}
-    for old in topological_order(outputs):
+    order = topological_order(outputs)
+    short_sums = wanted_often(order, outputs)
+    for old in order:
         node = replace(old, operands=tuple(new[operand] for operand in old.operands))
         if node.op == "reshape":
             # If the reshape cannot be fused, this copy is what goes to memory, in C order.
             copy = replace(node.operands[0], op="copy", operands=node.operands, attribute=None)
             if _long_dimensions(node) != _long_dimensions(copy):
                 node = replace(node, operands=(copy,))
+        elif old in short_sums:
+            node = written_out(node)
         elif node.op == "reduce" and node.size:
             node = in_chunks(node, layouts, sizes)
         elif _changes_nothing(node):

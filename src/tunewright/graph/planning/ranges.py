@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Container
+from collections.abc import Callable, Container
 from itertools import product, starmap
 
 import numpy as np
@@ -14,7 +14,7 @@ Range = tuple[int, int]
 
 _DEEPEST = 12
 _PASSED_ON = frozenset({*VIEWS, "copy", "cast", "gather"})
-_AT_CORNERS = {
+_AT_CORNERS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,

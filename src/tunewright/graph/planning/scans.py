@@ -18,7 +18,8 @@ _STRIP = 2048
 
 
 def scanned_dim(scan: Member) -> Dim:
-    ((dim, _),) = current(scan.position)[scan.node.attribute[1]].terms
+    along: int = scan.node.attribute[1]
+    ((dim, _),) = current(scan.position)[along].terms
     return dim
 
 
@@ -32,6 +33,8 @@ def strips_of(group: Group, domain: Domain) -> tuple[Dim, int] | None:
     for dim in dims:
         if dim not in scanned or dim in reduced or domain.is_static(dim):
             continue
+        if not all(dim in dims_in(output.position) for output in group.outputs):
+            continue  # An output may replace what it is made from, and so is written only once.
         if dim is not dims[-1]:
             return dim, 1  # Row after row, in vectors across.
         return (dim, _STRIP) if domain.hint(dim) > 4 * _STRIP else None

@@ -1,0 +1,71 @@
+"""What it costs to compute each node's elements again, and what they are made from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tunewright.graph.nodes import FOLDS, Node
+from tunewright.graph.planning.layout import Layouts
+from tunewright.graph.planning.scatters import SCATTERS
+from tunewright.ir.ops import POINTWISE
+
+LARGE = 1 << 18
+_ALLOWANCES = ((1 << 23, 128), (LARGE, 8))
+"""From so many elements on, a broadcast is worth so many times more instructions not to store."""
+_LEAST_SPREAD = 16
+_FARTHEST = 256
+_OWN_COSTS = {"cast": 1, "gather": 3, "position": 4}
+_STARTS = frozenset({"memory", *FOLDS, *SCATTERS})
+
+
+class Estimates:
+    def __init__(self, order: Sequence[Node], layouts: Layouts) -> None:
+        self.costs: dict[Node, float] = {}
+        """In instructions. What two operands share is counted twice."""
+        self.sources: dict[Node, int] = {}
+        """A bit for each array or reduction that a node is made from, element for element."""
+        self._footprints: dict[Node, int] = {}
+        """The elements of the largest array that it is made from."""
+        for number, node in enumerate(order):
+            self._measure(node, 1 << number)
+            footprint = max((self._footprints[operand] for operand in node.operands), default=0)
+            if node.op == "memory":
+                footprint = layouts.distinct_elements(node, set(range(len(node.shape))))
+            self._footprints[node] = node.size if node.op in FOLDS else footprint
+
+    def _measure(self, node: Node, own_bit: int) -> None:
+        cost, sources = _own_cost(node), 0
+        for operand in () if _spreads(node) else set(node.operands):
+            cost += 0 if node.op in _STARTS else self.costs[operand]
+            sources |= self.sources[operand]
+        # Users can share the work of what is made of broadcasts, as they can a pass over memory.
+        made_of_broadcasts = not sources and node.size > 1 and node.op in POINTWISE
+        if made_of_broadcasts or (node.op in _STARTS and not _spreads(node)):
+            sources |= own_bit
+        self.costs[node], self.sources[node] = min(cost, 1e6), sources
+
+    def weighed_cost(self, node: Node) -> float:
+        """The cost to set against that of storing, which is dear for a large broadcast."""
+        if node.size < max(LARGE, _LEAST_SPREAD * self._footprints[node]):
+            return self.costs[node]
+        parts = [node]
+        for part in parts:
+            if len(parts) > _FARTHEST:
+                return self.costs[node]
+            if not (part.op in _STARTS or _spreads(part)):
+                parts += [each for each in dict.fromkeys(part.operands) if each not in parts]
+        allowance = next(factor for least, factor in _ALLOWANCES if node.size >= least)
+        return sum(map(_own_cost, parts)) / allowance
+
+
+def _spreads(node: Node) -> bool:
+    if node.op == "memory":
+        return 0 in node.attribute[2] and 1 not in node.shape
+    return node.op == "broadcast" and node.size > node.operands[0].size
+
+
+def _own_cost(node: Node) -> float:
+    if node.op in POINTWISE:
+        return POINTWISE[node.op].cost
+    is_read = node.op in _STARTS or (_spreads(node) and node.operands[0].size > 1)
+    return 1 if is_read else _OWN_COSTS.get(node.op, 0)
