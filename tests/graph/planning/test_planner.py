@@ -221,12 +221,48 @@ def test_a_loop_with_a_number_for_each_turn_runs_natively(monkeypatch):
     np.testing.assert_allclose(given, wanted, rtol=1e-12)
 
 
-@pytest.mark.parametrize("statement", ["x[...] = y[at]", "x[1:] += y[at[1:]]", "x[at] = y"])
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[...] = y[at]",
+        "x[1:] += y[at[1:]]",
+        "x[at] = y",
+        "x[:, None][np.arange(len(x)), at // len(x)] = y",
+    ],
+)
 def test_a_bad_index_leaves_the_argument_unchanged(statement):
-    scope = {}
+    scope = {"np": np}
     exec(f"def function(x, y, at):\n    {statement}", scope)
     x, at = np.zeros(100_000), np.arange(100_000)
     at[-1] += 1
     with pytest.raises(IndexError):
         tw.jit(scope["function"], strict=True)(x, x + 1, at)
     assert not x.any()
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * 2 - 1,
+        lambda x: x * 2 - x[0],
+        lambda x: np.concatenate([x, x + 1]),
+        lambda x: np.roll(x, 1, 0) + x,
+        accumulated_laplacian,
+    ],
+)
+def test_results_keep_numpys_order_in_memory(function):
+    x = grid().T
+    assert tw.jit(function, strict=True, device="interpreter")(x).strides == function(x).strides
+
+
+def test_work_around_a_step_in_numpy_is_fused():
+    def function(x):
+        x[1:] = np.sort(x[1:] * 2 + 1, axis=0)[::-1] - x[1:]
+
+    plan = planned(function, grid())
+    assert [step.kernel is None for step in plan.steps] == [False, True, False]
+    given, wanted = grid(), grid()
+    with pytest.warns(tw.FallbackWarning):
+        tw.jit(function, device="interpreter")(given)
+    function(wanted)
+    np.testing.assert_allclose(given, wanted)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container, Iterable
+from typing import Any
 
 from tunewright.graph.nodes import VIEWS, Node
 from tunewright.graph.planning.layout import Strides, dense_strides, view_strides
@@ -19,9 +20,10 @@ _FEW_ALLOCATIONS = 16
 class Buffers:
     def __init__(self, trace: Trace, live: Liveness) -> None:
         self._live = live
+        layouts: list[Any] = [*trace.guards, *trace.captured]
         self.given = {
             slot: View(slot, each.dtype, 0, each.shape, each.strides)
-            for slot, each in enumerate([*trace.guards, *trace.captured])
+            for slot, each in enumerate(layouts)
             if slot >= len(trace.guards) or isinstance(each, ArrayGuard | DeviceGuard)
         }
         """The caller's arrays."""

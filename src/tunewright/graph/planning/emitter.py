@@ -135,7 +135,7 @@ class Emitter:
 
 
 def _connected(step: Step, ports: Sequence[Any]) -> Step:
-    arguments = []
+    arguments: list[Any] = []
     for argument in step.arguments:
         if type(argument) is View:
             port, dtype, offset, shape, strides = argument

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.graph.nodes import VIEWS, Node, Shape, topological_order
-from tunewright.graph.planning.layout import view_strides
+from tunewright.graph.planning.layout import SIGN, view_strides
 from tunewright.ir.dtypes import BOOL
 from tunewright.ir.ops import REDUCTIONS
 
@@ -181,10 +181,10 @@ def _fuse_multiply_add(node: Node) -> Node | None:
         return None  # Equal products must cancel exactly, which they do only if both are rounded.
     if fusable(right):
         first, second = right.operands
-        signed = first if node.op == "add" else _like(node, "negative", first)
+        signed = first if node.op == "add" else _like(node, "negative", first, attribute=SIGN)
         return _like(node, "fma", signed, second, left)
     if fusable(left):
-        signed = right if node.op == "add" else _like(node, "negative", right)
+        signed = right if node.op == "add" else _like(node, "negative", right, attribute=SIGN)
         return _like(node, "fma", *left.operands, signed)
     return None
 

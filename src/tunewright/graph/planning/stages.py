@@ -33,7 +33,8 @@ def program_order(roots: Sequence[Node], calls: Sequence[KernelNode]) -> list[No
     nodes = topological_order([*roots, *(node for call in calls for node in values_used(call))])
     order: list[Node | KernelNode] = []
     seen: set[Node] = set()
-    for item in sorted([*nodes, *calls], key=attrgetter("serial")):
+    items: list[Node | KernelNode] = [*nodes, *calls]
+    for item in sorted(items, key=attrgetter("serial")):
         if isinstance(item, KernelNode):
             added = topological_order(list(values_used(item)), seen)
             order += [*added, item]

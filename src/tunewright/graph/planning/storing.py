@@ -139,9 +139,8 @@ class Storer:
         """Whether it could raise IndexError after the stage has begun to write."""
         if node.op != "position" or node in self._buffers.placed or node in roots:
             return False
-        users = self._live.users[node]
-        if all(user.op == "scatter" and user.operands[1].shape == node.shape for user in users):
-            return False  # Such a scatter checks all its indices first.
+        if all(map(_checks_first, self._live.users[node])):
+            return False
         return not is_within(node.operands[0], node.attribute[0])
 
     def _prepare_base(self, job: _Job, base: Node) -> None:
@@ -265,3 +264,11 @@ class Storer:
             self._move(job, stage, taken)
         else:
             job.is_buffered = True
+
+
+def _checks_first(node: Node) -> bool:
+    """Whether it is a scatter that runs wholly in order, and so finds a bad index first."""
+    if node.op != "scatter":
+        return False
+    _, value, *indices = node.operands
+    return all(index.op == "position" and index.shape == value.shape for index in indices)

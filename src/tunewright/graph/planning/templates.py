@@ -107,7 +107,7 @@ class Template:
             node = self._nodes[output.root]
             boxes = (whole(node.shape),) if output.boxes is None else output.boxes
             alike[boxes, self._pieces.computes_in_pieces(node) or -1 - number].append(number)
-        parts = []
+        parts: list[_Part] = []
         for (boxes, _), numbers in alike.items():
             roots = [self._nodes[outputs[number].root] for number in numbers]
             for box in boxes:
