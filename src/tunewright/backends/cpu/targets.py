@@ -24,6 +24,11 @@ class Target:
     """Rows by vectors of accumulators in a matrix product's innermost loop."""
 
     @property
+    def has_mask_registers(self) -> bool:
+        """With them, an access under a mask costs no more than one without."""
+        return self.narrowest_masked_lane == 1
+
+    @property
     def triple(self) -> str:
         from llvmlite import binding
 

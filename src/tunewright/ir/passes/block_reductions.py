@@ -6,7 +6,7 @@ never writes. It leaves dead values behind.
 
 from __future__ import annotations
 
-from tunewright.ir.analysis import ancestors, reduction_name, written_arrays
+from tunewright.ir.analysis import ancestors, element_stride, reduction_name, written_arrays
 from tunewright.ir.nodes import Array, Axis, Definition, Value, walk
 from tunewright.ir.ops import REDUCTIONS
 from tunewright.ir.rewriter import Rewriter
@@ -43,11 +43,23 @@ def _can_block(reduction: Value, written: set[Array]) -> bool:
     )
 
 
+def _runs_along_memory(reduction: Value) -> bool:
+    """Then it is read in long runs already, which short blocks would cut up."""
+    axis = blocked_axis(reduction)
+    loads = (term for term in _terms(reduction) if term.op == "load")
+    return all(element_stride(load.attribute, load.indices, axis) == 1 for load in loads)
+
+
 class _Blocker(Rewriter):
     def __init__(self, definition: Definition, size: int) -> None:
         super().__init__(definition)
         self._size = size
-        self._chosen = {r for r in blockable_reductions(definition) if blocked_axis(r).hint > size}
+        self._chosen = {
+            reduction
+            for reduction in blockable_reductions(definition)
+            if blocked_axis(reduction).hint > size
+            if size > _SHORT_BLOCK or not _runs_along_memory(reduction)
+        }
 
     def value(self, value: Value) -> Value:
         if value not in self._chosen:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tunewright.backends.cpu.emit.frame import Frame
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import F64, I64, Reg, constant
+from tunewright.backends.cpu.llvm.types import F64, I64, Reg, Type, constant
 from tunewright.backends.cpu.math import lower_pointwise, register_type
 from tunewright.ir.analysis import reduction_name
 from tunewright.ir.nodes import Value
@@ -87,6 +87,20 @@ class BlockedSum(Accumulator):
         while total.type.lanes > self._lanes:
             total = self._fn.add(*_halves(self._fn, total))
         return self._fn.cast("fptrunc", total, self._type)
+
+
+class Count(Accumulator):
+    """A sum of bools, whose bits are counted without being widened first."""
+
+    def __init__(self, frame: Frame, value: Value, widths: Sequence[int], lanes: int) -> None:
+        super().__init__(frame, value, [1], 1)
+
+    def add(self, terms: Sequence[Reg], lanes: int, mask: Reg | None) -> None:
+        fn, flags = self._fn, self._fn.splat(terms[0], lanes)
+        bits = fn.bitcast(fn.binary("and", flags, mask) if mask else flags, Type(f"i{lanes}"))
+        count = fn.intrinsic("ctpop", bits)
+        count = fn.cast("zext" if lanes < self._type.bits else "trunc", count, self._type)
+        super().add([count], 1, None)
 
 
 class Locator(Accumulator):

@@ -9,6 +9,7 @@ from tunewright.backends.cpu.emit import lanes
 from tunewright.backends.cpu.emit.addresses import Address, Addresses, Term
 from tunewright.backends.cpu.emit.frame import Frame, from_memory, memory_type, to_memory
 from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
+from tunewright.backends.cpu.emit.strided import masked_load, store_interleaved
 from tunewright.backends.cpu.llvm.types import I64, Reg, constant, constant_vector
 from tunewright.backends.cpu.schedule.records import Nest
 from tunewright.ir.analysis import element_stride
@@ -42,7 +43,7 @@ class ArrayAccess:
                 total = self._fn.add(total, self._fn.mul(stride, step))
         return total
 
-    def _lane_pointers(
+    def _lane_offsets(
         self, array: Array, indices: Sequence[Value], point: Point, count: int
     ) -> Reg:
         fn, type = self._fn, self._frame.job.offset_type
@@ -51,7 +52,7 @@ class ArrayAccess:
             position = fn.cast("trunc", self._evaluate(index, point), type)
             stride = fn.cast("trunc", self._frame.byte_stride(array, dimension), type)
             total = fn.add(total, fn.mul(position, stride))
-        return fn.offset(self._frame.data(array), total)
+        return total
 
     def _mask(self, access: Value | Store, point: Point, at: Position) -> Reg | None:
         """The lanes that lie inside the axis, and that the access's own mask leaves on."""
@@ -83,9 +84,11 @@ class ArrayAccess:
         at, stride = point[vector], self._lane_stride(array, indices, vector)
         mask = self._mask(load, point, at) if load.mask or not stride else None
         if not stride:
-            return lanes.gather(
-                fn, element, self._lane_pointers(array, indices, point, at.lanes), mask
-            )
+            data = self._frame.data(array)
+            offsets = self._lane_offsets(array, indices, point, at.lanes)
+            if mask or vector.in_lanes:
+                return lanes.gather(fn, element, fn.offset(data, offsets), mask)
+            return lanes.gather_singly(fn, element, data, offsets)
         pointer, step = (
             addresses.at(self.address(array, indices), point),
             element_stride(array, indices, vector),
@@ -95,7 +98,7 @@ class ArrayAccess:
                 self._prefetch(load, pointer, at, vector)
             return lanes.load_lanes(fn, target, element, pointer, stride, step, at)
         if step == 1 and lanes.can_mask(target, element):
-            return lanes.masked_load(fn, element.times(at.lanes), pointer, mask)
+            return masked_load(fn, element.times(at.lanes), pointer, mask)
         loaded, some_off = (
             fn.variable(constant(0, element.times(at.lanes))),
             fn.any(fn.invert(mask)),
@@ -124,6 +127,15 @@ class ArrayAccess:
         type = memory_type(load.dtype).times(count)
         return [from_memory(fn, x, load.dtype) for x in lanes.load_square(fn, type, first, stride)]
 
+    def prepare_interleaved(
+        self, store: Store, first: Point, results: Sequence[Reg], addresses: Addresses
+    ) -> Callable[[], None]:
+        """Like `prepare_store`, for the vectors at all steps of the store's interleaved axis."""
+        fn, at = self._fn, max(first.values(), key=lambda position: position.lanes)
+        vectors = [fn.splat(to_memory(fn, result), at.lanes) for result in results]
+        pointer = addresses.at(self.address(store.array, store.indices), first)
+        return partial(store_interleaved, fn, vectors, pointer, at)
+
     def prepare_store(
         self, store: Store, point: Point, result: Reg, addresses: Addresses
     ) -> Callable[[], None]:
@@ -138,7 +150,8 @@ class ArrayAccess:
         stored = fn.splat(stored, at.lanes)
         mask = self._mask(store, point, at) if store.mask or not stride else None
         if not stride:
-            pointers = self._lane_pointers(array, indices, point, at.lanes)
+            offsets = self._lane_offsets(array, indices, point, at.lanes)
+            pointers = fn.offset(self._frame.data(array), offsets)
             return partial(lanes.scatter, fn, stored, pointers, mask)
         pointer, step = (
             addresses.at(self.address(array, indices), point),

@@ -3,6 +3,12 @@
 from __future__ import annotations
 
 from tunewright.backends.cpu.emit.loops import Position
+from tunewright.backends.cpu.emit.strided import (
+    load_strided,
+    masked_load,
+    masked_store,
+    store_strided,
+)
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.llvm.types import (
     I1,
@@ -14,9 +20,8 @@ from tunewright.backends.cpu.llvm.types import (
     constant,
     constant_vector,
 )
+from tunewright.backends.cpu.schedule.records import is_near
 from tunewright.backends.cpu.targets import Target
-
-_NEAR_STRIDE = 4
 
 
 def can_mask(target: Target, element: Type) -> bool:
@@ -44,32 +49,19 @@ def load_lanes(
     type = element.times(at.lanes)
     if step == 0:
         return fn.load(element, pointer)
+    if step and is_near(step) and (at.valid is None or can_mask(target, element)):
+        return load_strided(fn, type, pointer, step, at)
     if at.valid is None:
         if step == 1:
             return fn.load(type, pointer)
         if step == -1:
             lowest = fn.offset(pointer, (1 - at.lanes) * element.bits // 8)
             return fn.shuffle(fn.load(type, lowest), None, range(at.lanes - 1, -1, -1))
-        if step is not None and 1 < step <= _NEAR_STRIDE:
-            return _load_near(fn, type, pointer, step)
     elif step == 1 and can_mask(target, element):
         return masked_load(fn, type, pointer, at.mask(fn))
     vector = Reg("poison", type)
     for lane, place in enumerate(_lane_pointers(fn, pointer, stride, at)):
         vector = fn.insert(vector, fn.load(element, place), lane)
-    return vector
-
-
-def _load_near(fn: Function, type: Type, pointer: Reg, step: int) -> Reg:
-    """Picks every step-th element from whole vectors, none of which passes the last element."""
-    lanes, span = type.lanes, (type.lanes - 1) * step + 1
-    vector = Reg("poison", type)
-    for first in range(0, span, lanes):
-        start = min(first, span - lanes)
-        piece = fn.load(type, fn.offset(pointer, start * type.bits // 8))
-        inside = range(first, first + lanes)
-        picks = [lanes + n * step - start if n * step in inside else n for n in range(lanes)]
-        vector = fn.shuffle(vector, piece, picks)
     return vector
 
 
@@ -104,6 +96,8 @@ def store_lanes(
         fn.store(fn.shuffle(vector, None, range(at.lanes - 1, -1, -1)), lowest)
     elif step == 1 and can_mask(target, vector.type):
         store_some_lanes(fn, target, vector, pointer, stride, step, at.mask(fn))
+    elif step and is_near(step) and target.has_mask_registers:
+        store_strided(fn, vector, pointer, step, at)
     else:
         places = list(enumerate(_lane_pointers(fn, pointer, stride, at)))
         # In a tail the last element's own lane must be the last to write it.
@@ -120,13 +114,15 @@ def store_some_lanes(
     step: int | None,
     mask: Reg,
 ) -> None:
+    if step == 1 and target.has_mask_registers:
+        return masked_store(fn, vector, pointer, mask)
     # Some cores take tens of cycles over a masked store, even with every lane on.
     count, some_off = vector.type.lanes, fn.any(fn.invert(mask))
     with fn.when(fn.invert(some_off)):
         store_lanes(fn, target, vector, pointer, stride, step, Position(constant(0, I64), count))
     with fn.when(some_off), fn.when(fn.any(mask)):
         if step == 1 and can_mask(target, vector.type):
-            fn.call(f"llvm.masked.store.{vector.type.mangled}.p0", VOID, vector, pointer, mask)
+            masked_store(fn, vector, pointer, mask)
         else:
             offsets = fn.mul(stride, constant_vector(range(count), I64))
             scatter(fn, vector, fn.offset(pointer, offsets), mask)
@@ -158,14 +154,25 @@ def gather(fn: Function, element: Type, pointers: Reg, mask: Reg | None) -> Reg:
     return fn.call(name, type, pointers, constant(1, type.of(I1)), Reg("poison", type))
 
 
+def gather_singly(fn: Function, element: Type, base: Reg, offsets: Reg) -> Reg:
+    """One load a lane, which beats the gather instruction of most processors.
+
+    The offsets pass through memory, since a load is cheaper than taking a lane from a register.
+    """
+    lane_type, slots = offsets.type.times(1), fn.allocate(str(offsets.type), 64)
+    fn.do(f"store volatile {offsets}, {slots}, align 1")
+    vector = Reg("poison", offsets.type.of(element))
+    for lane in range(offsets.type.lanes):
+        slot = fn.offset(slots, lane * lane_type.bits // 8)
+        offset = fn.emit(lane_type, f"load volatile {lane_type}, {slot}, align 1")
+        vector = fn.insert(vector, fn.load(element, fn.offset(base, offset)), lane)
+    return vector
+
+
 def scatter(fn: Function, vector: Reg, pointers: Reg, mask: Reg | None) -> None:
     """Where lanes name the same element, the last one stays."""
     name = f"llvm.masked.scatter.{vector.type.mangled}.{pointers.type.mangled}"
     fn.call(name, VOID, vector, redirected(fn, pointers, mask), constant(1, vector.type.of(I1)))
-
-
-def masked_load(fn: Function, type: Type, pointer: Reg, mask: Reg) -> Reg:
-    return fn.call(f"llvm.masked.load.{type.mangled}.p0", type, pointer, mask, constant(0, type))
 
 
 def prefetch(fn: Function, pointer: Reg) -> None:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from tunewright.backends.cpu.emit.frame import Frame
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import I32, I64, Reg, constant, constant_vector
+from tunewright.backends.cpu.llvm.types import I1, I32, I64, Reg, Type, constant, constant_vector
 from tunewright.backends.cpu.schedule.records import Level
 from tunewright.ir.nodes import Axis
 
@@ -18,9 +19,12 @@ class Position(NamedTuple):
     lanes: int = 1
     valid: Reg | None = None
     """In a tail, how many lanes lie inside the axis: at least one, and at most all."""
+    ready_mask: Reg | None = None
 
     def mask(self, fn: Function) -> Reg:
         assert self.valid is not None
+        if self.ready_mask:
+            return self.ready_mask
         lanes = constant_vector(range(self.lanes), I32)
         return fn.compare("slt", lanes, fn.cast("trunc", self.valid, I32))
 
@@ -35,18 +39,18 @@ def vector_axis(axes: tuple[Axis, ...], point: Point) -> Axis | None:
 def lane_counts(level: Level) -> list[int]:
     """The widths that the level's steps come in."""
     length = level.axis.static
-    whole = length is None or length >= level.lanes
+    whole = not level.all_tails and (length is None or length >= level.lanes)
     tail = length is None or length % level.lanes or not whole
     return list(dict.fromkeys([level.lanes] * whole + [level.tail_lanes] * bool(tail)))
 
 
 def steps(
-    fn: Function, level: Level, length: Reg, after_block: Callable[[], None] | None = None
+    frame: Frame, level: Level, after_block: Callable[[], None] | None = None
 ) -> Iterator[list[Position]]:
     """Writes the loops, and yields the positions in flight wherever their body belongs."""
-    static = level.axis.static
+    fn, static, length = frame.fn, level.axis.static, frame.scalar(level.axis.length)
     if level.lanes > 1:
-        yield from _vector_steps(fn, level, length, after_block)
+        yield from _vector_steps(frame, level, length, after_block)
     elif level.exact:
         whole = fn.binary("and", length, -level.copies)
         with fn.loop(0, whole, level.copies) as first:
@@ -82,19 +86,29 @@ def _count(
 
 
 def _vector_steps(
-    fn: Function, level: Level, length: Reg, after_block: Callable[[], None] | None
+    frame: Frame, level: Level, length: Reg, after_block: Callable[[], None] | None
 ) -> Iterator[list[Position]]:
-    lanes, tail, static = level.lanes, level.tail_lanes, level.axis.static
+    fn, lanes, tail, static = frame.fn, level.lanes, level.tail_lanes, level.axis.static
     whole = fn.binary("and", length, -lanes)
-    if static is not None and lanes <= static < 2 * lanes:
+    if level.all_tails:
+        whole = constant(0, I64)
+    elif static is not None and lanes <= static < 2 * lanes:
         yield [Position(constant(0, I64), lanes)]
     elif static is None or static >= lanes:
         for offset in _count(fn, whole, lanes, level.sum_block, after_block):
             yield [Position(offset, lanes)]
     if static is None:
         with fn.loop(whole, length, tail) as offset:
-            yield [Position(offset, tail, fn.intrinsic("smin", fn.sub(length, offset), tail))]
+            left = fn.intrinsic("smin", fn.sub(length, offset), tail)
+            in_register = frame.job.target.has_mask_registers and tail <= I64.bits
+            yield [Position(offset, tail, left, _low_bits(fn, left, tail) if in_register else None)]
         return
     for start in range(static - static % lanes, static, tail):
         valid = constant(static - start, I64) if static - start < tail else None
         yield [Position(constant(start, I64), tail, valid)]
+
+
+def _low_bits(fn: Function, count: Reg, lanes: int) -> Reg:
+    """A tail's mask. LLVM would repeat a comparison inside each loop that uses its result."""
+    bits = fn.binary("lshr", -1, fn.sub(I64.bits, count))
+    return fn.bitcast(fn.cast("trunc", bits, Type(f"i{lanes}")), I1.times(lanes))

@@ -6,17 +6,25 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 
-from tunewright.backends.cpu.emit.accumulators import Accumulator, BlockedSum, Locator
+from tunewright.backends.cpu.emit.accumulators import Accumulator, BlockedSum, Count, Locator
 from tunewright.backends.cpu.emit.addresses import Addresses
 from tunewright.backends.cpu.emit.arrays import ArrayAccess
 from tunewright.backends.cpu.emit.atomics import update_atomically
-from tunewright.backends.cpu.emit.frame import Frame
+from tunewright.backends.cpu.emit.frame import Frame, memory_type
+from tunewright.backends.cpu.emit.lanes import can_mask
 from tunewright.backends.cpu.emit.loops import Point, Position, lane_counts, steps, vector_axis
+from tunewright.backends.cpu.emit.scans import Running
 from tunewright.backends.cpu.emit.scratch import Scratch
-from tunewright.backends.cpu.llvm.builder import Variable
 from tunewright.backends.cpu.llvm.types import I1, Reg, Type, constant, constant_vector
-from tunewright.backends.cpu.math import convert, lower_pointwise, register_type
-from tunewright.backends.cpu.schedule.records import Buffer, Fill, Level, Nest
+from tunewright.backends.cpu.math import convert, lower_pointwise
+from tunewright.backends.cpu.schedule.records import (
+    Buffer,
+    Fill,
+    Level,
+    Nest,
+    counted_mask,
+    interleaved_axis,
+)
 from tunewright.ir.analysis import ancestors, reduction_name
 from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
@@ -33,7 +41,7 @@ class NestEmitter:
         self._bound: dict[Axis, list[Position]] = {}
         self._computed: dict[Hashable, Reg] = {}
         self._addresses = Addresses(frame.fn)
-        self._scans: dict[tuple[Position, ...], Variable] = {}
+        self._scans: dict[tuple[Position, ...], Running] = {}
 
     def emit(self) -> None:
         self._run(self._nest.levels, self._nest.roots, self._write_outputs)
@@ -41,9 +49,25 @@ class NestEmitter:
     def _write_outputs(self) -> None:
         points = list(self._points(self._nest.outputs[0].axes))
         # Copies may repeat an element, and an output may replace an input: read everything first.
-        writes = [self._prepare(output, point) for point in points for output in self._nest.outputs]
+        writes = []
+        for point, output in itertools.product(points, self._nest.outputs):
+            if not isinstance(output, Store) or not (short := self._interleaved(output, point)):
+                writes.append(self._prepare(output, point))
+            elif point[short] == self._bound[short][0]:
+                parts = [self._value(output.value, {**point, short: p}) for p in self._bound[short]]
+                prepare = self._arrays.prepare_interleaved
+                writes.append(prepare(output, point, parts, self._addresses))
         for write in writes:
             write()
+
+    def _interleaved(self, store: Store, point: Point) -> Axis | None:
+        """A short axis, all of whose steps are in flight and can be stored together."""
+        vector = vector_axis(store.axes, point)
+        short = vector and interleaved_axis(store, vector)
+        if not vector or not short or len(self._bound[short]) != short.static:
+            return None
+        maskable = can_mask(self._frame.job.target, memory_type(store.array.dtype))
+        return short if maskable or not point[vector].valid else None
 
     def _prepare(self, output: Store | Fill, point: Point) -> Callable[[], None]:
         result = self._value(output.value, point)
@@ -106,7 +130,7 @@ class NestEmitter:
         if level.axis is self._nest.scanned:
             self._start_scan()
         bound, computed, addresses = self._bound, self._computed, self._addresses
-        for positions in steps(self._fn, level, self._frame.scalar(level.axis.length), after_block):
+        for positions in steps(self._frame, level, after_block):
             self._bound, self._computed = {**bound, level.axis: positions}, dict(computed)
             self._addresses = Addresses(self._fn, addresses)
             self._run(levels[1:], roots, body, after_block)
@@ -176,14 +200,11 @@ class NestEmitter:
             return self._scratch.read(self._schedule.homes[source], there, self._addresses)
         operands = [self._computed[_key(operand, point)] for operand in value.operands]
         if value.op == "scan":
-            running = self._scans[
-                tuple(point[a] for a in value.axes if a is not self._nest.scanned)
-            ]
-            combine = REDUCTIONS[value.attribute[0]].combine
-            running.set(
-                lower_pointwise(fn, target, combine, value.dtype, [running.get(), *operands])
-            )
-            return running.get()
+            along = value.attribute[1]
+            running = self._scans[tuple(point[axis] for axis in value.axes if axis is not along)]
+            if point[along].lanes > 1:
+                return running.take_along(operands[0], point[along].lanes)
+            return running.take(operands[0])
         if value.op == "broadcast":
             return operands[0]
         if value.op == "cast":
@@ -192,7 +213,7 @@ class NestEmitter:
 
     def _load(self, load: Value, point: Point) -> Reg:
         """From its home if it has one, and otherwise from its array."""
-        home = self._schedule.homes[load] if self._schedule.is_leaf(load, self._nest) else None
+        home = self._schedule.homes[load] if self._has_home(load) else None
         vector = vector_axis(load.axes, point)
         turned = (level.axis for level in self._nest.levels if level.turned)
         across = next((axis for axis in turned if axis in load.axes), None)
@@ -209,6 +230,9 @@ class NestEmitter:
             return self._scratch.read(home, point, self._addresses)
         return self._arrays.load(load, point, self._addresses)
 
+    def _has_home(self, tile: Value) -> bool:
+        return self._schedule.is_leaf(tile, self._nest)
+
     def _counted(self, at: Position, type: Type) -> Reg:
         first = self._fn.cast("trunc", at.offset, type)
         return (
@@ -220,12 +244,9 @@ class NestEmitter:
     def _start_scan(self) -> None:
         scan = self._nest.defines
         assert scan is not None
-        identity = REDUCTIONS[scan.attribute[0]].identity(scan.dtype)
-        identity = -0.0 if scan.dtype.kind == "f" and identity == 0 else identity
         for point in self._points([axis for axis in scan.axes if axis is not self._nest.scanned]):
             lanes = max((at.lanes for at in point.values()), default=1)
-            start = constant(identity, register_type(scan.dtype).times(lanes))
-            self._scans[tuple(point.values())] = self._fn.variable(start)
+            self._scans[tuple(point.values())] = Running(self._frame, scan, lanes)
 
     def _reduce(self, value: Value) -> None:
         """Computes a reduction at all the points in flight, in one pass over its axes."""
@@ -243,6 +264,8 @@ class NestEmitter:
             kind = Locator
         elif any(level.sum_block for level in levels):
             kind = BlockedSum
+        elif not kept and counted_mask(value) and not self._has_home(value.operands[0]):
+            kind = Count
         accumulators = [kind(self._frame, value, widths, lanes) for _ in points]
 
         def take_terms() -> None:
@@ -261,7 +284,8 @@ class NestEmitter:
 
     def _take_term(self, value: Value, point: Point, accumulator: Accumulator) -> None:
         fn = self._fn
-        terms = [self._value(operand, point) for operand in value.operands]
+        source = value.operands[0] if isinstance(accumulator, Count) else value
+        terms = [self._value(operand, point) for operand in source.operands]
         lanes = max(position.lanes for position in point.values())
         tail = next((point[axis] for axis in value.over if point[axis].valid), None)
         mask = tail.mask(fn) if tail else None

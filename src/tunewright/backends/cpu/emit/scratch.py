@@ -135,9 +135,15 @@ class Scratch:
         pointer, layout = addresses.at(self.address(buffer), point), self._find(buffer)[1]
         vector = vector_axis(buffer.axes, point) or buffer.axes[-1]
         stride = self._size(layout.strides[buffer.axes.index(vector)])
-        if vector is buffer.axes[-1]:
-            return pointer, stride, 1, point[vector]._replace(valid=None)  # Rows are padded.
-        return pointer, stride, None, point[vector]
+        at = point[vector]
+        if vector is not buffer.axes[-1]:
+            return pointer, stride, None, at
+        padded = at.lanes <= self._padding(buffer)
+        return pointer, stride, 1, Position(at.offset, at.lanes) if padded else at
+
+    def _padding(self, buffer: Buffer) -> int:
+        """Rows are padded to a multiple of this many elements."""
+        return self._body.job.target.vector_bytes // buffer.dtype.itemsize
 
     def read(self, buffer: Buffer, point: Point, addresses: Addresses) -> Reg:
         fn, axis = self._body.fn, buffer.axes[-1]
@@ -174,5 +180,10 @@ class Scratch:
     def write(self, buffer: Buffer, point: Point, value: Reg, addresses: Addresses) -> None:
         fn = self._body.fn
         pointer, stride, step, at = self._access(buffer, point, addresses)
+        if at.valid and step == 1:
+            # Narrower readers load the padding, and stale subnormals there would slow them.
+            padding = self._padding(buffer)
+            filled = fn.binary("and", fn.add(at.valid, padding - 1), -padding)
+            at = Position(at.offset, at.lanes, filled)
         vector = fn.splat(to_memory(fn, value), at.lanes)
         store_lanes(fn, self._body.job.target, vector, pointer, stride, step, at)

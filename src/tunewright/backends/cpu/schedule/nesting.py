@@ -21,7 +21,7 @@ from tunewright.backends.cpu.schedule.records import (
     Step,
     is_short,
 )
-from tunewright.backends.cpu.schedule.transposes import transpose_in_registers
+from tunewright.backends.cpu.schedule.transposes import far_transposes, transpose_in_registers
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import element_cost, reduction_name
@@ -29,6 +29,8 @@ from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
 
 _MOST_COPIES = 16
+_SCANS_AT_ONCE = 4
+"""Each step of a scan waits for the last, so several rows run side by side."""
 _SUM_BLOCK = 128
 """The most terms that one lane adds in a row, which keeps the error near pairwise summation's."""
 
@@ -84,8 +86,14 @@ class _NestPlanner:
         if vector and vector is self._schedule.across and not nest.scanned:
             axes.sort(key=lambda axis: axis is not vector)  # What depends on it alone is hoisted.
         unroll, jammed = (tile.vectors, {tile.row: tile.rows}) if tile else (0, {})
+        if nest.scanned and vector is nest.scanned:
+            unroll = 1
+        elif nest.scanned and not vector and len(axes) > 1 and not is_short(axes[-2]):
+            jammed = {axes[-2]: min(_SCANS_AT_ONCE, axes[-2].hint)}
         nest.levels = self._levels(axes, vector, unroll, 1, nest.roots, jammed)
         if vector and not (in_order or vector.in_lanes):
+            for load in far_transposes(nest, vector, costs):
+                self._home_of(load).lay_out(nest.levels, vector)
             transpose_in_registers(nest, vector, costs)
         for output in nest.outputs:
             if isinstance(output, Fill) and output.buffer:
@@ -182,8 +190,22 @@ class _NestPlanner:
         levels = [Level(axis, copies=counts.get(axis, 1)) for axis in axes]
         if vector:
             lanes, tail = self._lanes(vector, unroll or self._unroll(vector, copies, roots))
-            levels[axes.index(vector)] = Level(vector, lanes, tail)
+            level = Level(vector, lanes, tail)
+            levels[axes.index(vector)] = self._with_wide_tail(level) if tail < lanes else level
         return levels
+
+    def _with_wide_tail(self, level: Level) -> Level:
+        """One vector at a time, a tail would make a pass of its own over each reduction inside."""
+        axis, fused = level.axis, self._schedule.fused(self._nest)
+        reductions = [v for v in fused if v.over and not self._costs.is_leaf(v)]
+        related = [v for v in reductions if axis in (*v.axes, *v.over)]
+        if not related or not self._target.has_mask_registers or axis.static:
+            return level
+        if axis.hint <= level.lanes:
+            return level._replace(tail_lanes=level.lanes, all_tails=True)
+        if self._product in related and level.lanes >= 4 * level.tail_lanes:
+            return level._replace(tail_lanes=2 * level.tail_lanes)
+        return level
 
     def _lanes(self, vector: Axis, unroll: int) -> tuple[int, int]:
         if vector.in_lanes:

@@ -56,7 +56,8 @@ def _shape(
     elif row.hint <= 2:
         vectors *= 2
     elif row.hint <= 16 and row.hint % rows:
-        rows = 4  # It divides the usual small batches, so no step is wasted.
+        # These divide the usual small batches, so no step is wasted.
+        rows, vectors = (8, 2) if row.hint >= 8 and target.registers >= 32 else (4, vectors)
     return knobs.rows or rows, knobs.unroll or vectors
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from tunewright.ir.analysis import ancestors
+from tunewright.ir.analysis import ancestors, element_stride
 from tunewright.ir.dtypes import DType
 from tunewright.ir.nodes import Axis, Definition, Fail, Loop, Print, Span, Store, Value
 
@@ -16,6 +16,28 @@ SHORT = 4
 def is_short(axis: Axis) -> bool:
     """Such an axis is unrolled whole, so what its steps have in common is computed once."""
     return axis.static is not None and axis.static <= SHORT
+
+
+def is_near(stride: int | None) -> bool:
+    """At such a stride, whole vectors and shuffles replace one access a lane."""
+    return stride is not None and 1 < stride <= SHORT
+
+
+def interleaved_axis(store: Store, vector: Axis) -> Axis | None:
+    """The short axis whose steps fill the gaps between the store's lanes, if one does."""
+    stride = element_stride(store.array, store.indices, vector)
+    for axis in store.axes if is_near(stride) and not store.mask else ():
+        if axis.static == stride and element_stride(store.array, store.indices, axis) == 1:
+            return axis
+    return None
+
+
+def counted_mask(reduction: Value) -> Value | None:
+    """If the reduction only counts the true elements along a tile's last axis, the tile."""
+    term = reduction.operands[0]
+    sums = reduction.op == "reduce" and reduction.attribute == "add" and term.dtype.kind in "iu"
+    counts = sums and term.op == "cast" and term.operands[0].dtype.kind == "b"
+    return term.operands[0] if counts and term.axes[-1] in reduction.over else None
 
 
 @dataclass(eq=False)
@@ -52,6 +74,8 @@ class Level(NamedTuple):
     """After this many steps, partial sums move to a wider total."""
     exact: bool = False
     """The last few steps run singly, where otherwise copies would repeat the last element."""
+    all_tails: bool = False
+    """Every step is masked, since one is expected to cover the axis."""
     turned: bool = False
     """The copies are the rows of a square block that is transposed in registers."""
 

@@ -6,6 +6,7 @@ from tunewright.backends.cpu.schedule.records import Fill, Level, Nest
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.ir.analysis import element_cost, is_affine
 from tunewright.ir.nodes import Axis, Value
+from tunewright.support.system import cache_sizes
 
 _CHEAP_BODY = 12
 """The body is written once for each row of a block, and beside a longer one a gather is cheap."""
@@ -26,6 +27,19 @@ def transpose_in_registers(nest: Nest, vector: Axis, costs: VectorCosts) -> None
         block = [Level(across, copies=lanes, exact=True, turned=True), Level(vector, lanes, lanes)]
         # A buffer is in cache whichever way it is walked, so the array's rows are read through.
         nest.levels = [*others, *(block[::-1] if isinstance(nest.outputs[0], Fill) else block)]
+
+
+def far_transposes(nest: Nest, vector: Axis, costs: VectorCosts) -> list[Value]:
+    """Loads to turn into scratch first, so that both their rows and the result's come in runs."""
+    if isinstance(nest.outputs[0], Fill) or not all(axis.limit for axis in nest.outputs[0].axes):
+        return []
+    return [
+        load
+        for load in costs.region(nest.roots)
+        if load.op == "load" and not costs.is_leaf(load) and _is_gathered(load, vector, costs)
+        if load.attribute.hint > cache_sizes()[1]
+        if any(costs.stride(load, axis) == 1 and axis.hint >= _MOST_LANES for axis in load.axes)
+    ]
 
 
 def _is_gathered(value: Value, vector: Axis, costs: VectorCosts) -> bool:

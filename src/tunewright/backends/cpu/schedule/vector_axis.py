@@ -4,19 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tunewright.backends.cpu.schedule.records import Buffer, Fill, Nest, Schedule
+from tunewright.backends.cpu.schedule.records import (
+    Buffer,
+    Fill,
+    Nest,
+    Schedule,
+    counted_mask,
+    interleaved_axis,
+    is_near,
+)
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import ancestors, element_cost, element_stride, is_affine, volume
 from tunewright.ir.nodes import Axis, Store, Value
 
 _ACROSS_LANES = 6
 """Steps to bring a vector of partial results down to one."""
-_NEAR_STRIDE = 4
-"""Up to this stride, a wide load and a shuffle replace one load a lane."""
 
 
 def _is_free(value: Value) -> bool:
     return not value.axes or is_affine(value)
+
+
+def _rounds(scan: Value | None) -> bool:
+    """Regrouped, a running sum of numbers that are not negative could fall."""
+    is_float_scan = scan is not None and scan.op == "scan" and scan.dtype.kind == "f"
+    return scan is not None and is_float_scan and scan.attribute[0] in ("add", "multiply")
 
 
 def _lane_axis(axes: Sequence[Axis]) -> Axis | None:
@@ -32,10 +44,14 @@ class VectorCosts:
         self._schedule = schedule
         self._nest = nest
         self._best: dict[Value, tuple[float, Axis | None]] = {}
+        self._target = target
+        fused = schedule.fused(nest)
+        unwidened = {value.operands[0] for value in fused if value.over and counted_mask(value)}
         data = [
             value
-            for value in schedule.fused(nest)
-            if not _is_free(value) and (not value.over or self.is_leaf(value))
+            for value in fused
+            if self.is_leaf(value) or not (value.over or value in unwidened)
+            if not _is_free(value)
         ]
         stored = [output.value for output in nest.outputs if not output.value.over]
         widest = max((value.dtype.itemsize for value in [*data, *stored]), default=8)
@@ -70,16 +86,25 @@ class VectorCosts:
         def cost(axis: Axis | None) -> float:
             total = self._region_cost(self._nest.roots, axis)
             for output in self._nest.outputs:
-                apart = axis is not None and self.output_stride(output, axis) not in (1, -1)
-                total += self._steps(output.axes, axis) * (1.5 * self.lanes if apart else 1)
+                total += self._steps(output.axes, axis) * self._store_cost(output, axis)
             return total
 
-        axes = [axis for axis in self._nest.outputs[0].axes if axis is not self._nest.scanned]
+        in_order = self._nest.scanned if _rounds(self._nest.defines) else None
+        axes = [axis for axis in self._nest.outputs[0].axes if axis is not in_order]
         if self._nest.is_atomic:
             return None
         if self._schedule.across in axes and isinstance(self._nest.outputs[0], Fill):
             return self._schedule.across
         return _lane_axis(axes) or min([*reversed(axes), None], key=cost)
+
+    def _store_cost(self, output: Store | Fill, vector: Axis | None) -> float:
+        stride = self.output_stride(output, vector) if vector else 1
+        if stride in (1, -1):
+            return 1
+        if vector and isinstance(output, Store) and interleaved_axis(output, vector):
+            return 3
+        masked = stride and is_near(stride) and self._target.has_mask_registers
+        return 2 * stride if stride and masked else 1.5 * self.lanes
 
     def best_for_reduction(self, reduction: Value) -> Axis | None:
         return _lane_axis(reduction.over) or self._alone(reduction)[1]
@@ -124,4 +149,4 @@ class VectorCosts:
         stride = self.stride(value, vector) if vector else 0
         if stride in (-1, 0, 1):
             return 1
-        return stride if stride and 0 < stride <= _NEAR_STRIDE else self.lanes
+        return stride if stride and is_near(stride) else self.lanes
