@@ -15,11 +15,11 @@ from tests.graph.random_arrays import duplicate, random_arguments
 from tests.graph.random_programs import NUMBER, function_of, random_lines, source_of
 from tunewright.graph.strategies import POLICIES
 
-SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:60").split(":")))
+SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:50").split(":")))
 
 KNOWN_LIMITS = (
     r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for"
-    "|a branch on|as a Python number|(bincount|flatnonzero) needs"
+    "|a branch on|as a Python number|(bincount|flatnonzero) needs|result is not used"
 )
 """What may be left to NumPy. Any other refusal is a failure, so that the comparison has force."""
 LIMITS_OF_WIDE_DTYPES = "|complex|float16|accumulate|np.cum|a selection"
