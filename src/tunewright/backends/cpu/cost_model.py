@@ -110,7 +110,9 @@ class _Tiling:
     def _work(self, work: Work) -> tuple[float, float]:
         """Cycles and vector instructions."""
         instructions = work.ops * math.prod(
-            -(-self._length(level.axis) // (level.tail_lanes * level.copies)) * level.copies
+            -(-self._length(level.axis) // (level.tail_lanes * level.copies))
+            * level.copies
+            * level.tail_vectors
             for level in work.levels
         )
         loops = [n for v in work.levels if (n := self._trips(v)) > 1 or not v.axis.static]

@@ -19,6 +19,7 @@ from tunewright.backends.cpu.schedule.records import (
     Nest,
     Step,
     buffers_in,
+    is_near,
     parallel_steps,
 )
 from tunewright.backends.cpu.targets import Target
@@ -168,11 +169,12 @@ class Profile:
                 into.accesses.append(_access(value.attribute, value.indices, levels))
                 if vector and in_lanes and each_step:
                     apart = into.accesses[-1].contiguous is not vector.axis
+                    near = is_near(element_stride(value.attribute, value.indices, vector.axis))
                     turned = any(level.turned for level in levels)
-                    ops += 0.5 if not apart else 3 if turned else vector.tail_lanes
+                    ops += 0.5 if not apart else 3 if turned or near else vector.native_lanes
             elif in_lanes or vector is None:
                 ops += element_cost(value)
-        into.work.append(Work(levels, ops, vector.tail_lanes if vector else 1))
+        into.work.append(Work(levels, ops, vector.native_lanes if vector else 1))
 
 
 def _access(array: Array, indices: Sequence[Value], levels: Sequence[Level]) -> Access:

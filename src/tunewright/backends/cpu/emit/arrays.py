@@ -123,9 +123,9 @@ class ArrayAccess:
         stride = vector and self._lane_stride(array, indices, vector)
         if load.mask or not vector or not stride or element_stride(array, indices, across) != 1:
             return None
-        first, count = addresses.at(self.address(array, indices), corner), corner[vector].lanes
-        type = memory_type(load.dtype).times(count)
-        return [from_memory(fn, x, load.dtype) for x in lanes.load_square(fn, type, first, stride)]
+        first = addresses.at(self.address(array, indices), corner)
+        columns = lanes.load_square(fn, memory_type(load.dtype), first, stride, corner[vector])
+        return [from_memory(fn, column, load.dtype) for column in columns]
 
     def prepare_interleaved(
         self, store: Store, first: Point, results: Sequence[Reg], addresses: Addresses

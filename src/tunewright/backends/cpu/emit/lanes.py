@@ -65,10 +65,10 @@ def load_lanes(
     return vector
 
 
-def load_square(fn: Function, type: Type, first: Reg, stride: Reg) -> list[Reg]:
+def load_square(fn: Function, element: Type, first: Reg, stride: Reg, at: Position) -> list[Reg]:
     """The columns of a square: its off-diagonal quarters swap, then each quarter's, and so on."""
-    count = type.lanes
-    rows = [fn.load(type, fn.offset(first, fn.mul(stride, row))) for row in range(count)]
+    count = at.lanes
+    rows = [fn.load(element.times(count), row) for row in _lane_pointers(fn, first, stride, at)]
     half = count // 2
     while half:
         upper = [count + lane - half if lane & half else lane for lane in range(count)]

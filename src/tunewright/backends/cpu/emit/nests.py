@@ -24,6 +24,7 @@ from tunewright.backends.cpu.schedule.records import (
     Nest,
     counted_mask,
     interleaved_axis,
+    is_short,
 )
 from tunewright.ir.analysis import ancestors, reduction_name
 from tunewright.ir.nodes import Axis, Store, Value
@@ -217,7 +218,7 @@ class NestEmitter:
         vector = vector_axis(load.axes, point)
         turned = (level.axis for level in self._nest.levels if level.turned)
         across = next((axis for axis in turned if axis in load.axes), None)
-        if across and vector and len(self._bound[across]) > 1 and not point[vector].valid:
+        if across and vector and len(self._bound[across]) > 1:
             points = [{**point, across: at} for at in self._bound[across]]
             if home:
                 block = self._scratch.read_turned(home, points[0], across, self._addresses)
@@ -256,8 +257,14 @@ class NestEmitter:
         lanes = points[0][kept].lanes if kept else 1
         if kept:
             levels = [level._replace(lanes=1) for level in levels]
-        if kept and points[0][kept].valid:  # A tail is not worth unrolling.
-            levels = [v._replace(copies=1, exact=False) if v.exact else v for v in levels]
+        if kept and points[0][kept].valid:  # A tail is not worth unrolling far.
+            usual = any(level.all_tails for level in self._nest.levels)
+            levels = [
+                v._replace(copies=1, exact=False)
+                if v.exact or not (usual or is_short(v.axis))
+                else v
+                for v in levels
+            ]
         widths = next((lane_counts(level) for level in levels if level.lanes > 1), [lanes])
         kind = Accumulator
         if REDUCTIONS[reduction_name(value)].locates:

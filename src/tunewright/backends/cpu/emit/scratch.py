@@ -174,8 +174,8 @@ class Scratch:
         first, stride, _, at = self._access(buffer, corner, addresses)
         if buffer.axes[-1] is not across or 0 < buffer.panel < at.lanes:
             return None
-        fn, type = self._body.fn, memory_type(buffer.dtype).times(at.lanes)
-        return [from_memory(fn, x, buffer.dtype) for x in load_square(fn, type, first, stride)]
+        columns = load_square(self._body.fn, memory_type(buffer.dtype), first, stride, at)
+        return [from_memory(self._body.fn, column, buffer.dtype) for column in columns]
 
     def write(self, buffer: Buffer, point: Point, value: Reg, addresses: Addresses) -> None:
         fn = self._body.fn

@@ -94,7 +94,8 @@ class _NestPlanner:
         if vector and not (in_order or vector.in_lanes):
             for load in far_transposes(nest, vector, costs):
                 self._home_of(load).lay_out(nest.levels, vector)
-            transpose_in_registers(nest, vector, costs)
+            masked = self._target.has_mask_registers and self._schedule.across is not None
+            transpose_in_registers(nest, vector, costs, masked)
         for output in nest.outputs:
             if isinstance(output, Fill) and output.buffer:
                 output.buffer.lay_out(nest.levels, vector)
@@ -199,12 +200,14 @@ class _NestPlanner:
         axis, fused = level.axis, self._schedule.fused(self._nest)
         reductions = [v for v in fused if v.over and not self._costs.is_leaf(v)]
         related = [v for v in reductions if axis in (*v.axes, *v.over)]
-        if not related or not self._target.has_mask_registers or axis.static:
+        if not self._target.has_mask_registers or axis.static:
             return level
-        if axis.hint <= level.lanes:
-            return level._replace(tail_lanes=level.lanes, all_tails=True)
+        # A chain has many loops along its axis, and one form of each compiles in half the time.
+        if axis is self._schedule.across or (related and axis.hint <= level.lanes):
+            vectors = level.lanes // level.tail_lanes
+            return level._replace(tail_lanes=level.lanes, tail_vectors=vectors, all_tails=True)
         if self._product in related and level.lanes >= 4 * level.tail_lanes:
-            return level._replace(tail_lanes=2 * level.tail_lanes)
+            return level._replace(tail_lanes=2 * level.tail_lanes, tail_vectors=2)
         return level
 
     def _lanes(self, vector: Axis, unroll: int) -> tuple[int, int]:

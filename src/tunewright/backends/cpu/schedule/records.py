@@ -74,14 +74,20 @@ class Level(NamedTuple):
     """After this many steps, partial sums move to a wider total."""
     exact: bool = False
     """The last few steps run singly, where otherwise copies would repeat the last element."""
+    tail_vectors: int = 1
+    """How many native vectors `tail_lanes` makes."""
     all_tails: bool = False
-    """Every step is masked, since one is expected to cover the axis."""
+    """Every step is masked, and there is no code for whole ones."""
     turned: bool = False
     """The copies are the rows of a square block that is transposed in registers."""
 
     @property
     def step(self) -> int:
         return self.lanes * self.copies
+
+    @property
+    def native_lanes(self) -> int:
+        return self.tail_lanes // self.tail_vectors
 
     @property
     def trips(self) -> int:

@@ -13,8 +13,11 @@ _CHEAP_BODY = 12
 _MOST_LANES = 16
 
 
-def transpose_in_registers(nest: Nest, vector: Axis, costs: VectorCosts) -> None:
-    """Replaces the nest's two innermost loops, if a load is contiguous only across the vector."""
+def transpose_in_registers(nest: Nest, vector: Axis, costs: VectorCosts, masked: bool) -> None:
+    """Replaces the nest's two innermost loops, if a load is contiguous only across the vector.
+
+    With `masked`, the block is written once, in the form that also serves the axis's end.
+    """
     region, lanes = costs.region(nest.roots), min(costs.lanes, _MOST_LANES)
     cheap = sum(element_cost(value) for value in region if vector in value.axes) <= _CHEAP_BODY
     plain = all(level.copies == 1 for level in nest.levels) and not costs.reductions(nest.roots)
@@ -24,7 +27,8 @@ def transpose_in_registers(nest: Nest, vector: Axis, costs: VectorCosts) -> None
     contiguous = (axis for load in gathered for axis in load.axes if costs.stride(load, axis) == 1)
     if across := next((axis for axis in contiguous if axis.hint >= lanes), None):
         others = [level for level in nest.levels if level.axis not in (across, vector)]
-        block = [Level(across, copies=lanes, exact=True, turned=True), Level(vector, lanes, lanes)]
+        along = Level(vector, lanes, lanes, all_tails=masked and vector.static is None)
+        block = [Level(across, copies=lanes, exact=True, turned=True), along]
         # A buffer is in cache whichever way it is walked, so the array's rows are read through.
         nest.levels = [*others, *(block[::-1] if isinstance(nest.outputs[0], Fill) else block)]
 
