@@ -147,7 +147,7 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> 
     x, widths = traced(array), np.asarray(fixed(pad_width, "the width of padding"))
     known = mode in _PAD_OPTIONS and options.keys() <= _PAD_OPTIONS[mode]
     is_even = options.get("reflect_type", "even") == "even"
-    has_source = x.shape and (x.size or mode == "constant")
+    has_source = x.size or mode == "constant"
     if not (known and is_even and has_source) or widths.dtype.kind != "i":
         return NotImplemented
     if (widths < 0).any():
