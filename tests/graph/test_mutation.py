@@ -36,7 +36,7 @@ def test_random_views_and_writes(seed):
     "body",
     [
         "x[i, :, i] += 1; np.add.at(x[1].T, i, 2); return x[0, :, i], x[x[:, 0, 0].argmax()]",
-        "x[x > 0] += 2; return x[x[..., 0] > n].mean(axis=0), x[x > n].max()",
+        "top = x[x > n].max(); x[x > 0] += 2; return x[x[..., 0] > n].mean(axis=0), top",
         "return np.bincount(i + 1, minlength=5), np.bincount(i % 3, x[0, :, 0], 3)",
     ],
 )
@@ -83,6 +83,14 @@ def test_bincount_is_right_when_a_label_passes_its_minlength():
         agree(tally, np.array(labels), np.ones(3), compiled=compiled)
     with pytest.raises(ValueError, match="negative"):
         compiled(np.array([0, -1, 1]), np.ones(3))
+
+
+def test_bincount_after_a_write():
+    def tally(batches, counts):
+        for labels in batches:
+            counts += np.bincount(labels, minlength=4)
+
+    agree(tally, np.array([[0, 3, 3], [1, 2, 3]]), np.ones(4, int))
 
 
 def test_a_captured_array_is_written_by_reference():

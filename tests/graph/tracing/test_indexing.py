@@ -106,6 +106,7 @@ def test_functions(check, body):
         "s = x[x[..., 0] > n]; return s.sum(0), s.mean(axis=0), s.max(1).sum(), s.ndim, s.dtype",
         "return x[:, i > 0].sum((0, 1)), np.count_nonzero(x[x > -3])",
         "return i[i > 0].prod(), i[i > 0].mean()",
+        "b = x > 3; return b[x > 1].max(), b[x > 1].min(), b[x > 1].sum(), b[x > 1].mean()",
         "s = x[x > 0]; x[...] = 1; return s.sum()",
     ],
 )

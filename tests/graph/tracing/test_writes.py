@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tunewright.graph.nodes import topological_order
+from tunewright.graph.tracing import Unsupported
 
 BASE = (np.arange(48.0).reshape(2, 4, 6) % 11).copy()
 LAYOUTS = [BASE, np.asfortranarray(BASE), BASE[::-1, :, ::-1], np.tile(BASE, 2)[..., ::2]]
@@ -35,6 +36,8 @@ def program(lines):
         "z = np.zeros(4, np.int8); z[0] = y.argmax(); z[1] = n; z[2] = n / 2; return z",
         "z = y * (1 + 2j); z.real[1] = 5; z.T.imag[1:] += y.T[1:]; return z, z.imag",
         "z = y.T * 1; z.reshape(-1).sum(); z[0] = 1; return z",
+        "y[1, :4] = y[:, 1]; y[0, ::2] = y[1, :3]; m = y > 2; m[m] = False; return m",
+        "z = np.zeros(2, np.int32); z[0] = (y > 2).sum(); return z",
         "x[5:] = 1; x[0, None, ..., 1] = y[None, None, :, 0]; y[...] = y",
     ],
 )
@@ -77,6 +80,22 @@ def test_a_write_is_one_update(traced, body):
     ((_, node),) = traced(program([body]), BASE.copy(), BASE[0], 2).trace.updates
     assert node.op == "update"
     assert [each.op for each in topological_order([node])].count("update") == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[0, ::2] = y[0, :3]",
+        "np.copyto(y[0, 2:5], y[0, ::2])",
+        "y[0, :4] = y[:, 1]",
+        "y[0][[True] * 6] = y[0, ::-1]",
+        "m = y > 2; m[m[::-1]] = False",
+        "np.fill_diagonal(y, y[::-1, 0])",
+    ],
+)
+def test_writes_that_depend_on_numpys_order_are_left_to_it(traced, body):
+    with pytest.raises(Unsupported, match="element by element"):
+        traced(program([body]), BASE, BASE[0].copy(), 2)
 
 
 def test_a_loop_of_writes_makes_a_graph_of_its_length(traced):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.nodes import Node
+from tunewright.graph.nodes import VIEWS, Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.facts import known_bound
@@ -15,7 +15,7 @@ from tunewright.graph.tracing.host import expect
 from tunewright.graph.tracing.indexing import picks
 from tunewright.graph.tracing.numbers import example
 from tunewright.graph.tracing.operands import as_array, to_node, writable
-from tunewright.graph.tracing.recording import refuse
+from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch, traces
 from tunewright.graph.tracing.subscripts import subscript
 from tunewright.graph.tracing.tape import fits
@@ -83,6 +83,8 @@ def _bins(labels: Node, least: int) -> tuple[Node, int]:
         return labels, least
     if least:
         within = emit.pointwise("minimum", emit.pointwise("maximum", labels, 0), least - 1)
+        if _is_checked_before_the_call(labels, least):
+            return within, least
         is_within = fresh(emit.pointwise("equal", within, labels))
         reason = "np.bincount has a length that depends on values"
         if held := expect(dispatch("np.all", is_within).node, reason):
@@ -93,3 +95,21 @@ def _bins(labels: Node, least: int) -> tuple[Node, int]:
     if lowest < 0:
         raise ValueError("np.bincount takes no negative labels")
     return labels, max(least, highest + 1)
+
+
+def _is_checked_before_the_call(labels: Node, count: int) -> bool:
+    """Once an array has been written, it is too late for the plan to find a guess wrong."""
+    recording = current()
+    arrays = (each for each in recording.arguments if type(each) is ArrayTracer)
+    if recording.cutter or not any(array.buffer.is_written for array in arrays):
+        return False
+    while labels.op in (*VIEWS, "copy") or (labels.op == "cast" and labels.dtype == INT64):
+        labels = labels.operands[0]
+    if labels.op != "input" or labels in recording.captured:
+        return False
+    leaf = recording.tape.leaves[labels.attribute]
+    return type(leaf.example) is np.ndarray and recording.tape.decide(_all_below, leaf, count)
+
+
+def _all_below(labels: Any, count: int) -> bool:
+    return bool(labels.min() >= 0 and labels.max() < count)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.ranges import value_range
 from tunewright.graph.tracing.memory import ViewStep
@@ -14,6 +16,10 @@ from tunewright.graph.tracing.tape import Entry
 
 def known_bound(node: Node) -> float:
     """A number above all of these integers, if it is known that none is negative; or infinity."""
+    if node.op == "reduce" and node.attribute[0] == "add" and node.size:
+        (terms,) = node.operands
+        bound = (known_bound(terms) - 1) * (terms.size // node.size) + 1
+        return bound if bound <= np.iinfo(node.dtype).max else math.inf
     least, greatest = value_range(node)
     return greatest + 1 if least >= 0 else math.inf
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tunewright.graph.nodes import Node, Shape
-from tunewright.graph.tracing import emit
+from tunewright.graph.tracing import aliasing, emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.facts import known_bound
 from tunewright.graph.tracing.indexing import getitem, setitem
@@ -136,11 +136,13 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
     # NumPy itself rules on the cast, for Python's numbers too.
     sample = value.__class__() if is_weak(value) else np.empty(0, value.dtype)
     np.copyto(np.empty(0, x.dtype), sample, casting)
+    aliasing.require_plain_copy(x, value)
     node = fitted(to_node(value, x.dtype), x.shape)
     if where is not True:
         mask = as_array(where)
         if mask.dtype != BOOL:
             refuse("a `where` that is not boolean is not compiled")
+        aliasing.require_apart(x, mask)
         node = emit.pointwise("where", emit.broadcast(mask.node, x.shape), node, x.node)
     x.overwrite(node)
 
@@ -160,6 +162,7 @@ def _fill_diagonal(a: Any, val: Any, wrap: Any = False) -> None:
         raise ValueError("the array has no diagonal")
     if pin(wrap) and x.shape[0] > x.shape[1]:
         refuse("np.fill_diagonal is not compiled with wrap=True")
+    aliasing.require_apart(x, val)
     diagonal = x.viewed(ViewStep("window", (min(x.shape),), ((1,) * x.ndim,), writable=True))
     diagonal.overwrite(_cycled(assigned(val, x.dtype), diagonal.shape))
 

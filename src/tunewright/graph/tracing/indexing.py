@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunewright.graph.nodes import Node, Shape
-from tunewright.graph.tracing import emit, offsets, selections
+from tunewright.graph.tracing import aliasing, emit, offsets, selections
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.facts import same_step
 from tunewright.graph.tracing.operands import all_in_c_order, as_array, assigned, fitted
@@ -97,25 +97,36 @@ def setitem(x: ArrayTracer, index: Any, value: Any) -> None:
     if not parsed.arrays:
         if not _is_written_back(parsed.view, value):
             _assign(parsed.view, value, is_element=parsed.gives_scalar and not parsed.view.shape)
-    elif not (selections.has_one_mask(parsed) and selections.assign(parsed, value)):
-        target = picks(parsed)
-        node = assigned(value, x.dtype)
-        if len(node.shape) > len(target.shape) and len(target.shape) < 2:
-            refuse("assigning a value with more dimensions than its place is not compiled")
-        target.write(fitted(node, target.shape))
+        return
+    masks = [array for array in parsed.arrays.values() if array.dtype.kind == "b"]
+    for mask in masks:
+        if type(mask) is ArrayTracer and not _is_same_view(x, mask):
+            aliasing.require_apart(x, mask)
+    if selections.has_one_mask(parsed) and selections.assign(parsed, value):
+        return
+    if masks and masks[0].ndim == x.ndim:
+        aliasing.require_apart(x, value)
+    target, node = picks(parsed), assigned(value, x.dtype)
+    if len(node.shape) > len(target.shape) and len(target.shape) < 2:
+        refuse("assigning a value with more dimensions than its place is not compiled")
+    target.write(fitted(node, target.shape))
 
 
 def _assign(target: ArrayTracer, value: Any, *, is_element: bool) -> None:
     node = assigned(value, target.dtype)
     if len(node.shape) > target.ndim and (is_element or type(value) in (list, tuple, range)):
         raise ValueError("a sequence has more dimensions than the place that it is assigned to")
+    aliasing.require_plain_copy(target, value)
     target.overwrite(fitted(node, target.shape))
 
 
 def _is_written_back(target: ArrayTracer, value: Any) -> bool:
     """Python ends `x[a:b] += y` by assigning the view that it has changed to itself."""
+    return _is_same_view(target, value) and target.buffer.is_written and not target.is_read_only
+
+
+def _is_same_view(target: ArrayTracer, value: Any) -> bool:
     if type(value) is not ArrayTracer or value.selection or value.buffer is not target.buffer:
         return False
     mine, theirs = target.steps or (), value.steps or ()
-    is_same = len(mine) == len(theirs) and all(map(same_step, mine, theirs))
-    return is_same and target.buffer.is_written and not target.is_read_only
+    return len(mine) == len(theirs) and all(map(same_step, mine, theirs))

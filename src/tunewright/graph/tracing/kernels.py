@@ -10,12 +10,12 @@ import numpy as np
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import VIEWS, Node
 from tunewright.graph.tracing import emit
+from tunewright.graph.tracing.aliasing import may_overlap
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.capture import capture
 from tunewright.graph.tracing.memory import Buffer, dense_strides
 from tunewright.graph.tracing.operands import as_array, example, to_node
 from tunewright.graph.tracing.recording import current, refuse
-from tunewright.graph.tracing.regions import Span, region_of
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin
 from tunewright.language.frontend.records import ScalarType
 from tunewright.language.signature import class_of_count
@@ -81,7 +81,7 @@ def _write(
     target.require_writable()
     sharing = [other for other in arrays if arrays[other].buffer is buffer]
     first, *repeats = same = [other for other in sharing if (arrays[other].steps or ()) == steps]
-    if not all(_are_apart(target, arrays[other]) for other in sharing if other not in same):
+    if any(may_overlap(target, arrays[other]) for other in sharing if other not in same):
         refuse(f"a kernel's write to {name}, beside a view that may overlap it, is not compiled")
 
     in_place = same == sharing and all(step.op in VIEWS for step in steps)
@@ -96,12 +96,6 @@ def _write(
     buffer.hold(written)
     buffer.resident = written
     return None
-
-
-def _are_apart(first: ArrayTracer, second: ArrayTracer) -> bool:
-    shape = first.buffer.node.shape
-    one, other = (region_of(shape, array.steps or ())[0] for array in (first, second))
-    return any(map(Span.misses, one.spans, other.spans))
 
 
 def _memory_to_write(buffer: Buffer) -> Node:

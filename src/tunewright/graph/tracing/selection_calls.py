@@ -18,6 +18,7 @@ from tunewright.graph.tracing.registry import HANDLERS, SHORTCUTS, dispatch
 from tunewright.graph.tracing.scalars import is_number, pin
 from tunewright.graph.tracing.selections import Selection
 from tunewright.ir.dtypes import FLOAT64, INT64, is_wide
+from tunewright.ir.formulas import op_for
 from tunewright.ir.ops import REDUCTIONS
 
 _CONVERSIONS = frozenset({"ndarray.astype", "ndarray.copy", "ndarray.round", "np.round"})
@@ -113,7 +114,8 @@ def _reduced(method: str, array: Any, axis: Any = None, ddof: Any = 0) -> Any:
         node = _statistic(method, selection, across, copies, ddof)
         return fresh(node, c_order=False, is_scalar=not node.shape)
     combine = _COMBINED_BY[method]
-    identity = emit.constant(REDUCTIONS[combine].identity(array.dtype), array.dtype)
+    reduction = REDUCTIONS[op_for(combine, array.dtype.kind)]
+    identity = emit.constant(reduction.identity(array.dtype), array.dtype)
     filled = fresh(selection.where(selection.whole, identity), c_order=False)
     reduced = dispatch(f"np.{method}", filled, across)
     if combine in ("add", "multiply"):
