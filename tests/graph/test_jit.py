@@ -236,7 +236,7 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
 
     x = np.linspace(0, 1, 50)
     compiled = tw.jit(oscillate)
-    assert 2 < len(compiled.plan(x, x).kernels) < 8
+    assert 2 < sum(kernel.launches for kernel in compiled.plan(x, x).kernels) < 8
     np.testing.assert_allclose(compiled(x, x), oscillate(x, x), rtol=1e-11, atol=1e-13)
 
 

@@ -16,6 +16,12 @@ SIDE = 6
 NAMES = "abcd"
 
 
+@tw.kernel
+def add_reversed(target, source):
+    for i, j in tw.grid(target.shape):
+        target[i, j] += source[source.shape[0] - 1 - i, j]
+
+
 class Writer:
     """The first two names are arguments. Each name is a square array at all times."""
 
@@ -88,6 +94,7 @@ class Writer:
                 f"{name} = {self.value(square)} + 1",
                 f"{name} = {self.joined(1)}.copy()",
                 f"{name} = {other}.copy()",
+                f"add_reversed({self.view(shape)}, {self.value(shape)}.copy())",
                 f"e = {self.rng.choice([other + ' * 2', 'np.zeros_like(a)'])}; "
                 f"e[1:] += {self.value([5, 6])}; e[:, :5] -= {self.value([6, 5])}; {name} = e",
                 f"e = np.zeros_like(a); e[1:, :5] = {self.value([5, 5])}; {name} = {other} + e",
@@ -120,7 +127,7 @@ class Writer:
             *block("    "),
             f"    return {returned}, *kept",
         ]
-        scope, source = {"np": np}, "\n".join(lines)
+        scope, source = {"np": np, "add_reversed": add_reversed}, "\n".join(lines)
         exec(source, scope)
         return scope["program"], source
 

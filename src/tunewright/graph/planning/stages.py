@@ -16,7 +16,8 @@ ELEMENTWISE = frozenset({*POINTWISE, "cast"})
 _SHORT_GRAPH = 1024
 """A graph of this weight is planned whole."""
 _LONGEST_STAGE = 256
-_WEIGHTS = {"reduce": 16, "matmul": 16, "scan": 16}
+_WEIGHTS = {name: 1 + int(op.cost) // 5 for name, op in POINTWISE.items()}
+_WEIGHTS |= {"cast": 1, "gather": 2, "reduce": 16, "matmul": 16, "scan": 16}
 
 
 def values_used(call: KernelNode) -> Iterator[Node]:
@@ -95,4 +96,4 @@ def _weight(node: Node) -> int:
     """Roughly what it adds to the time of planning and compiling."""
     if node.op == "slice":
         return 2 * (node.operands[0].op in ELEMENTWISE)
-    return _WEIGHTS.get(node.op, node.op in ELEMENTWISE)
+    return _WEIGHTS.get(node.op, 0)
