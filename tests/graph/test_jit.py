@@ -242,18 +242,18 @@ def test_a_long_chain_is_cut_into_kernels_of_bounded_size():
 
 def test_a_compiled_in_value_that_always_changes_falls_back():
     x = np.arange(100.0)
-    window = tw.jit(lambda x, i: x[i : i + 20].sum())
+    window = tw.jit(lambda x, i: x[: i + 20].sum())
     with pytest.warns(tw.FallbackWarning, match="changes with nearly every call") as caught:
         sums = [window(x, i) for i in range(40)]
     assert len(caught) == 1
-    assert sums == [x[i : i + 20].sum() for i in range(40)]
+    assert sums == [x[: i + 20].sum() for i in range(40)]
 
 
 def test_a_compiled_in_value_that_changes_now_and_then_stays_compiled():
     x, before = np.arange(100.0), tw.stats().fallbacks
-    window = tw.jit(lambda x, i: x[i : i + 20].sum())
+    window = tw.jit(lambda x, i: x[: i + 20].sum())
     for i in range(40):
-        assert [window(x, i) for _ in range(7)] == [x[i : i + 20].sum()] * 7
+        assert [window(x, i) for _ in range(7)] == [x[: i + 20].sum()] * 7
     assert tw.stats().fallbacks == before
 
 
