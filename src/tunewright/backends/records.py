@@ -70,6 +70,8 @@ class Planning(NamedTuple):
     """A reduction along rows is cut in chunks if it has fewer results."""
     chunks: int = 32
     """How many to aim for."""
+    scalar_scan_cost: int = 24
+    """Up to this many instructions an element, a long scan is fastest one element at a time."""
 
 
 GPU_PLANNING = Planning(
@@ -78,6 +80,7 @@ GPU_PLANNING = Planning(
     fewest_rows=4,
     fewest_results=128,
     chunks=1024,
+    scalar_scan_cost=0,
 )
 """A row must fit a group's registers, a shared operand only the cache that all groups have. A
 launch costs more than a few idle processors do, but a long reduction needs hundreds of groups."""

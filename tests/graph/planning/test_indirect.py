@@ -27,7 +27,8 @@ class Graph:
 
     def input(self, array):
         self.slots.append(self.fenced(np.asarray(array)))
-        return Node("input", (), array.shape, array.dtype, len(self.slots) - 1)
+        place = len(self.slots) - 1, 0, self.slots[-1].strides
+        return Node("memory", (), array.shape, array.dtype, place)
 
     def indices(self, low, high, *shape):
         return self.input(RNG.integers(low, high, shape))
@@ -38,15 +39,14 @@ class Graph:
 
     def run(self, root):
         sizes = self.backend.planning
-        strides = {slot: array.strides for slot, array in enumerate(self.slots)}
-        outputs, layouts = prepare(rewrite([root], strides), sizes)
+        outputs, layouts = prepare(rewrite([root]), sizes)
         groups, flat_reads = fuse(outputs, layouts, sizes, self.policy)
         stored, values = {}, list(self.slots)
         for node in (output.node for group in groups for output in group.outputs):
             layout = dense_strides(node.shape, layouts.order(node), node.dtype.itemsize)
             array = self.fenced(np.ndarray(node.shape, node.dtype, strides=layout))
             if node.op == "scatter":
-                array = self.slots[root.operands[0].attribute]
+                array = self.slots[root.operands[0].attribute[0]]
             stored[node] = Storage(len(values), array.strides)
             values.append(array)
         memory = Memory(stored, flat_reads, {slot: f"a{slot}" for slot in range(len(values))})
@@ -60,8 +60,9 @@ class Graph:
         return values[stored[outputs[0]].slot]
 
     def check(self, root):
-        known = {}
-        for node in topological_order([root]):
+        order = topological_order([root])
+        known = {node: self.slots[node.attribute[0]] for node in order if node.op == "memory"}
+        for node in topological_order([root], known):
             known[node] = evaluate(node, [known[each] for each in node.operands], self.slots)
         np.testing.assert_array_equal(self.run(root), known[root], strict=True)
 

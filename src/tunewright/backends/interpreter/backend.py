@@ -35,7 +35,7 @@ class InterpreterBackend:
     name = "interpreter"
     target = "numpy"
     threads = 1
-    planning = Planning()
+    planning = Planning(scalar_scan_cost=0)
 
     def memory(self) -> None:
         return None

@@ -59,7 +59,8 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
         narrow = result_bytes <= _NARROW_BYTES and terms >= 256
         wide = result_bytes <= _WIDE_BYTES and terms >= 512
         splits = (order[0] in dropped and (narrow or wide)) or terms > _LONGEST_RUN
-        fewest_rows = 64 if narrow else 32
+        read_twice = any(fold.operands[0].size == operand.size for fold in _nearest_folds(node))
+        fewest_rows = 64 if narrow else 16 if read_twice else 128
     else:
         splits, fewest_rows = node.size < sizes.fewest_results, 1
     candidates = [d for d in order if d in dropped]
@@ -80,18 +81,24 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
     return (cut, rows) if rows < length else None
 
 
+def _nearest_folds(reduction: Node) -> list[Node]:
+    """The reductions whose results go into its terms."""
+    nodes, folds = list(reduction.operands), []
+    for node in islice(nodes, _FARTHEST):
+        if node.op == "reduce":
+            folds.append(node)
+        else:
+            nodes += [operand for operand in node.operands if operand not in nodes]
+    return folds
+
+
 def _ends_a_row_pipeline(product: Node, layouts: Layouts, sizes: Planning) -> bool:
     """Whether it takes rows that another product made and that were reduced whole on the way.
 
     Chunks would cut those rows, which would then have to be stored.
     """
     terms = product.operands[0].size // product.size
-    nodes, folds = list(product.operands), []
-    for node in islice(nodes, _FARTHEST):
-        if node.op == "reduce":
-            folds.append(node)
-        else:
-            nodes += [operand for operand in node.operands if operand not in nodes]
+    folds = _nearest_folds(product)
     made = {fold.size for fold in folds if fold in layouts and layouts.is_product(fold)}
     return any(fold.size >= sizes.fewest_results and fold.size * terms in made for fold in folds)
 

@@ -95,6 +95,10 @@ class Group:
     def is_full(self) -> bool:
         return self._instructions >= _MOST_INSTRUCTIONS
 
+    @property
+    def scans_by_elements(self) -> bool:
+        return self._instructions <= self._sizes.scalar_scan_cost
+
     def can_store(self, node: Node, index: Index) -> bool:
         """Whether the group comes by each of the node's elements, and in one tile only."""
         if self.is_serial or not covers(node, index):

@@ -37,7 +37,8 @@ def strips_of(group: Group, domain: Domain) -> tuple[Dim, int] | None:
             continue  # An output may replace what it is made from, and so is written only once.
         if dim is not dims[-1]:
             return dim, 1  # Row after row, in vectors across.
-        return (dim, _STRIP) if domain.hint(dim) > 4 * _STRIP else None
+        if domain.hint(dim) > 4 * _STRIP:
+            return dim, 1 if len(dims) == 1 and group.scans_by_elements else _STRIP
     return None
 
 
