@@ -105,8 +105,8 @@ def test_a_plan_is_one_batch_whose_intermediates_share_buffers(card):
         return x
 
     x = resident(np.ones((160, 160), np.float32))
-    kernels = len(chain.plan(x).kernels)
-    assert kernels > 3
+    launches = sum(kernel.launches for kernel in chain.plan(x).kernels)
+    assert launches > 3
     for _ in range(3):
         card.log.clear()
         result = chain(x)
