@@ -16,7 +16,7 @@ from tunewright.backends.cpu.math import register_type
 from tunewright.backends.cpu.schedule.records import Nest, Schedule, nests_in
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import AddressType
-from tunewright.ir.dtypes import DType
+from tunewright.ir.dtypes import DType, is_half
 from tunewright.ir.nodes import Array, Value
 from tunewright.support.errors import CompileError
 
@@ -118,7 +118,8 @@ class Frame:
         if value in self.scalars:
             return self.scalars[value]
         if value.op == "constant":
-            return constant(value.known, register_type(value.dtype))
+            number = int(value.attribute.view("i2")) if is_half(value.dtype) else value.known
+            return constant(number, register_type(value.dtype))
         if value.op == "extent":
             array, dimension = value.attribute
             return self.word(self.job.first_words[array] + 1 + dimension)

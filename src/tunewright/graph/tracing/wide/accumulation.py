@@ -50,7 +50,7 @@ def _matmul(a: Complex, b: Complex, shape: Shape) -> Complex:
         kept = (*shape[:inner], 1, *shape[inner + 1 :])
         dropped = kept[:inner] + kept[inner + 1 :]
         total = emit.node("reduce", [(other * 0).node], dropped, dtype, ("add", (inner,)))
-        return Real(emit.reshape(total, kept))
+        return Real(emit.broadcast(emit.reshape(total, kept), shape))
 
     re = product(a.re, b.re) - product(a.im, b.im)
     return Complex(re, product(a.re, b.im) + product(a.im, b.re))
