@@ -54,12 +54,9 @@ class _Blocker(Rewriter):
     def __init__(self, definition: Definition, size: int) -> None:
         super().__init__(definition)
         self._size = size
-        self._chosen = {
-            reduction
-            for reduction in blockable_reductions(definition)
-            if blocked_axis(reduction).hint > size
-            if size > _SHORT_BLOCK or not _runs_along_memory(reduction)
-        }
+        long = {r for r in blockable_reductions(definition) if blocked_axis(r).hint > size}
+        across_rows = {r for r in long if not _runs_along_memory(r)}
+        self._chosen = across_rows if across_rows and size <= _SHORT_BLOCK else long
 
     def value(self, value: Value) -> Value:
         if value not in self._chosen:

@@ -259,12 +259,8 @@ class NestEmitter:
             levels = [level._replace(lanes=1) for level in levels]
         if kept and points[0][kept].valid:  # A tail is not worth unrolling far.
             usual = any(level.all_tails for level in self._nest.levels)
-            levels = [
-                v._replace(copies=1, exact=False)
-                if v.exact or not (usual or is_short(v.axis))
-                else v
-                for v in levels
-            ]
+            rolled = [v for v in levels if v.exact or not (usual or is_short(v.axis))]
+            levels = [v._replace(copies=1, exact=False) if v in rolled else v for v in levels]
         widths = next((lane_counts(level) for level in levels if level.lanes > 1), [lanes])
         kind = Accumulator
         if REDUCTIONS[reduction_name(value)].locates:

@@ -29,6 +29,8 @@ from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
 
 _MOST_COPIES = 16
+_LANES_MOVED_SINGLY = 8
+"""The most lanes in a tail that has code for each of them."""
 _SCANS_AT_ONCE = 4
 """Each step of a scan waits for the last, so several rows run side by side."""
 _SUM_BLOCK = 128
@@ -191,6 +193,9 @@ class _NestPlanner:
         levels = [Level(axis, copies=counts.get(axis, 1)) for axis in axes]
         if vector:
             lanes, tail = self._lanes(vector, unroll or self._unroll(vector, copies, roots))
+            masks = self._target.has_mask_registers or vector.in_lanes
+            if not masks and vector.static is None and self._is_strided(vector, roots):
+                tail = min(tail, _LANES_MOVED_SINGLY)
             level = Level(vector, lanes, tail)
             levels[axes.index(vector)] = self._with_wide_tail(level) if tail < lanes else level
         return levels
@@ -221,13 +226,16 @@ class _NestPlanner:
                 lanes = min(lanes, buffer.panel)
         return lanes, min(self._costs.lanes, lanes)
 
-    def _unroll(self, vector: Axis, copies: int, roots: Sequence[Value]) -> int:
-        """Enough independent vectors to hide latency, and few enough to stay in registers."""
-        fused = [value for value in self._schedule.fused(self._nest) if vector in value.axes]
+    def _is_strided(self, vector: Axis, roots: Sequence[Value]) -> bool:
         strides = [self._costs.stride(value, vector) for value in self._costs.region(roots)]
         if vector in self._nest.outputs[0].axes:
             strides += [self._costs.output_stride(output, vector) for output in self._nest.outputs]
-        if any(stride not in (-1, 0, 1) for stride in strides):
+        return any(stride not in (-1, 0, 1) for stride in strides)
+
+    def _unroll(self, vector: Axis, copies: int, roots: Sequence[Value]) -> int:
+        """Enough independent vectors to hide latency, and few enough to stay in registers."""
+        fused = [value for value in self._schedule.fused(self._nest) if vector in value.axes]
+        if self._is_strided(vector, roots):
             return 1
         if self._knobs.unroll:
             return self._knobs.unroll

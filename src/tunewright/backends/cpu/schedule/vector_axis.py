@@ -94,7 +94,7 @@ class VectorCosts:
         if self._nest.is_atomic:
             return None
         if self._schedule.across in axes and isinstance(self._nest.outputs[0], Fill):
-            return self._schedule.across
+            return _lane_axis(axes) or self._schedule.across
         return _lane_axis(axes) or min([*reversed(axes), None], key=cost)
 
     def _store_cost(self, output: Store | Fill, vector: Axis | None) -> float:
