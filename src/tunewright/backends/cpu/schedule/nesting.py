@@ -210,7 +210,9 @@ class _NestPlanner:
         # A chain has many loops along its axis, and one form of each compiles in half the time.
         if axis is self._schedule.across or (related and axis.hint <= level.lanes):
             vectors = level.lanes // level.tail_lanes
-            return level._replace(tail_lanes=level.lanes, tail_vectors=vectors, all_tails=True)
+            level = level._replace(tail_lanes=level.lanes, tail_vectors=vectors)
+            # A masked load takes a slot from a product's multiply-adds, so whole steps stay.
+            return level._replace(all_tails=self._product not in related)
         if self._product in related and level.lanes >= 4 * level.tail_lanes:
             return level._replace(tail_lanes=2 * level.tail_lanes, tail_vectors=2)
         return level
