@@ -50,9 +50,9 @@ class _Narrower(Rewriter):
             above = build.pointwise("fmax", self.new(value.operands[0]), -(2**30))
             return build.cast(build.cast(build.pointwise("fmin", above, 2**30), INT32), INT64)
         if value in self._culprit_tiles and value.operands[2].known == -(2**63):
-            outside, index, _ = value.operands
-            if self._ranges.fits(index) or not self._has_int64:
-                operands = self.new(outside), self._reported(index), NARROW.least
+            outside, culprit, _ = value.operands
+            if self._ranges.fits(culprit) or not self._has_int64:
+                operands = self.new(outside), self._reported(culprit), NARROW.least
                 return self.builder.pointwise("where", *operands)
         if _is_check(value) and not is_fixed(value):
             index, extent = map(_signed_source, value.operands)

@@ -26,7 +26,7 @@ class Accumulator:
         self._reduction = REDUCTIONS[name]
         self.dtype = frame.widths.computed(value)
         self.dtypes = [self.dtype, INT32] if self._reduction.locates else [self.dtype]
-        start = np.asarray(self._reduction.identity(self.dtype)).astype(self.dtype)[()]
+        start = self.dtype.type(np.asarray(self._reduction.identity(self.dtype)).astype(self.dtype))
         self.is_float_sum = name == "add" and self.dtype.kind == "f"
         if self.is_float_sum and value.op == "scan":
             start = -start  # Adding it keeps the sign of a first element that is zero.

@@ -47,7 +47,7 @@ class Nests:
         offset = self._elements.offset(array, store.indices, at)
         value = get(store.value, at, array.dtype)
         mask = get(store.mask, at, BOOL) if store.mask else ""
-        expected = store.expected and get(store.expected, at, array.dtype)
+        expected = get(store.expected, at, array.dtype) if store.expected else None
         frame.barriers.writes(array)
 
         def write() -> None:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tunewright.backends.webgpu.emit.buffers import Buffers
 from tunewright.backends.webgpu.emit.frame import Frame, Job
 from tunewright.backends.webgpu.emit.loops import visit
@@ -92,7 +90,7 @@ def _find_tile(frame: Frame, spans: tuple[Span, ...]) -> None:
             tile = f"{left} % {count}"
             left = frame.code.let("outer", f"{left} / {count}")
         dtype = frame.widths.held(span.start)
-        size = frame.scalars.literal(np.asarray(span.size, dtype)[()])
+        size = frame.scalars.literal(dtype.type(span.size))
         start = f"{frame.scalars.cast(f'({tile})', INT32, dtype)} * {size}"
         if span.begin.known != 0:
             start = f"{frame.scalar(span.begin, dtype)} + {start}"
