@@ -64,6 +64,10 @@ class Planning(NamedTuple):
     """The largest operand of a product that every tile of rows may read whole."""
     fewest_rows: int = 8
     """With fewer, a row pipeline leaves the device idle."""
+    triangle_tile: tuple[int, int] | None = None
+    """The rows and columns in a symmetric product's tiles. None computes both of its halves."""
+    threads: int = 1
+    """How many share a kernel's tiles."""
     worth_sharing: int = 1 << 16
     """Terms in all, below which a reduction is not cut in chunks."""
     fewest_results: int = 16

@@ -64,6 +64,7 @@ class Node:
     | `reduce` | two of one shape, whose products are summed | `add`, and the dimensions |
     | `partial` | as for `reduce` | those of `reduce`, a dimension to cut, and the chunks' length |
     | `tables` | a value, and one index | as for `partial`, but for the op that combines |
+    | `triangle` | a symmetric product, of which what lies below the diagonal is left unknown | |
     | `result` | one, which needs memory of its own | |
 
     The first dimension of `partial` and `tables` counts the chunks. Each chunk of a combining

@@ -26,7 +26,10 @@ class CpuBackend:
     threads: int
     blas: bool
     name = "cpu"
-    planning = Planning()
+
+    @property
+    def planning(self) -> Planning:
+        return Planning(triangle_tile=(96, 384), threads=self.threads)
 
     @property
     def target(self) -> str:

@@ -90,6 +90,8 @@ def _structures(definition: Definition, plain: CostModel) -> Iterator[Knobs]:
         if plain.product_rows <= _FEW_ROWS or longest <= 256:
             yield Knobs(in_place=1)
         sizes = (256, 512) if longest > 1024 else (256,)
+        if not open_spans(definition):
+            sizes = (128, 256)  # The tile cannot shrink to fit the cache, so the block may.
         yield from (Knobs(reduction_block=size) for size in sizes if longest > size)
     if plain.reduces_across_rows and longest > 64 and plain.product_rows <= _FEW_ROWS:
         # A few rows at a time, so that memory is read in long runs.

@@ -20,6 +20,8 @@ _LONGEST_RUN = 1 << 14
 """Rows that are added one after another, beyond which the error would pass pairwise summation's."""
 _CHUNK_ELEMENTS = 1 << 14, 1 << 16
 """The fewest and the most. Whatever else reads a chunk should find it in the cache."""
+_NEAREST_ELEMENTS = 1 << 12
+"""A chunk that is read twice should stay in the first-level cache."""
 _NARROW_BYTES, _WIDE_BYTES = 4 << 10, 64 << 10
 """Rows up to the first length are always summed in chunks, and up to the second if many."""
 _FARTHEST = 64
@@ -52,6 +54,7 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
     operand = node.operands[0]
     order = [d for d in layouts.order(*node.operands) if operand.shape[d] > 1]
     terms, result_bytes = operand.size // node.size, node.size * node.dtype.itemsize
+    fewest, most = _CHUNK_ELEMENTS
     if layouts.is_product(node):
         few = node.size <= 4096 <= terms
         splits, fewest_rows = few and not _ends_a_row_pipeline(node, layouts, sizes), 256
@@ -61,6 +64,8 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
         splits = (order[0] in dropped and (narrow or wide)) or terms > _LONGEST_RUN
         read_twice = any(fold.operands[0].size == operand.size for fold in _nearest_folds(node))
         fewest_rows = 64 if narrow else 16 if read_twice else 128
+        if read_twice and narrow:
+            most = min(most, _NEAREST_ELEMENTS)
     else:
         splits, fewest_rows = node.size < sizes.fewest_results, 1
     candidates = [d for d in order if d in dropped]
@@ -69,7 +74,7 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
     cut = max(candidates, key=lambda dimension: min(operand.shape[dimension], 16))
     if REDUCTIONS[name].locates:
         cut = min(candidates)  # A chunk's positions must all come before the next one's.
-    length, (fewest, most) = operand.shape[cut], _CHUNK_ELEMENTS
+    length = operand.shape[cut]
     # Powers of four, so that few sizes ever need a kernel of their own.
     elements = min(max(4 ** int(math.log(operand.size / sizes.chunks, 4)), fewest), most)
     rows = 1 << max(elements * length // operand.size, 1).bit_length() - 1

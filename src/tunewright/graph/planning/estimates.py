@@ -14,8 +14,9 @@ _ALLOWANCES = ((1 << 23, 128), (LARGE, 8))
 """From so many elements on, a broadcast is worth so many times more instructions not to store."""
 _LEAST_SPREAD = 16
 _FARTHEST = 256
+_HIDDEN_BY_MEMORY = 4
 _OWN_COSTS = {"cast": 1, "gather": 3, "position": 4}
-_STARTS = frozenset({"memory", *FOLDS, *SCATTERS})
+_STARTS = frozenset({"memory", "triangle", *FOLDS, *SCATTERS})
 
 
 class Estimates:
@@ -44,18 +45,33 @@ class Estimates:
             sources |= own_bit
         self.costs[node], self.sources[node] = min(cost, 1e6), sources
 
+    def is_as_cheap_as_a_copy(self, node: Node) -> bool:
+        """Whether it is large, and so little work on one array that this hides behind the reads."""
+        is_elementwise = node.op in POINTWISE or node.op == "cast"
+        if node.size < LARGE or not is_elementwise or self.costs[node] > _HIDDEN_BY_MEMORY:
+            return False
+        arrays = [part for part in _parts(node) or () if part.op in _STARTS and not _spreads(part)]
+        return 0 < sum(array.dtype.itemsize for array in arrays) <= node.dtype.itemsize
+
     def weighed_cost(self, node: Node) -> float:
         """The cost to set against that of storing, which is dear for a large broadcast."""
         if node.size < max(LARGE, _LEAST_SPREAD * self._footprints[node]):
             return self.costs[node]
-        parts = [node]
-        for part in parts:
-            if len(parts) > _FARTHEST:
-                return self.costs[node]
-            if not (part.op in _STARTS or _spreads(part)):
-                parts += [each for each in dict.fromkeys(part.operands) if each not in parts]
+        if (parts := _parts(node)) is None:
+            return self.costs[node]
         allowance = next(factor for least, factor in _ALLOWANCES if node.size >= least)
         return sum(map(_own_cost, parts)) / allowance
+
+
+def _parts(node: Node) -> list[Node] | None:
+    """What computing it again takes, back to what is read. None if that is too much to list."""
+    parts = [node]
+    for part in parts:
+        if len(parts) > _FARTHEST:
+            return None
+        if not (part.op in _STARTS or _spreads(part)):
+            parts += [each for each in dict.fromkeys(part.operands) if each not in parts]
+    return parts
 
 
 def _spreads(node: Node) -> bool:

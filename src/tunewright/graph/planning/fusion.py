@@ -22,7 +22,7 @@ from tunewright.graph.strategies import Policy
 
 _CHEAP_ALONE = 24
 """The most instructions to compute in a loop that takes one element at a time, not a vector."""
-_OWN_KERNEL = frozenset({"partial", *SCATTERS})
+_OWN_KERNEL = frozenset({"partial", "triangle", *SCATTERS})
 _DEFAULT = Policy()
 _MOST_USES = 16
 _SIBLINGS_TRIED = 4
@@ -102,9 +102,13 @@ class _Fuser:
     def _fuses(self, node: Node, uses: list[Use]) -> bool:
         if node.op in VIEWS or not node.operands:
             return True
-        if node.op in _OWN_KERNEL or len(uses) > _MOST_USES or any(g.is_full for g, _ in uses):
+        if node.op in _OWN_KERNEL or any(group.is_full for group, _ in uses):
             return False
         if not all(self._may_join(node, group) for group, _ in uses):
+            return False
+        if self._is_free_in_each_pass(node, uses):
+            return True
+        if len(uses) > _MOST_USES:
             return False
         if node.op == "position" and not any(covers(node, index) for _, index in uses):
             return False  # Every index is checked, also one whose element is not used.
@@ -120,11 +124,20 @@ class _Fuser:
         cheap_enough = again <= 0 or self._estimates.weighed_cost(node) * again <= cheap
         return cheap_enough and all(group.narrow_for(node, index) for group, index in uses)
 
+    def _is_free_in_each_pass(self, node: Node, uses: list[Use]) -> bool:
+        """Whether any number of kernels can each compute it as fast as they could read it."""
+        if not (self._policy.recompute_up_to and self._estimates.is_as_cheap_as_a_copy(node)):
+            return False
+        is_once = all(volume(dims_in(index)) <= node.size for _, index in uses)
+        return is_once and len({group for group, _ in uses}) == len(uses)
+
     def _may_join(self, node: Node, group: Group) -> bool:
         policy = self._policy
+        if group.root.op == "triangle" and node is group.root.operands[0]:
+            return True
         if node.op == "copy" or (node.size == 1 and node.op not in FOLDS):
             return True
-        if node.op not in FOLDS and group.root.op not in FOLDS:
+        if node.op not in FOLDS and group.root.op not in (*FOLDS, "triangle"):
             return policy.fuse_pointwise
         chained = group.products and node.op == "reduce" and self._layouts.is_product(node)
         return policy.fuse_reductions and (policy.chain_products or not chained)
@@ -151,7 +164,7 @@ class _Fuser:
 
     def _hosts(self, node: Node, uses: list[Use], sources: int) -> Iterator[Use]:
         """Groups that could store the node on their way: its users, and those with its sources."""
-        if node.op in SCATTERS:
+        if node.op in SCATTERS or node.op == "triangle":
             return
         for group, index in uses if node.op != "partial" else ():
             if self._may_join(node, group) and group.can_store(node, index):

@@ -92,6 +92,16 @@ class Group:
         return leaves_of(self._dims)
 
     @property
+    def diagonal(self) -> dict[Dim, int]:
+        """A triangle's rows and columns with their tiles' sizes, if tiles can be left out."""
+        tile = self._sizes.triangle_tile
+        if self.root.op != "triangle" or not tile:
+            return {}
+        row, column = (linear.terms[0][0] for linear in self.index[-2:])
+        is_tiled = all(dim.parallel and not dim.parts for dim in (row, column))
+        return {row: tile[0], column: tile[1]} if is_tiled else {}
+
+    @property
     def is_full(self) -> bool:
         return self._instructions >= _MOST_INSTRUCTIONS
 
@@ -101,7 +111,7 @@ class Group:
 
     def can_store(self, node: Node, index: Index) -> bool:
         """Whether the group comes by each of the node's elements, and in one tile only."""
-        if self.is_serial or not covers(node, index):
+        if self.is_serial or self.root.op == "triangle" or not covers(node, index):
             return False
         used = dims_in(index)
         if used == set(self.dims):
@@ -113,7 +123,7 @@ class Group:
     def places_for(self, node: Node) -> Iterator[Index]:
         """Where a node might be computed beside what the group does, reading what that reads."""
         root = self.root
-        if root.op in SCATTERS:
+        if root.op in SCATTERS or root.op == "triangle":
             return
         if "partial" in (node.op, root.op):
             if node.op == root.op and _cutting(node) == _cutting(root):

@@ -11,6 +11,7 @@ FREE_OPS = VIEWS | {"copy", "concatenate"}
 """They do no work of their own, so they are looked through rather than stored."""
 
 _MANY_USES = 8
+_CHEAPEST = frozenset({"add", "subtract", "multiply", "negative"})
 
 
 class Liveness:
@@ -72,7 +73,17 @@ class Liveness:
         """Whether storing it can beat computing it again."""
         if node.op == "iota":
             return len(self.users[node]) > _MANY_USES
+        if self._is_scaled_argument(node):
+            return False
         return bool(node.operands) and node.op not in FREE_OPS and node not in self._fills
+
+    def _is_scaled_argument(self, node: Node) -> bool:
+        """Whether it is one cheap step from an argument, which products can take as they read."""
+        if node.op not in _CHEAPEST or not self.users.get(node):
+            return False
+        arrays = {_unviewed(operand) for operand in node.operands if operand not in self._fills}
+        is_near = len(arrays) == 1 and arrays.pop().op == "input"
+        return is_near and all(user.op in ("matmul", "transpose") for user in self.users[node])
 
     def keep(self, nodes: Sequence[Node]) -> list[Node]:
         """Settles, and gives for storing, the last work among the nodes that is still wanted."""
@@ -112,3 +123,9 @@ class Liveness:
                 pending += [user for user in dict.fromkeys(users) if user not in seen]
                 seen.update(users)
         return last
+
+
+def _unviewed(node: Node) -> Node:
+    while node.op in VIEWS:
+        node = node.operands[0]
+    return node

@@ -123,14 +123,30 @@ class _Lowering:
                 self._scatter_in_order()
             elif strips := strips_of(self._group, self._domain):
                 self._scan_in_strips(*strips)
+            elif diagonal := self._group.diagonal:
+                self._write_upper_tile(*diagonal)
             else:
                 self._write_outputs(Elements(self._contents, self._steps))
+
+    def _write_upper_tile(self, row: Dim, column: Dim) -> None:
+        """Columns are counted from the diagonal, which leaves the last tiles of a row empty."""
+        build, width = self.builder, self._group.diagonal[column]
+        top, left = self._steps[row].start, self._steps[column].start
+        assert top and left
+        begin = build.pointwise("add", top, left)
+        end = build.pointwise("add", begin, width)
+        end = build.pointwise("minimum", end, self._lengths[column])
+        span = build.span(self._names[column], begin, end, width, width)
+        with self._in_order({column: span}) as steps:
+            self._write_outputs(Elements(self._contents, steps))
 
     def _parallel_span(self, dim: Dim) -> Span:
         group, static = self._group, self._domain.is_static(dim)
         size = self._domain.extents[dim] if static else None
         if group.chunked and dim is group.chunked[0]:
             size = group.chunked[1]
+        elif dim in group.diagonal:
+            size = group.diagonal[dim]
         elif static and any(dim in leaves_of(product.batch) for product in group.products):
             size = 1  # Side by side, several products would not fit in the registers.
         span = self._span(dim, size)

@@ -12,6 +12,7 @@ from tunewright.graph.planning.layout import Layouts
 from tunewright.graph.planning.ranges import is_within
 from tunewright.graph.planning.scatters import through_tables
 from tunewright.graph.planning.short_sums import wanted_often, written_out
+from tunewright.graph.planning.symmetry import is_worth_mirroring, mirrored
 
 
 def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layouts]:
@@ -28,6 +29,8 @@ def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layou
                 node = replace(node, operands=(copy,))
         elif old in short_sums:
             node = written_out(node)
+        elif node.op == "reduce" and is_worth_mirroring(node, layouts, sizes):
+            node = mirrored(node)
         elif node.op == "reduce" and node.size:
             node = in_chunks(node, layouts, sizes)
         elif _changes_nothing(node):

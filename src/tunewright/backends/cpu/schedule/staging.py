@@ -18,6 +18,9 @@ from tunewright.backends.cpu.schedule.records import (
     is_short,
 )
 from tunewright.ir.analysis import (
+    ancestors,
+    element_cost,
+    element_stride,
     use_counts,
     volume,
     written_arrays,
@@ -36,6 +39,8 @@ from tunewright.ir.nodes import (
 
 _CHEAP = 6
 """Up to this many instructions, computing again beats a store and a load."""
+_DEAR_EPILOGUE, _MANY_ROWS = 16, 16
+"""So many instructions on each of so many rows' totals are worth a loop of their own."""
 
 
 class _Use(NamedTuple):
@@ -81,6 +86,8 @@ class _Stager:
         self._written = written_arrays(schedule.definition.body)
         self._use_counts = use_counts(schedule.definition.body)
         self._handed_on: dict[Value, Buffer] = {}
+        self._epilogues: dict[_Use, float] = defaultdict(float)
+        """The instructions that have been fused at each place so far."""
 
     def block(self, block: Block, closing: list[Nest], loops: tuple[Loop, ...]) -> list[Step]:
         steps: list[Step] = [self._place(nest, loops) for nest in reversed(closing)]
@@ -118,6 +125,8 @@ class _Stager:
     def _fuse(self, value: Value, uses: set[_Use]) -> None:
         if not all(map(is_short, value.over)):
             uses = {_Use(use.nest, (*use.reductions, value)) for use in uses}
+        for use in uses if value.axes and not value.over else ():
+            self._epilogues[use] += element_cost(value)
         for operand in value.operands:
             self._uses[operand] |= uses
 
@@ -137,6 +146,7 @@ class _Stager:
             or value in self._forced
             or (repeated and (value.over or self._costs[value] > cheap))
             or value.op in ("scan", "rename")
+            or (any(self._epilogues[use] > _DEAR_EPILOGUE for use in uses) and _folds_rows(value))
             # Read twice, an index could be changed by a racing thread after it was checked.
             or (len(uses) > 1 and value.op == "load" and value.attribute in self._written)
             or (value.op == "load" and any(self._overwritten(value, use, loops) for use in uses))
@@ -192,6 +202,19 @@ class _Stager:
         block = loops[-1].body if loops else self._schedule.definition.body
         finals = (c.final for s in block if isinstance(s, Loop) for c in s.carries)
         return initial in finals and self._use_counts[initial] == 1
+
+
+def _folds_rows(value: Value) -> bool:
+    """Whether it reduces many rows along memory, and so gives its totals one at a time."""
+    if len(value.over) != 1 or len(value.axes) != 1:
+        return False
+    (along,), (rows,) = value.over, value.axes
+    if along.static or rows.in_lanes or rows.hint < _MANY_ROWS:
+        return False
+    terms = ancestors(value.operands, lambda term: along in term.axes)
+    loads = [term for term in terms if term.op == "load" and {along, rows} <= set(term.axes)]
+    strides = {element_stride(load.attribute, load.indices, along) for load in loads}
+    return strides == {1}
 
 
 def _gather_stores(block: Block) -> list[Value | Loop | Nest | Fail | Print]:
