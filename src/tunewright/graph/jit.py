@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 from tunewright.backends.arrays import DeviceArray
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
-from tunewright.graph.explaining import plan_of, record_of
 from tunewright.graph.fallback import Refusal
 from tunewright.graph.method import JitMethod
 from tunewright.graph.plan import Fallback, Plan
@@ -67,6 +66,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
 
     def plan(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Plan:
         """What a call with these arguments would run. Nothing is compiled or launched."""
+        from tunewright.graph.explaining import plan_of
+
         if not isinstance(target, str | None):
             raise TypeError("plan's target names a device; pass the function's own by position")
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
@@ -77,6 +78,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
 
     def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
         """Measure strategies and kernels for such calls, on copies, for `budget` seconds."""
+        from tunewright.graph.explaining import record_of
         from tunewright.tuning.tuner import requested
 
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()

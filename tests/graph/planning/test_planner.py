@@ -207,6 +207,47 @@ def test_a_long_loop_needs_few_kernels_and_buffers(turn):
     assert_as_numpy(repeated(turn, 5), grid())
 
 
+def test_the_last_turns_of_a_loop_use_the_kernels_of_the_others():
+    def function(u, v):
+        for _ in range(6):
+            both = u * v
+            u, v = np.roll(u, 1, 0) * 0.5 - both, np.roll(v, 1, 0) * 0.25 + both
+        return v
+
+    plan = planned(function, grid(), grid())
+    # An interior and a border for both fields, and the same for the last turn's one field.
+    assert len({step.kernel for step in plan.steps}) == 4
+    assert_as_numpy(function, grid(), grid().T.copy())
+
+
+@pytest.mark.parametrize("mode", ["edge", "wrap", "reflect", "constant"])
+@pytest.mark.parametrize("step", [1, 2, -1])
+def test_a_separable_filter_over_a_padded_array_is_one_pass(mode, step):
+    def function(x):
+        padded = np.pad(x, 1, mode=mode)
+        rows = padded[:-2] + 2 * padded[1:-1] + padded[2:]
+        return rows[::step, 2:] - rows[::step, :-2]
+
+    assert elements_written(planned(function, grid())) == SIZE // abs(step)
+    assert_as_numpy(function, grid())
+
+
+@pytest.mark.parametrize("make", [np.copy, np.array, np.zeros_like, np.ones_like])
+@pytest.mark.parametrize("axes", [(2, 1, 0), (1, 2, 0)])
+@pytest.mark.parametrize("is_written", [False, True])
+def test_an_array_made_like_another_keeps_its_order(make, axes, is_written):
+    def function(x):
+        made = make(x)
+        if is_written:
+            made[1:] += x[:-1]
+        return made
+
+    x = grid((3, 4, 5)).transpose(axes)
+    got, want = tw.jit(function, strict=True, device="interpreter")(x), function(x)
+    np.testing.assert_array_equal(got, want)
+    assert got.strides == want.strides
+
+
 def test_a_loop_with_a_number_for_each_turn_runs_natively(monkeypatch):
     def function(x, rate):
         for turn in range(2100):

@@ -201,6 +201,14 @@ def test_weights_that_sum_to_zero_are_left_to_numpy(traced):
         run(np.ones(2), np.array([1.0, -1.0]))
 
 
+@pytest.mark.parametrize("module", library.INDEXING)
+def test_each_indexing_module_defines_just_the_names_that_load_it(module):
+    full_name = f"tunewright.graph.tracing.{module}"
+    __import__(full_name)
+    defined = {name for name, handler in HANDLERS.items() if handler.__module__ == full_name}
+    assert defined == set(library.INDEXING[module])
+
+
 @pytest.mark.parametrize("topic", library.TOPICS)
 def test_each_topic_defines_the_names_that_load_it(topic):
     __import__(f"{library.__name__}.{topic}")

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 
 from tunewright.backends.protocol import Backend
 from tunewright.graph.kernel_calls import KernelNode
-from tunewright.graph.nodes import Node
-from tunewright.graph.planning import wide
+from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.planning.buffers import Buffers
 from tunewright.graph.planning.emitter import Emitter
 from tunewright.graph.planning.homes import Homes, last_values
@@ -36,6 +35,10 @@ _MOST_RUNS = 4
 
 def plan_steps(trace: Trace, name: str, backend: Backend, policy: Policy = _DEFAULT) -> Steps:
     with _without_collection():
+        if not _has_complex(trace):
+            return _Planner(trace, name, backend, policy).run()
+        from tunewright.graph.planning import wide
+
         planned = _Planner(wide.expand(trace), name, backend, policy).run()
     first = len(trace.guards) + len(trace.captured) + trace.derived_count
     allocations = list(planned.allocations)
@@ -43,6 +46,12 @@ def plan_steps(trace: Trace, name: str, backend: Backend, policy: Policy = _DEFA
         if node.dtype.kind == "c":
             allocations[slot - first] = wide.as_complex(allocations[slot - first])
     return planned._replace(allocations=tuple(allocations))
+
+
+def _has_complex(trace: Trace) -> bool:
+    given = (node for call in trace.calls for node in call.operands.values())
+    nodes = topological_order([*trace.outputs, *(node for _, node in trace.updates), *given])
+    return any(node.dtype.kind == "c" for node in nodes)
 
 
 @contextmanager

@@ -1,22 +1,26 @@
 """Which concatenations and updates are built in memory, and which are looked through.
 
 One is looked through if all its uses can be split along its seams. What is computed from such a
-one is stored before it is shifted or reduced, so that no work spans two turns of a loop.
+one is stored before it is shifted or reduced, so that no work spans two turns of a loop. Outside
+loops, cheap work may be shifted once, which makes a separable filter one pass.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from math import prod
+from collections.abc import Hashable
+from math import inf, prod
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.homes import is_large
 from tunewright.graph.planning.liveness import Liveness
 from tunewright.graph.planning.stages import ELEMENTWISE, WRITES
 from tunewright.graph.strategies import Policy
+from tunewright.ir.ops import POINTWISE
 
 _DEEPEST = 6
 _MOST_PIECES = 4
+_MOST_SHIFTS = 3
 _SHORTEST_RUN = 32
 _WORTH_SPLITTING = 1 << 17
 """Elements, over all turns of a loop, that repay compiling the kernels for borders."""
@@ -36,6 +40,12 @@ class _Seams:
         """For each node that is in pieces, how many seams are nested in it."""
         self._worked: set[Node] = set()
         """Those of them that are computed, and not just joined."""
+        self._costs: dict[Node, float] = {}
+        """Of computing an element again. It is endless in a loop, and once work is shifted."""
+        self._forms: dict[Node, int] = {}
+        """Equal for a node in pieces and its like in another turn of a loop."""
+        self._numbered: dict[Hashable, int] = {}
+        self._stored_forms: set[int] = set()
         joins = (node for node in live.users if node.op in ("concatenate", "update"))
         self._turns = Counter((node.location, node.shape) for node in joins)
         in_pieces = self._depths.keys()
@@ -50,19 +60,44 @@ class _Seams:
 
     def _follow(self, node: Node) -> None:
         is_worked = node.op in ELEMENTWISE or node.operands[0] in self._worked
-        if is_worked and not self._goes_on(node):
+        form, cost = self._form(node), self._cost(node)
+        # A loop's last turns store what the others did, so that they need no kernels of their own.
+        if is_worked and (form in self._stored_forms or not self._can_wait(node, cost)):
             self.stored.add(node)
+            self._stored_forms.add(form)
             return
-        self._depths[node] = self._depth(node)
+        self._depths[node], self._forms[node], self._costs[node] = self._depth(node), form, cost
         if is_worked:
             self._worked.add(node)
+
+    def _form(self, node: Node) -> int:
+        form = node.op, node.location, node.shape, *map(self._forms.get, node.operands)
+        return self._numbered.setdefault(form, len(self._numbered))
+
+    def _cost(self, node: Node) -> float:
+        if node.op not in ELEMENTWISE:
+            return inf if node.operands[0] in self._worked else self._costs.get(node.operands[0], 0)
+        own = POINTWISE[node.op].cost if node.op in POINTWISE else 1
+        return own + sum(self._costs.get(operand, 0) for operand in node.operands)
+
+    def _can_wait(self, node: Node, cost: float) -> bool:
+        """Whether it is used just where it is, or is cheap and only shifted."""
+        if self._goes_on(node):
+            return True
+        users = self._users[node]
+        if cost > self._policy.recompute_up_to or len(users) > _MOST_SHIFTS:
+            return False
+        is_needed_whole = bool(self._live.pins.get(node))
+        return not is_needed_whole and all(u.op == "slice" and self._goes_on(u) for u in users)
 
     def _join(self, node: Node) -> None:
         depth = self._depth(node) + 1
         is_spared = depth <= _DEEPEST and (node.op == "concatenate" or self._is_overlay(node))
         is_worked = node.op == "update" and any(map(self._is_computed, node.operands))
         if is_spared and (self._goes_on(node) if is_worked else self._is_seen_through(node)):
-            self._depths[node] = depth
+            self._depths[node], self._forms[node] = depth, self._form(node)
+            is_plain = not is_worked and self._turns[node.location, node.shape] == 1
+            self._costs[node] = 0 if is_plain and self._worked.isdisjoint(node.operands) else inf
             self._worked |= {node} if is_worked else set()
         else:
             self.stored.add(node)

@@ -24,8 +24,6 @@ def expand(trace: Trace) -> Trace:
     given = (node for call in trace.calls for node in call.operands.values())
     roots = [*trace.outputs, *(node for _, node in trace.updates)]
     nodes = topological_order([*roots, *given])
-    if not any(node.dtype.kind == "c" for node in nodes):
-        return trace
     expansion = _Expansion()
     for node in nodes:
         expansion.add(node)

@@ -27,6 +27,7 @@ from tunewright.graph.tracing.operands import (
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch, public_name, traces
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin, replay
+from tunewright.graph.tracing.shaping import view_node
 from tunewright.graph.tracing.tape import fits
 from tunewright.graph.tracing.ufuncs import call_ufunc
 from tunewright.graph.tracing.views import hollow, reshaped
@@ -128,9 +129,20 @@ def _keeps_c_order(x: ArrayTracer) -> bool:
     return in_c_order(x.shape, x.known_strides, skip_broadcast=False)
 
 
+def _copy_in_order_of(x: ArrayTracer, node: Node) -> Node:
+    """A `copy` is in C order, so another order is a copy between two transposes."""
+    strides = x.known_strides
+    if strides is None or _keeps_c_order(x):
+        return emit.copy(node)
+    order = tuple(sorted(range(x.ndim), key=lambda dimension: -abs(strides[dimension])))
+    inside = ViewStep("transpose", tuple(x.shape[dimension] for dimension in order), order)
+    back = ViewStep("transpose", x.shape, tuple(map(order.index, range(x.ndim))))
+    return view_node(emit.copy(view_node(node, inside)), back)
+
+
 def _converted(x: ArrayTracer, dtype: Any, *, is_scalar: bool = False) -> ArrayTracer:
     target = x.dtype if dtype is None else emit.supported(dtype)
-    node = emit.copy(x.node) if target == x.dtype else emit.cast(x.node, target)
+    node = _copy_in_order_of(x, x.node) if target == x.dtype else emit.cast(x.node, target)
     return fresh(node, c_order=_keeps_c_order(x), is_scalar=is_scalar)
 
 
@@ -230,6 +242,8 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None)
     made = _full(
         x.shape if shape is None else shape, fill_value, x.dtype if dtype is None else dtype
     )
+    if made.shape == x.shape and x.known_strides and not _keeps_c_order(x):
+        return fresh(_copy_in_order_of(x, made.node), c_order=False)
     return fresh(made.node, c_order=_keeps_c_order(x))
 
 

@@ -8,14 +8,13 @@ import inspect
 import sys
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
-from tunewright.graph.tracing.host_call import HostCall, Operand, Outline, outline_of
 from tunewright.graph.tracing.host_table import HOST_METHODS, HOST_STEPS, SCIPY_MODULES, Rule
 from tunewright.graph.tracing.operands import all_in_c_order, as_array, exact_result
 from tunewright.graph.tracing.recording import catches_errors, current, refuse
@@ -26,6 +25,9 @@ from tunewright.graph.tracing.values import are_constants, on_values, value_of
 from tunewright.ir.dtypes import BOOL
 from tunewright.runtime.host_step import WrongGuess
 from tunewright.support.purity import is_immutable
+
+if TYPE_CHECKING:
+    from tunewright.graph.tracing.host_call import HostCall, Outline
 
 _signature = functools.cache(inspect.signature)
 _BY_KEYWORD = {inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY}
@@ -39,6 +41,8 @@ def expect(flag: Node, reason: str) -> Node | None:
     """
     if current().cutter or _has_written():
         return emit.constant(True, BOOL) if value_of(fresh(flag), reason) else None
+    from tunewright.graph.tracing.host_call import HostCall, Operand
+
     call = HostCall("a check", _check, (Operand(0, np.ndarray),), (), "", results=(((), BOOL),))
     host = emit.node("host", [flag], (), BOOL, call)
     current().fallible.append(host)
@@ -113,6 +117,8 @@ def _step(
     data: Collection[int | str],
 ) -> Any:
     """`data` are the positions and the keywords of the arguments that may be traced."""
+    from tunewright.graph.tracing.host_call import HostCall, Operand, outline_of
+
     # A plan's error would come too late for a handler, and too early for what has been written.
     needs_values = rule.may_raise and bool(current().cutter or catches_errors() or _has_written())
     operands: list[Any] = []

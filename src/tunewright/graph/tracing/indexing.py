@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunewright.graph.nodes import Node, Shape
-from tunewright.graph.tracing import aliasing, emit, offsets, selections
+from tunewright.graph.tracing import aliasing, emit, offsets, selection_calls, selections  # noqa: F401
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.facts import same_step
 from tunewright.graph.tracing.operands import all_in_c_order, as_array, assigned, fitted

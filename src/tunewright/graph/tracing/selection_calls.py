@@ -12,7 +12,6 @@ from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.host import expect
-from tunewright.graph.tracing.indexing import getitem
 from tunewright.graph.tracing.operands import as_array
 from tunewright.graph.tracing.registry import HANDLERS, SHORTCUTS, dispatch
 from tunewright.graph.tracing.scalars import is_number, pin
@@ -38,7 +37,7 @@ def _selection_in(value: Any) -> Selection | None:
 
 def _shortcut(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name == "ndarray.__getitem__":
-        return getitem(*args) if _has_mask(args[1]) else NotImplemented
+        return HANDLERS[name](*args) if _has_mask(args[1]) else NotImplemented
     if name == "ndarray.__setitem__" or not any(map(_selection_in, args)):
         return NotImplemented
     if name == "ufunc.__call__" and not args[0].signature and args[0].nout == 1:

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tunewright.graph.nodes import Shape
-from tunewright.graph.tracing import accumulations, emit, index_functions, selection_calls  # noqa: F401
+from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
-from tunewright.graph.tracing.indexing import getitem
 from tunewright.graph.tracing.memory import ViewStep, dense_strides, long_strides
 from tunewright.graph.tracing.operands import as_array
 from tunewright.graph.tracing.recording import refuse
@@ -109,6 +108,8 @@ def _broadcast_to(array: Any, shape: Any) -> ArrayTracer:
 def _flip(m: Any, axis: Any = None) -> ArrayTracer:
     x = as_array(m)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(pin(axis), x.ndim)
+    from tunewright.graph.tracing.indexing import getitem
+
     return getitem(x, tuple(slice(None, None, -1 if n in axes else 1) for n in range(x.ndim)))
 
 

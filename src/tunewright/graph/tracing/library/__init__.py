@@ -55,15 +55,27 @@ TOPICS = {
     "special": _names("scipy.special", f"{' '.join(_SCIPY_FUNCTIONS)} logit xlogy xlog1py"),
 }
 
+INDEXING = {
+    "indexing": _names("ndarray", "__getitem__ __setitem__"),
+    "index_functions": [
+        *_names("np", "take take_along_axis put put_along_axis putmask ix_ choose"),
+        *_names("np", "copyto fill_diagonal"),
+        *_names("ndarray", "take put fill choose"),
+    ],
+    "accumulations": ["ufunc.at", "np.bincount"],
+}
+"""Modules of the package above, which a plain formula does not need either."""
 
-def _load_and_call(topic: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    """Loading the topic puts the real handler in this one's place."""
-    importlib.import_module(f"{__name__}.{topic}")
+
+def _load_and_call(module: str, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Loading the module puts the real handler in this one's place."""
+    importlib.import_module(module, __name__)
     return dispatch(name, *args, **kwargs)
 
 
-for _topic, _traced in TOPICS.items():
-    HANDLERS.update({name: partial(_load_and_call, _topic, name) for name in _traced})
+for _dots, _table in ((".", TOPICS), ("..", INDEXING)):
+    for _topic, _traced in _table.items():
+        HANDLERS.update({name: partial(_load_and_call, _dots + _topic, name) for name in _traced})
 
 
 class _Indexed:
