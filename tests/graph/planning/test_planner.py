@@ -248,6 +248,35 @@ def test_an_array_made_like_another_keeps_its_order(make, axes, is_written):
     assert got.strides == want.strides
 
 
+def test_a_complex_product_in_place_needs_no_temporary():
+    def function(z, w):
+        z *= w
+
+    z = grid() + 1j * grid().T
+    assert not planned(function, z, z + 1).allocations
+
+
+@pytest.mark.parametrize("device", ["interpreter", "cpu"])
+@pytest.mark.parametrize(
+    ("statement", "shape"),
+    [
+        ("z *= w", ()),
+        ("z *= w", (101, 101)),
+        ("z *= z; w *= z.T", (7, 7)),
+        ("z *= z[::-1]", (101, 101)),
+        ("z *= z[0, 0]", (101, 101)),
+        ("z[...], w[...] = w * 1j, z * 1j", (101, 101)),
+        ("z[...] = z.conj()", (7, 7)),
+        ("total = (z * w).sum(0); z /= w; return total", (101, 101)),
+    ],
+)
+def test_complex_arguments_change_as_in_numpy(statement, shape, device):
+    names = {}
+    exec(f"def function(z, w): {statement}", names)
+    z = np.asarray(grid(shape) + 1j * np.cos(grid(shape)))
+    assert_as_numpy(names["function"], z, np.asarray(z.T + 1), device=device)
+
+
 def test_a_loop_with_a_number_for_each_turn_runs_natively(monkeypatch):
     def function(x, rate):
         for turn in range(2100):

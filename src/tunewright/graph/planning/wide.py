@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.nodes import VIEWS, Node, Shape, topological_order
+from tunewright.graph.nodes import VIEWS, Node, Shape, next_serial, topological_order
 from tunewright.graph.tracing import Trace, Unsupported
 from tunewright.ir.dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, INT64, DType, part_dtype
 from tunewright.runtime.program import Allocation
@@ -21,7 +21,7 @@ from tunewright.runtime.signature import ArrayGuard, DeviceGuard, Guard
 
 def expand(trace: Trace) -> Trace:
     """A trace to plan from, and not to run. Its complex results need `as_complex`."""
-    given = (node for call in trace.calls for node in call.operands.values())
+    given = [node for call in trace.calls for node in call.operands.values()]
     roots = [*trace.outputs, *(node for _, node in trace.updates)]
     nodes = topological_order([*roots, *given])
     expansion = _Expansion()
@@ -34,6 +34,13 @@ def expand(trace: Trace) -> Trace:
             node = replace(node, op="copy", operands=(node,), attribute=None)
         distinct[old] = node
         seen.add(node)
+    inputs = {node.attribute: node for node in nodes if node.op == "input"}
+    used = {*trace.outputs, *given, *(operand for node in nodes for operand in node.operands)}
+    for slot, old in trace.updates:
+        is_its_only_use = old not in used and roots.count(old) == 1
+        if old.op == "complex" and old.size and slot in inputs and is_its_only_use:
+            parts = [new[operand] for operand in old.operands]
+            distinct[old] = _written_over(new[inputs[slot]], parts, old)
     return replace(
         trace,
         guards=tuple(map(_guard_of_pairs, trace.guards)),
@@ -124,6 +131,16 @@ def _interleaved(like: Node, parts: Sequence[Node]) -> Node:
     columns = [make("reshape", [part], (*like.shape, 1), like.dtype) for part in reversed(parts)]
     spread = [make("broadcast", [each], shape, each.dtype) for each in (is_imaginary, *columns)]
     return make("where", spread, shape, like.dtype)
+
+
+def _written_over(pairs: Node, parts: Sequence[Node], like: Node) -> Node:
+    """Each part is then written just where it is read, so that `z *= w` needs no temporary."""
+    real, everywhere = replace(like, dtype=pairs.dtype), [(0, 1)] * len(like.shape)
+    columns = [replace(real, op="reshape", operands=(p,), shape=(*like.shape, 1)) for p in parts]
+    update = replace(real, op="update", shape=pairs.shape, serial=next_serial())
+    for which, column in enumerate(columns):
+        pairs = replace(update, operands=(pairs, column), attribute=(*everywhere, (which, 1)))
+    return pairs
 
 
 def _guard_of_pairs(guard: Guard) -> Guard:
