@@ -1,6 +1,8 @@
 """What goes through memory, and how often."""
 
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -336,3 +338,20 @@ def test_work_around_a_step_in_numpy_is_fused():
         tw.jit(function, device="interpreter")(given)
     function(wanted)
     np.testing.assert_allclose(given, wanted)
+
+
+def test_a_plain_formula_loads_nothing_for_indexing_writes_or_complex_numbers():
+    script = """
+import sys, numpy as np, tunewright as tw
+tw.jit(lambda x: np.exp(x) / x.sum(-1, keepdims=True), device="interpreter")(np.ones((2, 3)))
+print(*sys.modules)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    loaded = {name.removeprefix("tunewright.graph.") for name in run.stdout.split()}
+    assert "planning.planner" in loaded
+    assert not loaded & {
+        "planning.wide",
+        "tracing.indexing",
+        "tracing.regions",
+        "tracing.host_call",
+    }

@@ -14,13 +14,13 @@ from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.memory import Buffer, Strides, ViewStep, dense_strides
 from tunewright.graph.tracing.numbers import power_shortcut
 from tunewright.graph.tracing.recording import refuse
-from tunewright.graph.tracing.regions import Region, changed_through
 from tunewright.graph.tracing.registry import HANDLERS, PROPERTIES, dispatch, public_name
 from tunewright.graph.tracing.scalars import pin
 from tunewright.graph.tracing.shaping import view_node
 from tunewright.ir.dtypes import BOOL, DType
 
 if TYPE_CHECKING:
+    from tunewright.graph.tracing.regions import Region
     from tunewright.graph.tracing.selections import Selection
 
 
@@ -104,6 +104,8 @@ class ArrayTracer:
             refuse("a write to an array that may share memory with its reshape is not compiled")
 
     def _change(self, change: Callable[[Region, Node], Node], value: Node) -> None:
+        from tunewright.graph.tracing.regions import changed_through
+
         self.require_writable()
         buffer = self.buffer
         # Even a write of nothing is one that a read-only array forbids.
