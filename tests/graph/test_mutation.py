@@ -126,3 +126,51 @@ def test_kernels_take_views(dtype):
         return x.sum(1)
 
     agree(function, np.arange(20, dtype=dtype).reshape(4, 5), 3)
+
+
+def test_rows_swapped_at_run_time_places_are_traced_once(monkeypatch):
+    @tw.jit(strict=True)
+    def swap(a, i, j):
+        a[[i, j]] = a[[j, i]]
+
+    a = np.arange(60.0).reshape(10, 6)
+    expected = a.copy()
+    swap(a, 1, 1)
+    monkeypatch.setattr("tunewright.graph.variants.trace", None)
+    for i, j in [(0, 3), (9, -2), (4, 4), (-10, 7)]:
+        swap(a, i, j)
+        expected[[i, j]] = expected[[j, i]]
+    np.testing.assert_array_equal(a, expected)
+    with pytest.raises(IndexError, match="index 10 is out of bounds"):
+        swap(a, 1, 10)
+
+
+class Model:
+    def __init__(self):
+        self.weights, self.steps = np.ones(5), 0
+
+
+def test_an_attribute_is_changed_in_place():
+    @tw.jit(strict=True)
+    def learn(model, x):
+        model.weights += x
+
+    model = Model()
+    weights = model.weights
+    for _ in range(3):
+        learn(model, np.arange(5.0))
+    assert model.weights is weights
+    np.testing.assert_array_equal(weights, 1 + 3 * np.arange(5.0))
+
+
+def test_an_attribute_that_is_rebound_runs_in_numpy():
+    @tw.jit
+    def learn(model, x):
+        model.weights += x
+        model.steps += 1
+
+    model = Model()
+    with pytest.warns(tw.FallbackWarning, match="attribute steps"):
+        for _ in range(3):
+            learn(model, np.ones(5))
+    assert model.steps == 3 and model.weights.tolist() == [4.0] * 5

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.call import Call
 from tunewright.graph.probing import run_with_jitter
 from tunewright.graph.specialisation import Specialisation
@@ -36,6 +37,7 @@ class Subject:
         self.writes_captured = not written.isdisjoint(range(count, count + len(trace.captured)))
         guards = tuple(ArrayGuard(*g[:3]) if type(g) is DeviceGuard else g for g in trace.guards)
         captured = tuple(brought_home(trace.captured))
+        self._captures_resident = DeviceArray in map(type, trace.captured)
         self.trace = replace(trace, guards=guards, captured=captured, constants=frozenset())
         self.call = call.at_home()
         if self.writes_captured:
@@ -60,7 +62,8 @@ class Subject:
     @property
     def plain(self) -> Callable[..., Any]:
         """The function in NumPy, as one of the arrays."""
-        return self.call.over_arrays(self.call.on_leaves())
+        call = self.call
+        return call.over_arrays(call.plain if self._captures_resident else call.on_leaves())
 
     def fitted(self, program: Program) -> Program:
         """A program of the real call, as one of this."""

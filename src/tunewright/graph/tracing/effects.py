@@ -7,6 +7,8 @@ import functools
 from types import CodeType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tunewright.support.location import Location
 
 _REFUSED_INSTRUCTIONS = {
@@ -28,12 +30,15 @@ class Findings(NamedTuple):
 @functools.lru_cache(maxsize=256)
 def inspect_code(code: CodeType, file: str) -> Findings:
     """The file is part of the key, since code objects from different files can be equal."""
-    compares_identity, previous = False, ""
+    compares_identity, previous, earlier = False, "", ""
     for instruction in dis.get_instructions(code):
         name, argument = instruction.opname, instruction.argval
         reason = _REFUSED_INSTRUCTIONS.get(name)
         if name == "STORE_ATTR" and argument in ("real", "imag"):
             reason = None  # A tracer takes it as a write, and a proxy raises.
+        is_augmented = (earlier, previous, name) == ("BINARY_OP", "SWAP", "STORE_ATTR")
+        if is_augmented and not hasattr(np.ndarray, argument):
+            reason = None  # A proxy allows it if the attribute was changed in place.
         if name in ("LOAD_ATTR", "LOAD_METHOD") and argument in _WRITES_FILES:
             reason = "calling {} is a side effect"
         if (previous, name) == ("PUSH_EXC_INFO", "POP_TOP"):
@@ -43,7 +48,7 @@ def inspect_code(code: CodeType, file: str) -> Findings:
             location = Location(file, line or code.co_firstlineno)
             return Findings((reason.format(argument), location), compares_identity)
         compares_identity |= name == "IS_OP" and previous != "LOAD_CONST"
-        previous = name
+        earlier, previous = previous, name
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
             findings = inspect_code(inner, file)

@@ -30,10 +30,20 @@ class Proxy:
     __slots__ = ("state",)
 
     def __init__(self, real: Any, name: str) -> None:
-        self.state = (real, name)
+        object.__setattr__(self, "state", (real, name))
 
     def __getattribute__(self, attribute: str) -> Any:
         return _read(self, attribute)
+
+    def __setattr__(self, attribute: str, value: Any) -> None:
+        """Python ends `self.w += x` by assigning the array that it has changed to its own name."""
+        real = _state(self)[0]
+        is_plain = purity.keeps_default(real, "__setattr__")
+        in_class = _class_attribute(type(real), attribute)
+        is_computed = in_class is not ABSENT and type(in_class) is not MemberDescriptorType
+        is_same = type(value) is ArrayTracer and value is _read(self, attribute)
+        if is_computed or not (is_plain and is_same):
+            refuse(f"assigning to the attribute {attribute} is a side effect")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _call(self, args, kwargs)

@@ -9,11 +9,12 @@ import numpy as np
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import offsets
-from tunewright.graph.tracing.arrays import ArrayTracer
+from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.memory import ViewStep
-from tunewright.graph.tracing.operands import as_array, holds_array
+from tunewright.graph.tracing.operands import as_array, assigned, holds_array
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.scalars import NumberTracer, pin
+from tunewright.ir.dtypes import INT64
 
 _WHOLE = slice(None)
 
@@ -137,6 +138,8 @@ def _item(item: Any) -> Any:
     if kind in (list, tuple, range, bool, np.bool_):
         if holds_array(item):
             item = as_array(item)
+        elif _lists_run_time_places(item):
+            item = fresh(assigned(item, INT64))
         else:
             item = np.array(pin(item))
             item = item if item.size else item.astype(np.intp)
@@ -149,6 +152,12 @@ def _item(item: Any) -> Any:
     if item.dtype.kind not in "biu":
         raise IndexError(f"an array of {item.dtype} cannot be an index")
     return item
+
+
+def _lists_run_time_places(item: Any) -> bool:
+    if type(item) not in (list, tuple) or any(e.__class__ not in (int, np.int64) for e in item):
+        return False
+    return any(map(offsets.varies, item))
 
 
 def _is_integer(item: Any) -> bool:
