@@ -184,6 +184,8 @@ class Scalar(Lanes):
         if self.is_float and name in ("maximum", "minimum"):
             wins = self.relation(">" if name == "maximum" else "<", operands[0])
             return self.select(wins | self.is_nan(), self, operands[0])
+        if self.type == "f64" and name in ("trunc", "rint"):
+            return self._whole_size(name).function("copysign", self)
         call = f"{_BUILTINS.get(name, name)}({', '.join(['{}'] * (len(others) + 1))})"
         if name == "sqrt":
             if self.routine.library.rounds_exactly:
@@ -191,6 +193,13 @@ class Scalar(Lanes):
             return self.call("root", rounding.sqrt)
         result = self.compute(self.type, call, *operands)
         return result.function("copysign", self) if self.is_float else result
+
+    def _whole_size(self, name: str) -> Self:
+        """Without AVX-512, lavapipe's float64 `trunc` and `round` are wrong. Its `floor` is not."""
+        size, least_whole = abs(self), 2.0**self.format.fraction
+        if name == "trunc":
+            return size.function("floor")
+        return self.select(size < least_whole, size + least_whole - least_whole, size)
 
     # Comparisons
 

@@ -27,7 +27,7 @@ def _parts(size: Scalar) -> tuple[Scalar, Scalar]:
 
 
 def _nearest(x: Scalar) -> Scalar:
-    return x.compute(f"i{x.width}", f"i{x.width}(round({{}}))")
+    return x.function("rint").convert(f"i{x.width}")
 
 
 def divide(a: Scalar, b: Scalar) -> Lanes:
