@@ -155,7 +155,7 @@ def test_it_is_tuned_with_the_plan(function, empty_cache):
     compiled, x, y = tw.jit(function, strict=True), np.arange(40.0), np.ones(40)
     record = compiled.tune(x, y, budget=0.3)
     assert record.source == "measured"
-    assert any(b.name.startswith(("reverse: ", "axpy: ")) for b in record.benchmarks)
+    assert any(own.name in ("reverse", "axpy") and own.benchmarks for own in record.kernels)
     assert (y == 1).all()
     with tw.settings(tune="cache-only"):
         assert_same_as_plain(compiled, function)

@@ -263,5 +263,6 @@ def test_in_jit_an_atomic_sum_and_disagreeing_halves_leave_no_trial_writes():
             compiled(x, into := np.zeros(1, np.float32))
             assert into[0] == 400_000
     record = tw.jit(lambda out: half(out), strict=True).tune(out, budget=30)
-    assert {b.status for b in record.benchmarks if "choice=4" in b.name} == {"wrong"}
+    (own,) = record.kernels
+    assert {b.status for b in own.benchmarks if "choice=4" in b.name} == {"wrong"}
     assert not out.any()
