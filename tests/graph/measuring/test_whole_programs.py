@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tunewright as tw
+from benchmarks.functions.workloads import WORKLOADS
 from tunewright.graph.planning import rewrites
 from tunewright.runtime import native_call, usage
 from tunewright.runtime.launch_tuning import LaunchChoices
@@ -142,6 +143,12 @@ def chaos(x):
 def test_amplified_rounding_is_not_taken_for_a_wrong_plan(finish):
     compiled = tw.jit(lambda x: finish(chaos(x)), strategy="heuristic-baseline")
     assert compiled.tune(X.astype("f4"), budget=0.01).winner.status == "ok"
+
+
+def test_a_sum_that_is_cut_into_chunks_keeps_its_whole_tolerance():
+    workload = WORKLOADS["mixture-means"]  # NumPy adds its 60,013 shares one by one.
+    compiled = tw.jit(workload.formula, strategy="heuristic-baseline")
+    assert compiled.tune(*workload.make_inputs(), budget=0.01).winner.status == "ok"
 
 
 def settling(x):

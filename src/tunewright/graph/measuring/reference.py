@@ -42,7 +42,8 @@ class Reference:
 
     def __init__(self, spec: Specialisation, subject: Subject) -> None:
         self._spec, self.subject = spec, subject
-        self.length = max((choices.reduction_length for choices in spec.choices), default=1)
+        # A plan may cut a long sum into several kernels, but the reference's error is the whole's.
+        self.length = max([_longest_sum(spec.trace), *(c.reduction_length for c in spec.choices)])
         self.is_repeatable = not any(s.call.choices.depends_on_order for s in spec.steps if s.call)
         has_no_meaning = subject.writes_captured and bool(spec.trace.calls)
         self._is_affordable = numpy_is_affordable(spec.trace)
@@ -168,6 +169,16 @@ class Reference:
             raise
         except (Unsupported, Exception):  # It insists on its shapes, or an index no longer fits.
             return None
+
+
+def _longest_sum(traced: Trace) -> int:
+    lengths = [1]
+    for node in nodes_of(traced):
+        if node.op == "matmul":
+            lengths.append(node.operands[0].shape[-1])
+        elif node.op == "reduce" and node.attribute[0] in ("add", "multiply") and node.size:
+            lengths.append(node.operands[0].size // node.size)
+    return max(lengths)
 
 
 def _jittered(call: Call, traced: Trace, jitter: Jitter | None, *arrays: Any) -> Any:
