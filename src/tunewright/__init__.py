@@ -1,5 +1,7 @@
 """Tunewright turns NumPy functions and tile kernels into fused, tuned machine code."""
 
+from typing import TYPE_CHECKING, Any
+
 from tunewright.graph.jit import jit
 from tunewright.language.intrinsics import (
     Const,
@@ -32,6 +34,22 @@ from tunewright.support.errors import (
 from tunewright.support.settings import override as settings
 from tunewright.tuning.autotune import autotune
 
+if TYPE_CHECKING:
+    from tunewright.megakernel import Megakernel
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in ("Megakernel", "megakernel"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from importlib import import_module
+
+        package = import_module("tunewright.megakernel")
+        return package.Megakernel if name == "Megakernel" else package
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
+
 __all__ = [
     "BoundsError",
     "CompileError",
@@ -40,6 +58,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "FallbackWarning",
+    "Megakernel",
     "TuneError",
     "atomic_add",
     "atomic_cas",

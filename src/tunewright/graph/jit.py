@@ -123,6 +123,27 @@ class JitFunction(Dispatcher, Generic[P, R]):
                 return self._fall_back(call, args, kwargs)
         return self._run_plainly(*args, **kwargs) if result is _RUN_PLAINLY else result
 
+    def _leaves(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Hashable, Sequence[Any]]:
+        leaves, structure = flatten(args, kwargs)
+        return structure, leaves
+
+    def _program(
+        self, structure: Hashable, leaves: Sequence[Any], device: str | None = None
+    ) -> Program | None:
+        call = Call(self._traced_function, leaves, structure)
+        known = None if device else self._variants.find(call)
+        variant = known or self._variants.inspect(call, device)
+        if not device:
+            self._variants.remember(call, variant)
+        if isinstance(variant, Refusal):
+            self._tell_of(variant.fallback)
+            return None
+        for host_step in fallback.host_fallbacks(variant.trace):
+            self._tell_of(host_step)
+        return None if variant.trace.updates else variant.spec.program
+
     def _variant_for(self, call: Call) -> tuple[Variant | Refusal, bool]:
         """Also whether it is one that was known."""
         found = self._variants.find(call)

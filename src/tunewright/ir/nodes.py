@@ -118,7 +118,11 @@ class Array:
     """Arrays that share an extent's value require those extents to be equal."""
 
 
-ATOMICS = ("add", "minimum", "maximum", "exchange", "cas")
+ATOMICS = ("add", "minimum", "maximum", "exchange", "cas", "load", "store", "call")
+"""`load` ignores its value, and `store` gives nothing. `call`, on the CPU alone, runs the native
+`i64 function(address of the element, value)` whose address the element holds."""
+
+Ordering = Literal["relaxed", "acquire", "release", "acq_rel"]
 
 
 @dataclass(eq=False)
@@ -135,6 +139,8 @@ class Store:
     """What `cas` compares the element with."""
     previous: Value | None = None
     """A `bound` value, for what an atomic found in the element."""
+    ordering: Ordering = "relaxed"
+    """How an atomic orders other accesses, as in C11."""
 
     @property
     def operands(self) -> tuple[Value, ...]:

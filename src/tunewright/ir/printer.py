@@ -102,7 +102,8 @@ class _Printer:
             return f"{element} = {value}{self._guard(store)}"
         result = f"{self._typed(store.previous)} = " if store.previous else ""
         expected = f", expected {self._value(store.expected)}" if store.expected else ""
-        return f"{result}atomic.{store.atomic}({element}, {value}{expected}){self._guard(store)}"
+        op = store.atomic + ("" if store.ordering == "relaxed" else f".{store.ordering}")
+        return f"{result}atomic.{op}({element}, {value}{expected}){self._guard(store)}"
 
     def _line(self, depth: int, text: str) -> None:
         self._lines.append("    " * depth + text)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import get_args
+
 from tunewright.ir.dtypes import BOOL, DTYPES, INT64, is_half
 from tunewright.ir.nodes import (
     AMBIENT,
@@ -12,6 +14,7 @@ from tunewright.ir.nodes import (
     Definition,
     Fail,
     Loop,
+    Ordering,
     Print,
     Store,
     Value,
@@ -21,6 +24,13 @@ from tunewright.ir.nodes import (
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.ir.printer import print_definition
 from tunewright.support.errors import InternalError
+
+_ORDERINGS = {
+    None: ("relaxed",),
+    "call": ("relaxed",),
+    "load": ("relaxed", "acquire"),
+    "store": ("relaxed", "release"),
+}
 
 
 class _Malformed(Exception):
@@ -73,6 +83,9 @@ class _Verifier:
         _require(spread, f"several values are stored in one element of {array.name}")
         _require(store.atomic in (None, *ATOMICS), f"{store.atomic} is no atomic")
         _require(not (store.atomic and is_half(array.dtype)), "an atomic works on a half type")
+        orderings = _ORDERINGS.get(store.atomic, get_args(Ordering))
+        _require(store.ordering in orderings, f"{store.atomic} cannot be {store.ordering}")
+        _require(store.atomic != "call" or array.dtype == INT64, "a function's address is no int64")
         scope.update(filter(None, [store.previous]))
 
     def _use(self, value: Value, scope: set[Value | Axis]) -> None:

@@ -99,6 +99,23 @@ class KernelFunction(Dispatcher, Generic[P]):
         elif self._converted(*leaves) is MISS:
             self._run(values, leaves, self._converted)
 
+    def _leaves(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Hashable, Sequence[Any]]:
+        leaves = list(self._source.bind(args, kwargs).values())
+        if not kwargs and self._source.takes_as_they_are(args, leaves):
+            return None, args
+        return "bound", leaves
+
+    def _program(
+        self, structure: Hashable, leaves: Sequence[Any], device: str | None = None
+    ) -> Program:
+        source = self._source
+        values = (
+            dict(zip(source.names, leaves, strict=True)) if structure else source.bind(leaves, {})
+        )
+        return self._prepare(values, device).program(len(leaves))
+
     def _run_on_device(
         self, values: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:

@@ -40,9 +40,9 @@ class KernelSource:
         kinds = {parameter.kind for parameter in self._parameters.parameters.values()}
         if kinds & {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
             raise self._error("a kernel takes no *args or **kwargs; name each parameter")
-        self._names = tuple(self._parameters.parameters)
+        self.names = tuple(self._parameters.parameters)
         self._all_positional = inspect.Parameter.KEYWORD_ONLY not in kinds
-        self._labels = {name: f"the argument {name} of {self.name}" for name in self._names}
+        self._labels = {name: f"the argument {name} of {self.name}" for name in self.names}
         self._variants: dict[Hashable, list[Variant]] = {}
         self._choices: dict[Any, KernelChoices] = {}
 
@@ -53,8 +53,8 @@ class KernelSource:
 
     def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """A value for each parameter, in order."""
-        if self._all_positional and not kwargs and len(args) == len(self._names):
-            return dict(zip(self._names, args, strict=True))
+        if self._all_positional and not kwargs and len(args) == len(self.names):
+            return dict(zip(self.names, args, strict=True))
         try:
             bound = self._parameters.bind(*args, **kwargs)
         except TypeError as problem:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -73,6 +73,22 @@ class Dispatcher:
         """Serve a call that has keywords, or that no installed program applies to.
 
         Rarely, while another thread reorders the entries, a program that applies is passed over.
+        """
+        raise NotImplementedError
+
+    def _leaves(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Hashable, Sequence[Any]]:
+        """A call's structure and flat arguments. The structure is None if they are as given."""
+        raise NotImplementedError
+
+    def _program(
+        self, structure: Hashable, leaves: Sequence[Any], device: str | None = None
+    ) -> Program | None:
+        """What does all of such a call's work in launches, for a caller that runs them later.
+
+        It runs nothing, and no array's values decide it. A wrong call raises. None if the call
+        needs Python.
         """
         raise NotImplementedError
 

@@ -15,6 +15,7 @@ from tunewright.ir import messages
 from tunewright.ir.analysis import is_affine
 from tunewright.ir.nodes import Array, Axis, Block, Definition, Fail, Loop, Print, Store, Value
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
+from tunewright.support.errors import DeviceError
 
 Tile = NDArray[Any]
 
@@ -119,13 +120,17 @@ class _Interpreter:
             if values.size:
                 array[tuple(indices)] = values
             return
+        if store.atomic == "call":
+            raise DeviceError("the interpreter cannot call native code")
         found = np.zeros(values.shape, array.dtype)
         for step in np.ndindex(values.shape):
             element = tuple(index[step] for index in indices)
             found[step] = array[element]
             if store.atomic in POINTWISE:
                 array[element] = POINTWISE[store.atomic].meaning(found[step], values[step])
-            elif store.atomic == "exchange" or found[step].tobytes() == expected[step].tobytes():
+            elif store.atomic in ("exchange", "store") or (
+                store.atomic == "cas" and found[step].tobytes() == expected[step].tobytes()
+            ):
                 array[element] = values[step]
         if store.previous:
             self._given[store.previous] = np.zeros(self._shape(store.axes), array.dtype)

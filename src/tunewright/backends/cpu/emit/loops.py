@@ -57,6 +57,13 @@ def steps(
             yield [Position(fn.binary("add nsw", first, copy)) for copy in range(level.copies)]
         with fn.loop(whole, length) as offset:
             yield [Position(offset)]
+    elif level.spread:
+        part = fn.binary("udiv", fn.add(length, level.copies - 1), level.copies)
+        with fn.loop(0, part) as first:
+            others = [fn.add(first, fn.mul(part, copy)) for copy in range(1, level.copies)]
+            # Copies past the end repeat this step's first, so no element is met in two steps.
+            others = [fn.select(fn.compare("slt", other, length), other, first) for other in others]
+            yield [Position(offset) for offset in [first, *others]]
     elif static is not None and 0 < static <= level.copies:
         yield [Position(constant(offset, I64)) for offset in range(static)]
     else:

@@ -103,7 +103,7 @@ class NestEmitter:
                     joined = lower_pointwise(fn, self._frame.job.target, op, dtype, [held, value])
                     self._scratch.write(private, element, joined, self._addresses)
                 else:
-                    found.set(update_atomically(self._frame, op, dtype, pointer, value, expected))
+                    found.set(update_atomically(self._frame, store, pointer, value, expected))
             if store.previous:
                 home = self._schedule.homes.get(store.previous)
                 self._keep(store.previous, home, point, found.get())

@@ -1,0 +1,116 @@
+"""Checks the arguments of the built-in ops."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tunewright.backends.arrays import address_of
+from tunewright.megakernel.protocol import Opcode
+from tunewright.runtime.execute import is_writable
+from tunewright.runtime.overlap import spans_meet
+from tunewright.runtime.signature import ARRAY_TYPES
+
+_PARAMETERS = {
+    Opcode.NOOP: (),
+    Opcode.STORE: ("array", "index", "value"),
+    Opcode.LOAD: ("array", "index"),
+    Opcode.ATOMIC_ADD: ("array", "index", "value"),
+    Opcode.CAS: ("array", "index", "expected", "value"),
+    Opcode.COPY: ("target", "source"),
+    Opcode.FENCE: (),
+    Opcode.SHUTDOWN: (),
+}
+BUILT_INS = {opcode.name.lower(): opcode for opcode in _PARAMETERS}
+GIVE_ELEMENTS = (Opcode.LOAD, Opcode.ATOMIC_ADD, Opcode.CAS)
+
+
+class Operands(NamedTuple):
+    """Arrays are NumPy's, or on a device. Values are their bits, as signed integers."""
+
+    array: Any = None
+    offset: int = 0
+    """The bytes from the array's first element to the one that is meant."""
+    value: int = 0
+    expected: int = 0
+    source: Any = None
+    """For a copy. Both arrays are dense and laid out alike."""
+
+
+def operands_of(opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Operands:
+    name, parameters = Opcode(opcode).name.lower(), _PARAMETERS[Opcode(opcode)]
+    if kwargs or len(args) != len(parameters):
+        wanted = f"({', '.join(parameters)}) by position" if parameters else "no arguments"
+        raise TypeError(f"{name} takes {wanted}")
+    if not args:
+        return Operands()
+    array = _array(name, args[0])
+    if opcode != Opcode.LOAD and not is_writable(array):
+        raise ValueError(f"{name} cannot write to a read-only array")
+    if opcode == Opcode.COPY:
+        return _copy(array, _array(name, args[1]))
+    kinds = "iu" if opcode == Opcode.ATOMIC_ADD else "iuf"
+    if (
+        array.dtype.kind not in kinds
+        or array.dtype.itemsize not in (4, 8)
+        or not array.dtype.isnative
+    ):
+        numbers = "integers or floats" if "f" in kinds else "integers"
+        raise TypeError(f"{name} works on {numbers} of 32 or 64 bits, not on {array.dtype}")
+    offset = _offset(array, args[1])
+    if (address_of(array) + offset) % array.dtype.itemsize:
+        raise ValueError(f"{name} needs an aligned array")
+    return Operands(array, offset, *(_bits(value, array.dtype) for value in reversed(args[2:])))
+
+
+def element_of(bits: int, dtype: np.dtype[Any]) -> Any:
+    return np.int64(bits).astype(f"i{dtype.itemsize}").view(dtype)
+
+
+def _array(name: str, array: Any) -> Any:
+    if not isinstance(array, ARRAY_TYPES):
+        raise TypeError(f"{name} works on an array, not on {type(array).__name__}")
+    return array
+
+
+def _offset(array: Any, index: Any) -> int:
+    indices = index if isinstance(index, tuple) else (index,)
+    if len(indices) != len(array.shape):
+        raise IndexError(f"{index!r} is not one element of an array of shape {array.shape}")
+    offset = 0
+    for given, size, stride in zip(indices, array.shape, array.strides, strict=True):
+        if not -size <= (position := operator.index(given)) < size:
+            raise IndexError(f"index {position} is out of bounds for an axis of size {size}")
+        offset += position % size * stride
+    return offset
+
+
+def _bits(value: Any, dtype: np.dtype[Any]) -> int:
+    if dtype.kind == "f" and not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"an element of {dtype} cannot be set to a {type(value).__name__}")
+    scalar = dtype.type(value if dtype.kind == "f" else operator.index(value))
+    return int.from_bytes(scalar.tobytes(), "little", signed=True)
+
+
+def _copy(target: Any, source: Any) -> Operands:
+    if (target.dtype, target.shape) != (source.dtype, source.shape):
+        given = f"{source.dtype}{list(source.shape)} to {target.dtype}{list(target.shape)}"
+        raise ValueError(f"copy needs one dtype and shape, but was given {given}")
+    if target.dtype.hasobject:
+        raise TypeError("copy cannot copy Python objects")
+    if not any(_is_dense(target, step) and _is_dense(source, step) for step in (1, -1)):
+        raise ValueError("copy needs contiguous arrays, both in C order or both in Fortran order")
+    if spans_meet(target, source):
+        raise ValueError("copy cannot take arrays that overlap")
+    return Operands(target, source=source)
+
+
+def _is_dense(array: Any, step: int) -> bool:
+    expected = array.dtype.itemsize
+    for size, stride in zip(array.shape[::step], array.strides[::step], strict=True):
+        if size != 1 and stride != expected:
+            return 0 in array.shape
+        expected *= size
+    return True

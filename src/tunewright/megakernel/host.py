@@ -1,0 +1,181 @@
+"""`Megakernel`: checks what is submitted, and hands it to the device's ring."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import TracebackType
+from typing import Any, Literal, Self
+
+from tunewright.megakernel import lifetime
+from tunewright.megakernel.built_ins import BUILT_INS, operands_of
+from tunewright.megakernel.protocol import FIRST_USER_OPCODE, MOST_OPCODES, NORMAL, PRIORITIES
+from tunewright.megakernel.report import Report, report_of
+from tunewright.megakernel.ring import Options, Ring
+from tunewright.megakernel.templates import checked_count
+from tunewright.megakernel.tenants import Tenant, Tenants
+from tunewright.megakernel.ticket import Batch, Ticket
+from tunewright.runtime.devices import check_device
+from tunewright.runtime.dispatch import Dispatcher
+from tunewright.support.errors import ConfigError
+
+Op = Callable[..., Any] | str
+After = Ticket | Iterable[Ticket]
+
+_PLAIN = Options((), NORMAL, 0)
+_PRIORITIES = {key: n for n, name in enumerate(PRIORITIES) for key in (n, name)}
+
+
+class Megakernel:
+    """Runs the listed kernels and jit functions, and the built-in ops, as tasks.
+
+    In mode `persistent` a task starts as soon as it can. In mode `once` tasks wait for `drain`.
+    """
+
+    def __init__(
+        self,
+        ops: Iterable[Callable[..., Any]] = (),
+        slots: int = 256,
+        workers: int | None = None,
+        device: str = "cpu",
+        mode: Literal["persistent", "once"] = "persistent",
+        io: bool = False,
+    ) -> None:
+        self._ops = _checked_ops(ops)
+        check_device(device)
+        if mode not in ("persistent", "once"):
+            raise ConfigError(f"there is no mode {mode!r}; choose from: persistent, once")
+        slots = checked_count("slots", slots)
+        workers = None if workers is None else checked_count("workers", workers, 2**62)
+        self._opcodes: dict[Any, int] = {op: n for n, op in enumerate(self._ops, FIRST_USER_OPCODE)}
+        self._opcodes |= {name: int(opcode) for name, opcode in BUILT_INS.items()}
+        self._ring = _open_ring(device or "cpu", self._ops, slots, workers, mode, bool(io))
+        self._tenants = Tenants(self._ring)
+        lifetime.watch(self, self._ring)
+
+    @property
+    def workers(self) -> int:
+        """How many it has, which is no more than can run at once."""
+        return self._ring.workers
+
+    def submit(
+        self,
+        op: Op,
+        /,
+        *args: Any,
+        after: After = (),
+        priority: str | int = "normal",
+        tenant: Hashable = None,
+        **kwargs: Any,
+    ) -> Ticket:
+        """Queues `op(*args, **kwargs)` to run after those tickets' tasks. Waits for a free slot."""
+        opcode = self._opcode(op)
+        if opcode < FIRST_USER_OPCODE:
+            args, kwargs = (operands_of(opcode, args, kwargs),), {}
+        return self._ring.submit(opcode, args, kwargs, self._options(after, priority, tenant))
+
+    def submit_many(
+        self,
+        op: Op,
+        rows: Iterable[Sequence[Any]],
+        /,
+        *,
+        after: After = (),
+        priority: str | int = "normal",
+        tenant: Hashable = None,
+    ) -> Ticket:
+        """Queues `op(*row)` for each row. The one ticket's result lists theirs."""
+        opcode, options = self._opcode(op), self._options(after, priority, tenant)
+        if opcode >= FIRST_USER_OPCODE:
+            return self._ring.submit_many(opcode, rows, options)
+        checked = [(operands_of(opcode, tuple(row), {}),) for row in rows]
+        return Batch(self._ring, [self._ring.submit(opcode, row, {}, options) for row in checked])
+
+    def tenant(self, name: Hashable, quota: int | None = None) -> Tenant:
+        """The tenant of this name, made if need be. A quota bounds its unfinished tasks."""
+        return self._tenants.named(name, quota)
+
+    def drain(self, report_only: bool = False) -> Report:
+        """Returns when all that was submitted has ended, or is held up by a paused tenant.
+
+        With `report_only`, a device with memory of its own sends back the counters alone.
+        """
+        self._ring.drain(report_only)
+        return self.report()
+
+    def report(self, stall_after: float = 1.0) -> Report:
+        """It is `stalled` if work is unfinished, and none has ended for so many seconds."""
+        names = [getattr(op, "__name__", repr(op)) for op in self._ops]
+        return report_of(self._ring.counters(), names, self._tenants.names(), stall_after)
+
+    def close(self) -> None:
+        """Runs what was submitted, cancels what a paused tenant holds up, and frees the workers."""
+        lifetime.close(self._ring)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            self.close()
+        else:
+            lifetime.abandon(self._ring, error)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a megakernel cannot be copied or pickled")
+
+    def _opcode(self, op: Op) -> int:
+        try:
+            return self._opcodes[op]
+        except (KeyError, TypeError):
+            known = ", ".join(
+                getattr(each, "__name__", None) or repr(each) for each in self._opcodes
+            )
+            raise ValueError(
+                f"{op!r} is not an op of this megakernel, which has: {known}"
+            ) from None
+
+    def _options(self, after: After, priority: str | int, tenant: Hashable) -> Options:
+        if after == () and priority == "normal" and tenant is None:
+            return _PLAIN
+        if priority not in _PRIORITIES or isinstance(priority, bool | float):
+            choices = ", ".join(PRIORITIES)
+            raise ValueError(
+                f"there is no priority {priority!r}; choose from: {choices}, or 0 to 4"
+            )
+        tickets: list[Ticket] = []
+        for ticket in (after,) if isinstance(after, Ticket) else after or ():
+            if not isinstance(ticket, Ticket):
+                raise TypeError(f"`after` takes tickets, not {type(ticket).__name__}")
+            if ticket._ring is not self._ring:
+                raise ValueError("a task cannot depend on a ticket of another megakernel")
+            tickets += ticket._members if type(ticket) is Batch else (ticket,)
+        number = 0 if tenant is None else self._tenants.number_of(tenant)
+        return Options(tuple(tickets), _PRIORITIES[priority], number)
+
+
+def _checked_ops(ops: Iterable[Any]) -> list[Dispatcher]:
+    listed = [ops] if callable(ops) else list(ops)
+    for op in listed:
+        if not isinstance(op, Dispatcher):
+            raise TypeError(f"an op must be made by tw.kernel or tw.jit, but one is {op!r}")
+    listed = list(dict.fromkeys(listed))
+    if len(listed) > (most := MOST_OPCODES - FIRST_USER_OPCODE):
+        raise ConfigError(f"a megakernel takes at most {most} ops, not {len(listed)}")
+    return listed
+
+
+def _open_ring(
+    device: str, ops: list[Dispatcher], slots: int, workers: int | None, mode: Any, io: bool
+) -> Ring:
+    if device == "cpu":
+        from tunewright.megakernel.cpu.ring import CpuRing
+
+        return CpuRing(ops, slots, workers, mode, io)
+    from tunewright.megakernel.gpu import open_ring
+
+    return open_ring(device, ops, slots, workers, mode, io)
