@@ -82,9 +82,9 @@ def test_each_strategy_gets_one_benchmark_and_the_winner_gives_the_policy(last_p
     with tw.settings(tune="cache-only"):
         plan = function.plan(X[:50])
     policy = POLICIES["unfused-baseline"]
-    assert plan.trace_summary == ("cpu", "unfused-baseline", 4, policy)
+    assert plan.trace_summary == ("cpu", "unfused-baseline", 5, policy)
     flags = " ".join(f"{flag}={value}" for flag, value in asdict(policy).items())
-    assert f"backend=cpu strategy=unfused-baseline benchmarks=4 {flags}" in str(plan)
+    assert f"backend=cpu strategy=unfused-baseline benchmarks=5 {flags}" in str(plan)
     assert function.plan(X).trace_summary[1:3] == (DEFAULT, 0)  # Tuning is off.
 
 
@@ -132,7 +132,7 @@ def test_a_strategy_that_needs_too_much_memory_is_skipped(monkeypatch):
 def test_strategies_without_time_are_skipped_until_a_larger_budget():
     function = tw.jit(norms, strict=True)
     record = function.tune(X, budget=1e-6)
-    assert [each.status for each in record.benchmarks] == ["ok", *["skipped"] * 3]
+    assert [each.status for each in record.benchmarks] == ["ok", *["skipped"] * 4]
     assert by_name(record)["unfused-baseline"].reason == contest.OUT_OF_TIME
     assert function.tune(X, budget=1e-6).source == "cache"
     assert {each.status for each in function.tune(X, budget=AMPLE).benchmarks} == {"ok"}
@@ -148,7 +148,7 @@ def test_a_wrong_plan_loses_to_a_right_one(monkeypatch):
     monkeypatch.setattr(contest.Contest, "_trial", wrong_if_fused)
     record = tw.jit(norms, strict=True).tune(X, budget=AMPLE)
     assert record.selected == "unfused-baseline"
-    assert [each.status for each in record.benchmarks] == [*["wrong"] * 3, "ok"]
+    assert [each.status for each in record.benchmarks] == [*["wrong"] * 4, "ok"]
 
 
 def test_the_key_covers_graph_size_class_dtype_layout_and_back_end():

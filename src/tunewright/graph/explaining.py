@@ -24,6 +24,7 @@ def plan_of(variant: Variant) -> Plan:
         fallback.host_fallbacks(variant.trace),
         TraceSummary(backend.name, spec.strategy.name, count, spec.strategy.policy),
         cost_model.estimate(spec.scores(), cost_model.corrections(backend)),
+        tuple(str(graph) for _, graph in spec.task_graphs(spec.selected)),
     )
 
 

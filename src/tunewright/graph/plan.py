@@ -98,6 +98,7 @@ class Plan:
     trace_summary: TraceSummary = _PLAIN_NUMPY
     estimated_ns: float = 0.0
     """The cost model's time for the kernels of one call."""
+    _task_graphs: tuple[str, ...] = ()
 
     @property
     def strategy(self) -> str:
@@ -111,7 +112,7 @@ class Plan:
         fallbacks = (f"runs in NumPy: {fallback}" for fallback in self.fallbacks)
         estimate = f" (estimated {format_time(self.estimated_ns)})" if self.estimated_ns else ""
         summary = f"trace: {self.trace_summary}{estimate}"
-        return "\n".join([header, *map(str, self.kernels), *fallbacks, summary])
+        return "\n".join([header, *map(str, self.kernels), *self._task_graphs, *fallbacks, summary])
 
 
 def summarise(kind: str, ops: Sequence[str]) -> str:

@@ -7,18 +7,22 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
 
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import LaunchCandidate
 from tunewright.graph.planning.planner import Step, plan_steps
-from tunewright.graph.strategies import DEFAULT_STRATEGY, Strategy
+from tunewright.graph.strategies import DEFAULT_STRATEGY, Strategy, runs_as_tasks
 from tunewright.graph.tracing import Trace
 from tunewright.ir.nodes import Array
 from tunewright.runtime.launch_tuning import LaunchChoices, backed_by
-from tunewright.runtime.program import Launch, Program, View
+from tunewright.runtime.program import KernelCall, Launch, Program, View
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord
+
+if TYPE_CHECKING:
+    from tunewright.runtime.tasks.graph import TaskGraph
 
 _HOST_CALL_NS, _HOST_ELEMENT_NS = 10_000, 5
 
@@ -72,6 +76,10 @@ class Specialisation:
     def has_host_steps(self) -> bool:
         return sum(map(len, self.uses)) < len(self.steps)
 
+    @property
+    def runs_as_tasks(self) -> bool:
+        return len(self.steps) > 1 and runs_as_tasks(self.strategy.policy, self.backend)
+
     @cached_property
     def identity(self) -> Hashable:
         """Equal for strategies that come to the same kernels on the same memory."""
@@ -79,7 +87,7 @@ class Specialisation:
             (step.kernel and step.kernel.id, tuple(a for a in step.arguments if type(a) is View))
             for step in self.steps
         )
-        return *steps, self.allocations
+        return *steps, self.allocations, self.runs_as_tasks
 
     def scores(self) -> dict[str, float]:
         """The back end's estimates, in nanoseconds, summed for each kind of kernel."""
@@ -128,13 +136,56 @@ class Specialisation:
         usable = [c.loadable(record) for c, record in zip(self.choices, records, strict=True)]
         chosen = [c.chosen(record) for c, record in zip(self.choices, usable, strict=True)]
         program = self.program_with(chosen, usable)
+        if self.runs_as_tasks:
+            from tunewright.runtime.tasks.launch import joined
+
+            program = joined(program, self.task_graphs(chosen))
         self.records = usable
         return program
+
+    def task_graphs(self, candidates: Sequence[LaunchCandidate]) -> list[tuple[range, TaskGraph]]:
+        """Each run of steps that becomes one launch."""
+        if not self.runs_as_tasks:
+            return []
+        from tunewright.runtime.tasks.launch import task_graphs
+
+        calls: list[KernelCall | None] = [None] * len(self.steps)
+        for choices, candidate, uses in zip(self.choices, candidates, self.uses, strict=True):
+            for number in uses:
+                calls[number] = choices.call(candidate, self.steps[number].arguments)
+        first, lifetimes = self._first_allocation, self.lifetimes()
+        temporaries = {
+            slot: (self.allocations[slot - first].size, *lifetimes[slot])
+            for slot in lifetimes.keys() - self._results
+        }
+        return list(task_graphs(calls, temporaries, first))
+
+    @property
+    def _first_allocation(self) -> int:
+        return len(self.trace.guards) + len(self.trace.captured) + self.trace.derived_count
+
+    def lifetimes(self) -> dict[int, tuple[int, int]]:
+        """For the slot of each allocation, the first and the last step that uses it."""
+        first, spans = self._first_allocation, dict[int, tuple[int, int]]()
+        for number, step in enumerate(self.steps):
+            for view in step.arguments:
+                if type(view) is View and view.slot >= first:
+                    spans[view.slot] = spans.get(view.slot, (number,))[0], number
+        return spans
+
+    def peak_bytes(self) -> int:
+        """The most that its allocations hold at once, when its steps run in turn."""
+        changes = [0] * (len(self.steps) + 1)
+        for slot, (start, end) in self.lifetimes().items():
+            size = self.allocations[slot - self._first_allocation].size
+            changes[start] += size
+            changes[end + 1] -= size
+        return max(accumulate(changes))
 
     def program_with(
         self, candidates: Sequence[LaunchCandidate], records: Sequence[TuningRecord | None] = ()
     ) -> Program:
-        """With `records`, each launch answers to its kernel's."""
+        """A launch for each step. With `records`, each answers to its kernel's."""
         launches: dict[int, Launch] = {}
         for kernel, (choices, candidate) in enumerate(zip(self.choices, candidates, strict=True)):
             steps = [self.steps[number] for number in self.uses[kernel]]

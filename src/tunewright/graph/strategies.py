@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tunewright.backends.protocol import Backend
 from tunewright.support.errors import ConfigError
 
 
@@ -24,6 +25,8 @@ class Policy:
     """The most instructions for which an element is computed again, rather than stored."""
     split_borders: bool = True
     """Work on rolled, padded or joined arrays is split at the seams, so that none is built."""
+    run_as_tasks: bool = False
+    """On the CPU the whole plan is one launch, of tile-level tasks that are joined by counters."""
 
 
 class Strategy(NamedTuple):
@@ -45,9 +48,15 @@ POLICIES = {
     "pointwise-fusion": Policy(fuse_reductions=False, share_passes=False, chain_products=False),
     DEFAULT: Policy(),
     "all-optimizations": Policy(recompute_up_to=48),
+    "megakernel": Policy(run_as_tasks=True),
 }
 DEFAULT_STRATEGY = Strategy(DEFAULT, POLICIES[DEFAULT])
 _ALIASES = {"dense-baseline": "unfused-baseline"}
+
+
+def runs_as_tasks(policy: Policy, backend: Backend) -> bool:
+    """Tasks wait for each other, which only the CPU's threads are sure to survive."""
+    return policy.run_as_tasks and backend.name == "cpu"
 
 
 def canonical_name(strategy: object) -> str:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
 
 from tunewright.backends.protocol import Backend
 from tunewright.graph import cost_model, plan_records
@@ -13,7 +12,7 @@ from tunewright.graph.call import Call
 from tunewright.graph.estimates import warranted_bytes
 from tunewright.graph.plan_key import plan_key
 from tunewright.graph.specialisation import Specialisation
-from tunewright.graph.strategies import DEFAULT_STRATEGY, NUMPY, POLICIES, Strategy
+from tunewright.graph.strategies import DEFAULT_STRATEGY, NUMPY, POLICIES, Strategy, runs_as_tasks
 from tunewright.graph.tracing import Trace, Unsupported
 from tunewright.runtime.program import Program
 from tunewright.support import settings
@@ -57,7 +56,12 @@ class Variant:
         if pinned := self.terms.pinned:
             return [Strategy(pinned, POLICIES[pinned])]
         most_fused_first = (Strategy(*each) for each in reversed(POLICIES.items()))
-        return list(dict.fromkeys([DEFAULT_STRATEGY, *most_fused_first]))
+        distinct = (
+            each
+            for each in most_fused_first
+            if not each.policy.run_as_tasks or runs_as_tasks(each.policy, self.backend)
+        )
+        return list(dict.fromkeys([DEFAULT_STRATEGY, *distinct]))
 
     @property
     def allows_numpy(self) -> bool:
@@ -121,29 +125,16 @@ class Variant:
         if not (factors := cost_model.corrections(self.backend)):
             return default
         best, to_beat = default, _CLEAR_GAIN * cost_model.estimate(default.scores(), factors)
-        for strategy in self.strategies[1:] if to_beat > least_ns else ():
+        # The model sums kernels, so it cannot tell what tasks would gain.
+        rivals = [each for each in self.strategies[1:] if not each.policy.run_as_tasks]
+        for strategy in rivals if to_beat > least_ns else ():
             with suppress(Unsupported):
                 rival = self.under(strategy)
                 estimate = cost_model.estimate(rival.scores(), factors)
-                if estimate < to_beat and peak_bytes(rival) <= self.most_bytes(default):
+                if estimate < to_beat and rival.peak_bytes() <= self.most_bytes(default):
                     best, to_beat = rival, estimate
         return best
 
     def most_bytes(self, default: Specialisation) -> int:
         """The memory that a rival of the default plan may need."""
-        return max(warranted_bytes(self.trace), 2 * peak_bytes(default))
-
-
-def peak_bytes(spec: Specialisation) -> int:
-    """The most that a plan's intermediates hold at once."""
-    first = len(spec.trace.guards) + len(spec.trace.captured) + spec.trace.derived_count
-    spans: dict[int, tuple[int, int]] = {}
-    for number, step in enumerate(spec.steps):
-        for slot in (*step.read, *step.written):
-            spans[slot] = spans.get(slot, (number,))[0], number
-    changes = [0] * (len(spec.steps) + 1)
-    for slot, (start, end) in spans.items():
-        if slot >= first:
-            changes[start] += spec.allocations[slot - first].size
-            changes[end + 1] -= spec.allocations[slot - first].size
-    return max(accumulate(changes))
+        return max(warranted_bytes(self.trace), 2 * default.peak_bytes())

@@ -15,7 +15,7 @@ from tunewright.backends.records import CompiledKernel, LaunchCandidate
 from tunewright.ir.analysis import longest_reduction
 from tunewright.runtime.compile_cache import candidates_for, compile_kernel, load_kernel
 from tunewright.runtime.kernel import Kernel, compiler_id
-from tunewright.runtime.program import Launch, View
+from tunewright.runtime.program import KernelCall, Launch, View
 from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.runtime.usage import forget_all
 from tunewright.support.digest import digest
@@ -111,6 +111,10 @@ class LaunchChoices:
         first = self.launch(candidate, uses[0])
         rest = (first._replace(arguments=self._taken(candidate, each)) for each in uses[1:])
         return [first, *rest]
+
+    def call(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> KernelCall:
+        taken = self._taken(candidate, arguments)
+        return KernelCall(self._kernel_of(candidate), self.backend, candidate, taken)
 
     def _taken(self, candidate: LaunchCandidate, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """The arguments that this candidate's code takes."""

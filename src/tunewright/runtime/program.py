@@ -20,6 +20,9 @@ from tunewright.runtime.signature import DeviceGuard, Guard, guard_for
 from tunewright.support.watch import Watch
 
 if TYPE_CHECKING:
+    from tunewright.backends.protocol import Backend
+    from tunewright.backends.records import LaunchCandidate
+    from tunewright.runtime.kernel import Kernel
     from tunewright.runtime.launch_tuning import Winner
 
 
@@ -65,6 +68,15 @@ class Switch:
         self.current().launch(arguments, threads)
 
 
+class KernelCall(NamedTuple):
+    """A launch as it is known before its code is loaded."""
+
+    kernel: Kernel
+    backend: Backend
+    candidate: LaunchCandidate
+    arguments: tuple[View | Number | Any, ...]
+
+
 class Launch(NamedTuple):
     kernel: LoadedKernel
     arguments: tuple[View | Number | Any, ...]
@@ -77,6 +89,8 @@ class Launch(NamedTuple):
     """Where the kernel takes its arrays, if not in the host's memory."""
     stores: tuple[int, ...] = ()
     """The positions of the arguments that it writes."""
+    parts: tuple[Any, ...] = ()
+    """If it runs a graph of tasks, the launches that those come from."""
 
     @property
     def written(self) -> list[View]:
@@ -133,6 +147,11 @@ class Program:
         from tunewright.runtime.warm_call import guarded_call
 
         return guarded_call(self)
+
+    @cached_property
+    def kernel_launches(self) -> tuple[Launch, ...]:
+        """Each kernel's own launch, also where several have been joined into one."""
+        return tuple(part for launch in self.launches for part in launch.parts or (launch,))
 
     @property
     def stored_slots(self) -> set[int]:

@@ -108,7 +108,7 @@ class Usage:
         return result
 
     def _runner(self, program: Program) -> _Runner | None:
-        if len(program.launches) <= _MANY_LAUNCHES or not program.is_on_host:
+        if len(program.kernel_launches) <= _MANY_LAUNCHES or not program.is_on_host:
             return None
         runner = self._runners.get(key := _key(program))
         if runner is None or runner.program is not program:
@@ -150,7 +150,7 @@ class Usage:
                 return False
         except Exception:  # The caller's own run raises it.
             return False
-        winners = (launch.winner for launch in program.launches if launch.winner)
+        winners = (launch.winner for launch in program.kernel_launches if launch.winner)
         for winner in {winner.record.key: winner for winner in winners}.values():
             winner.retire()
         return True
@@ -158,9 +158,13 @@ class Usage:
     def _account(self, program: Program, elapsed_ns: int, is_tuned: bool) -> tuple[float, int]:
         """The seconds that a call takes, and the number of calls until the next look."""
         key, seconds = _key(program), elapsed_ns / 1e9
-        estimate = sum(launch.estimated_ns for launch in program.launches) / 1e9 + _NATIVE_PATH
+        estimate = (
+            sum(launch.estimated_ns for launch in program.kernel_launches) / 1e9 + _NATIVE_PATH
+        )
         # A short call's time is all overhead that the native path does not have.
-        in_python = len(program.launches) if len(program.launches) <= _MANY_LAUNCHES else 0
+        in_python = (
+            len(program.kernel_launches) if len(program.kernel_launches) <= _MANY_LAUNCHES else 0
+        )
         overhead = 4 * _PYTHON_PATH * in_python
         each = seconds if seconds > overhead else min(seconds, estimate)
         if not program.is_on_host:  # The call's time is that of queueing, or of copying.
@@ -181,7 +185,7 @@ class Usage:
 
     def _until_next_look(self, program: Program, is_tuned: bool) -> float:
         if is_tuned:
-            return _BETWEEN_LOOKS * max(1, len(program.launches) / _LAUNCHES_PER_LOOK)
+            return _BETWEEN_LOOKS * max(1, len(program.kernel_launches) / _LAUNCHES_PER_LOOK)
         is_new = len(self._times.get(_key(program), ())) < 2
         return min(_BETWEEN_LOOKS, _FIRST_LOOK / 2) if is_new else _BETWEEN_LOOKS
 
@@ -211,12 +215,14 @@ def forget_all() -> None:
 
 def _key(program: Program) -> Hashable:
     """Equal for a program that has been made anew for the same layouts."""
-    first = (launch.arguments for launch in program.launches[:_MANY_LAUNCHES])
-    return len(program.launches), *first
+    first = (launch.arguments for launch in program.kernel_launches[:_MANY_LAUNCHES])
+    return len(program.kernel_launches), *first
 
 
 def _record_keys(program: Program) -> Hashable:
-    return frozenset(launch.winner and launch.winner.record.key for launch in program.launches)
+    return frozenset(
+        launch.winner and launch.winner.record.key for launch in program.kernel_launches
+    )
 
 
 def _expected_ns(program: Program) -> float:
@@ -226,5 +232,7 @@ def _expected_ns(program: Program) -> float:
     """
     if not program.is_on_host:
         return 0.0
-    times = [launch.winner.expected_ns if launch.winner else 0.0 for launch in program.launches]
+    times = [
+        launch.winner.expected_ns if launch.winner else 0.0 for launch in program.kernel_launches
+    ]
     return sum(times) if all(times) else 0.0

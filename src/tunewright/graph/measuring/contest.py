@@ -14,7 +14,7 @@ from tunewright.graph.measuring.reference import Reference
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.strategies import RECOMPUTE_LEVELS, Strategy
 from tunewright.graph.tracing import Unsupported
-from tunewright.graph.variant import Variant, peak_bytes
+from tunewright.graph.variant import Variant
 from tunewright.runtime.device_trial import Uploads
 from tunewright.support.errors import CompileError, DeviceError, KernelFault, TuneError
 from tunewright.tuning import Benchmark, Candidate, Verdict
@@ -159,7 +159,7 @@ class Contest:
 
     def _objection(self, plan: Specialisation) -> str | None:
         first = next(iter(self._plans.values()))
-        if (needed := peak_bytes(plan)) > self._variant.most_bytes(first):
+        if (needed := plan.peak_bytes()) > self._variant.most_bytes(first):
             return f"it would need {needed >> 20} MB, more than the job warrants"
         if (leader := self._race.winner()) is None:
             return None
@@ -194,7 +194,7 @@ class Contest:
         return measured._replace(name=strategy.name, details=details)
 
     def lessons(self) -> list[tuple[cost_model.Scores, float]]:
-        """What the cost model can learn from: warm runs of nothing but kernels."""
+        """What the cost model can learn from: warm runs of nothing but kernels, in turn."""
         timed = (r for r in self._race.runners if r.status == "ok" and r.samples)
         pairs = ((self._plans[runner.name], runner.median_ns) for runner in timed)
-        return [(plan.scores(), ns) for plan, ns in pairs if not plan.has_host_steps]
+        return [(p.scores(), ns) for p, ns in pairs if not (p.has_host_steps or p.runs_as_tasks)]

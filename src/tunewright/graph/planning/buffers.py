@@ -18,8 +18,9 @@ _FEW_ALLOCATIONS = 16
 
 
 class Buffers:
-    def __init__(self, trace: Trace, live: Liveness) -> None:
-        self._live = live
+    def __init__(self, trace: Trace, live: Liveness, reuses: bool) -> None:
+        """Without `reuses`, no slot ties together steps that have nothing else in common."""
+        self._live, self._reuses = live, reuses
         layouts: list[Any] = [*trace.guards, *trace.captured]
         self.given = {
             slot: View(slot, each.dtype, 0, each.shape, each.strides)
@@ -39,7 +40,7 @@ class Buffers:
                 self.place(node, View(node.attribute, node.dtype, 0, node.shape, strides))
 
     def allocate(self, layout: Allocation, name: str | None = None) -> View:
-        if len(self.allocations) >= _FEW_ALLOCATIONS and self._free[layout]:
+        if self._reuses and len(self.allocations) >= _FEW_ALLOCATIONS and self._free[layout]:
             slot = self._free[layout].pop()
         else:
             slot = self.first + len(self.allocations)

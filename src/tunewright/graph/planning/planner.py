@@ -21,7 +21,7 @@ from tunewright.graph.planning.stages import Backlog, program_order, values_used
 from tunewright.graph.planning.steps import Step, Steps
 from tunewright.graph.planning.storing import Storer
 from tunewright.graph.planning.updates import extends
-from tunewright.graph.strategies import Policy
+from tunewright.graph.strategies import Policy, runs_as_tasks
 from tunewright.graph.tracing import Trace
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class _Planner:
         given = (node for call in trace.calls for node in values_used(call))
         self._live = Liveness(nodes, [*trace.outputs, *self._last.values(), *given])
         self._must_store = must_store(self._live, policy)
-        self._buffers = Buffers(trace, self._live)
+        self._buffers = Buffers(trace, self._live, reuses=not runs_as_tasks(policy, backend))
         self._emitter = Emitter(name, self._buffers, backend.planning, policy)
         may_raise = bool(trace.calls) or any(node.op in ("position", "host") for node in nodes)
         homes = Homes(self._last, trace.calls, may_raise)

@@ -31,23 +31,28 @@ class NativeKernel:
         self.native_entry = self._code.address(entry)
         if not self.native_entry:
             raise InternalError(f"the compiled kernel has no entry point {entry!r}")
-        self._call = _Entry(self.native_entry)
         self._describe_fault = describe_fault
 
     def launch(self, arguments: Sequence[Any], threads: int) -> None:
-        fault = array("q", bytes(8 * FAULT_WORDS))
-        words = [parallel_for_address(threads), threads, fault.buffer_info()[0]]
-        for argument in arguments:
-            if isinstance(argument, np.ndarray):
-                words += (argument.ctypes.data, *argument.shape, *argument.strides)
-            else:
-                words.append(scalar_bits(argument))
-        packed = array("q", words)
-        if status := self._call(packed.buffer_info()[0]):
-            raise self.failure(status, fault.tolist())
+        status, record = call_entry(self.native_entry, arguments, threads)
+        if status:
+            raise self.failure(status, record)
 
     def failure(self, status: int, record: Sequence[int]) -> BaseException:
         return self._describe_fault(record) if status > 0 else launch_failure(status)
+
+
+def call_entry(entry: int, arguments: Sequence[Any], threads: int) -> tuple[int, Sequence[int]]:
+    """Gives the status and the fault record."""
+    fault = array("q", bytes(8 * FAULT_WORDS))
+    words = [parallel_for_address(threads), threads, fault.buffer_info()[0]]
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            words += (argument.ctypes.data, *argument.shape, *argument.strides)
+        else:
+            words.append(scalar_bits(argument))
+    packed = array("q", words)
+    return _Entry(entry)(packed.buffer_info()[0]), fault.tolist()
 
 
 def scalar_bits(scalar: np.generic) -> int:

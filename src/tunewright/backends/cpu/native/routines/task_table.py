@@ -1,0 +1,108 @@
+"""A graph of tasks as the scheduler reads it, and the memory in which one run keeps its state."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tunewright.backends.cpu.native.subset import layout
+
+# The words of the launch: those of every kernel, these three, and then the pieces' bases.
+LAUNCHER, THREADS, FAULT, GRAPH, NOTHING, WORKSPACE = range(6)
+
+# Words that several threads change have a line each. Offsets are in bytes.
+LINE = 64
+RUN_FINISHED, RUN_FAULT_LOCK, RUN_DESKS = LINE, 2 * LINE, 3 * LINE
+DESK_TAKEN, DESK_QUEUED, DESK_LOOP, DESK_FAULT, DESK_QUEUE = (n * LINE for n in (1, 2, 3, 4, 6))
+
+
+@layout
+class GraphRow(NamedTuple):
+    graph_roots: int
+    """A table of the tasks that wait for nothing."""
+    graph_sinks: int
+    """The number of tasks that nothing waits for."""
+    graph_desks: int
+    graph_desk_bytes: int
+    graph_words_at: int
+    """Where in a desk a piece's words go."""
+    graph_state_bytes: int
+    graph_scratch: int
+    """The most that a piece has needed so far."""
+
+
+@layout
+class TaskRow(NamedTuple):
+    task_pieces: int
+    task_signals: int
+    task_home: int
+    """The desk on whose queue it goes."""
+    task_roams: int
+    """The thread that makes it ready may keep it, whatever its home."""
+
+
+@layout
+class TaskLink(NamedTuple):
+    linked_task: int
+
+
+@layout
+class Signal(NamedTuple):
+    signal_needs: int
+    signal_counter: int
+    """Its offset in the state. There is none if one signal is enough."""
+    signal_frees: int
+    """A table of tasks."""
+
+
+@layout
+class PieceRow(NamedTuple):
+    piece_entry: int
+    piece_words: int
+    """A table of offsets from the launch's words, one for each word of the parameters."""
+    piece_launch: int
+    """Launches count from one."""
+    piece_rank: int
+    """Its place in the order of the program."""
+    piece_threads: int
+    piece_first: int = 0
+    piece_end: int = 0
+    piece_groups: int = 0
+    """Those of the whole launch, or 0 if it runs them all."""
+
+
+@layout
+class Run(NamedTuple):
+    """The start of the state."""
+
+    run_words: int
+    run_graph: int
+    run_failed_rank: int
+    run_status: int
+
+
+@layout
+class Desk(NamedTuple):
+    """One thread's own."""
+
+    desk_run: int
+    desk_number: int
+    desk_piece: int
+    desk_scratch: int
+    desk_scratch_bytes: int
+    desk_scratch_user: int
+    """The loop whose packed operands the scratch may still hold."""
+    desk_loops: int
+
+
+@layout
+class SharedLoop(NamedTuple):
+    """A parallel loop that a thread offers to the idle ones."""
+
+    loop_unclaimed: int
+    loop_completed: int
+    loop_body: int
+    loop_environment: int
+    loop_groups: int
+    loop_scratch_bytes: int
+    loop_name: int
+    loop_status: int

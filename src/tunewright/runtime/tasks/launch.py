@@ -1,0 +1,108 @@
+"""Replaces each run of CPU kernels in a program by one launch of the scheduler."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, cast
+
+import numpy as np
+
+from tunewright.backends.cpu.backend import CpuBackend
+from tunewright.backends.cpu.native.kernel import call_entry
+from tunewright.backends.cpu.native.loader import MissingSymbolError, load_routines, once
+from tunewright.backends.cpu.native.routines.pieces import WRONG_GROUPS
+from tunewright.backends.cpu.native.routines.scheduler import run_graph
+from tunewright.backends.protocol import NativeLoadedKernel
+from tunewright.ir.nodes import Print, walk
+from tunewright.runtime.program import Allocation, KernelCall, Launch, Number, Program, View
+from tunewright.runtime.tasks.graph import TaskGraph, build_graph
+from tunewright.runtime.tasks.table import Table
+from tunewright.support.errors import InternalError
+
+_BYTE = np.dtype(np.uint8)
+
+
+def task_graphs(
+    calls: Sequence[KernelCall | None], temporaries: Mapping[int, tuple[int, int, int]], first: int
+) -> Iterator[tuple[range, TaskGraph]]:
+    """Each run of several calls that need no Python, with its graph.
+
+    `temporaries` has each one's size, and the first and last call that uses it. `first` is the
+    slot of the first allocation.
+    """
+    distinct = {(call.kernel, call.candidate.options): call for call in calls if call}
+    is_native = {key: _is_native(call) for key, call in distinct.items()}
+    flags = [bool(call and is_native[call.kernel, call.candidate.options]) for call in calls]
+    for is_run, numbers in groupby(range(len(calls)), flags.__getitem__):
+        start, *rest = numbers
+        if is_run and rest:
+            run = range(start, rest[-1] + 1)
+            own = cast(Sequence[KernelCall], calls[start : run.stop])
+            slots = {each.slot for call in own for each in call.arguments if type(each) is View}
+            lives = {slot: temporaries[slot] for slot in slots & temporaries.keys()}
+            sizes = {slot: size for slot, (size, a, b) in lives.items() if a in run and b in run}
+            yield run, build_graph(own, sizes, first)
+
+
+def _is_native(call: KernelCall) -> bool:
+    prints = any(isinstance(each, Print) for each in walk(call.kernel.definition.body))
+    is_blas = "blas" in dict(call.candidate.options.knobs)
+    return isinstance(call.backend, CpuBackend) and not prints and not is_blas
+
+
+def joined(program: Program, graphs: Sequence[tuple[range, TaskGraph]]) -> Program:
+    """Where the scheduler cannot be loaded, the launches stay apart."""
+    if not graphs or not (entry := _scheduler()):
+        return program
+    launches, allocations = list(program.launches), list(program.allocations)
+    for run, graph in reversed(graphs):
+        parts = program.launches[run.start : run.stop]
+        table = Table(graph, parts)
+        workspace = program.first_allocation + len(allocations)
+        allocations.append(Allocation(_BYTE, (table.state_bytes + graph.workspace.size,), (1,)))
+        bases = (base if isinstance(base, Number) else _start_of(base) for base in table.bases)
+        arguments = (np.int64(table.address), np.int64(0), _start_of(workspace), *bases)
+        written = {workspace} | {view.slot for part in parts for view in part.written}
+        stores = (n for n, a in enumerate(arguments) if type(a) is View and a.slot in written)
+        estimate = sum(part.estimated_ns for part in parts)
+        kernel = _Scheduled(entry, table, parts)
+        launches[run.start : run.stop] = [
+            Launch(kernel, arguments, graph.threads, estimate, stores=tuple(stores), parts=parts)
+        ]
+    return replace(program, launches=tuple(launches), allocations=tuple(allocations))
+
+
+def _start_of(slot: int) -> View:
+    """It passes the array's address and nothing else."""
+    return View(slot, _BYTE, 0, (), ())
+
+
+@once
+def _scheduler() -> int | None:
+    try:
+        return load_routines([run_graph], {})[run_graph]
+    except MissingSymbolError:
+        return None
+
+
+class _Scheduled:
+    """Keeps alive the table, and the code that it points to."""
+
+    def __init__(self, entry: int, table: Table, parts: Sequence[Launch]) -> None:
+        self.native_entry, self._table, self._parts = entry, table, parts
+
+    def launch(self, arguments: Sequence[Any], threads: int) -> None:
+        status, record = call_entry(self.native_entry, arguments, threads)
+        if status:
+            raise self.failure(status, record)
+
+    def failure(self, status: int, record: Sequence[int]) -> BaseException:
+        if status == WRONG_GROUPS:
+            return InternalError("a kernel has other groups than its tasks were planned for")
+        launch = self._parts[max(status - 1, 0)]
+        problem = cast(NativeLoadedKernel, launch.kernel).failure(status, record)
+        if launch.winner and status > 0:
+            launch.winner.note_failure(problem)
+        return problem

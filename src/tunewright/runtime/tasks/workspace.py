@@ -1,0 +1,86 @@
+"""Places temporaries so that sharing memory makes no independent launch wait."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from tunewright.runtime.program import KernelCall, View
+from tunewright.runtime.tasks.ancestry import Ancestry
+
+LINE = 64
+_MODEST_BYTES = 16 << 20
+_MOST_IDLE = 256
+
+
+class Workspace(NamedTuple):
+    blocks: dict[int, int]
+    """For the slot of each temporary, the block at whose start it lies."""
+    offsets: list[int]
+    size: int
+
+
+def plan_workspace(calls: Sequence[KernelCall], sizes: Mapping[int, int]) -> Workspace:
+    """`sizes` has the temporaries' slots.
+
+    A block passes to a launch that follows all its last users anyway. Only when the workspace
+    would outgrow twice what launches in turn need does it pass to one that must then wait.
+    """
+    users: dict[int, list[int]] = defaultdict(list)
+    for number, call in enumerate(calls):
+        for slot in {view.slot for view in call.arguments if type(view) is View} & sizes.keys():
+            users[slot].append(number)
+    born, dying, changes = defaultdict(list), defaultdict(list), [0] * (len(calls) + 1)
+    for slot, numbers in users.items():
+        born[numbers[0]].append(slot)
+        dying[numbers[-1]].append(slot)
+        changes[numbers[0]] += sizes[slot]
+        changes[numbers[-1] + 1] -= sizes[slot]
+    pool = _Blocks(_data_flow(calls), max(_MODEST_BYTES, 2 * max(accumulate(changes))))
+    blocks: dict[int, int] = {}
+    for number in range(len(calls)):
+        for slot in sorted(born[number], key=sizes.__getitem__, reverse=True):
+            blocks[slot] = pool.take(-(-sizes[slot] // LINE) * LINE, number)
+        pool.idle |= {blocks[slot]: users[slot] for slot in dying[number]}
+    *offsets, size = accumulate(pool.sizes, initial=0)
+    return Workspace(blocks, offsets, size)
+
+
+def _data_flow(calls: Iterable[KernelCall]) -> Ancestry:
+    ancestry, writers = Ancestry(), dict[int, int]()
+    for number, call in enumerate(calls):
+        slots = {view.slot for view in call.arguments if type(view) is View}
+        ancestry.add({writers[slot] for slot in slots if slot in writers})
+        writers |= {call.arguments[position].slot: number for position in call.kernel.stores}
+    return ancestry
+
+
+class _Blocks:
+    def __init__(self, ancestry: Ancestry, most_bytes: int) -> None:
+        self._ancestry, self._room = ancestry, most_bytes
+        self.sizes: list[int] = []
+        self.idle: dict[int, list[int]] = {}
+        """The last users of each block that has no tenant, longest idle first."""
+
+    def take(self, size: int, launch: int) -> int:
+        sizes, precedes = self.sizes, self._ancestry.precedes
+        # The block that was left last is the likeliest to be in cache.
+        offered = [
+            block
+            for block, users in reversed(self.idle.items())
+            if precedes(users[-1], launch) and all(precedes(user, launch) for user in users)
+        ]
+        fitting = [block for block in offered if size <= 2 * sizes[block] <= 8 * size]
+        if not fitting and (size > self._room or len(self.idle) >= _MOST_IDLE):
+            fitting = list(self.idle)
+        if fitting:
+            block = min(fitting, key=lambda n: (sizes[n] < size, abs(sizes[n] - size)))
+            del self.idle[block]
+        else:
+            block = len(sizes)
+            sizes.append(0)
+        self._room -= max(size - sizes[block], 0)
+        sizes[block] = max(size, sizes[block])
+        return block
