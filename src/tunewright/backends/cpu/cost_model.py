@@ -19,6 +19,8 @@ _VECTOR_OPS_PER_CYCLE = 2
 _NEAR_BYTES_PER_CYCLE, _FAR_BYTES_PER_CYCLE = 32, 9
 _STREAM_START = 150
 """The wait at the start of each run of far memory, before the prefetcher catches on."""
+_COLD_STARTS = 4
+"""A stream that starts far from any other waits this many times as long to reach full speed."""
 _STREAMS = 8
 """The runs that a prefetcher follows at once."""
 _OVERLAP = 0.6
@@ -145,7 +147,9 @@ class _Tiling:
             size *= rereads
             runs = size / (min(along.lanes, self._length(along.axis)) * access.item)
         elif along.axis.limit is None or along.axis.static:
-            runs = 0  # Whole rows lie end to end, also from one group to the next.
+            # Whole rows lie end to end, also from one group to the next, unless they are spread.
+            spread = (v.copies for v in access.levels if v.spread and v.axis in access.axes)
+            runs = sum(spread) * _COLD_STARTS
         else:
             runs = size / (self._length(along.axis) * access.item)
         again = (rereads - 1) * size / _NEAR_BYTES_PER_CYCLE if kept > self._l1 / 2 else 0

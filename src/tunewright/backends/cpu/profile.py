@@ -29,6 +29,8 @@ from tunewright.ir.passes.tile_sizes import open_spans
 
 _PROBE_TILE = 96
 _WHILE_TRIPS = 32
+_SPREAD_GRANULE = 24
+"""Spread rows want few, long tiles, and multiples of this are evened out finest at run time."""
 _MINOR_NEST = 128
 """A nest with this many times fewer steps than the largest may run with idle lanes."""
 
@@ -97,6 +99,7 @@ class Profile:
             if phase.buffers
             for nest in phase.nests
             for access in nest.accesses
+            if not any(level.spread for level in access.levels)
         )
 
     def granules(self) -> list[int]:
@@ -108,7 +111,8 @@ class Profile:
             for levels, size in zip(loops, sizes, strict=True):
                 for level in levels if size * _MINOR_NEST >= max(sizes) else ():
                     if level.axis in steps:
-                        steps[level.axis] = math.lcm(steps[level.axis], level.step)
+                        step = _SPREAD_GRANULE if level.spread else 1
+                        steps[level.axis] = math.lcm(steps[level.axis], level.step, step)
         return list(steps.values())
 
     def _add_phases(self, steps: list[Step]) -> None:

@@ -4,10 +4,16 @@ import re
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import tunewright as tw
+from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.llvm import toolchain
+from tunewright.backends.cpu.lowering import cpu_passes
+from tunewright.backends.cpu.schedule import make_schedule
+from tunewright.backends.cpu.schedule.records import nests_in
 from tunewright.backends.cpu.targets import TARGETS, runnable_targets
+from tunewright.ir.pipeline import run_passes
 
 rng = np.random.default_rng(0)
 ONE_LANE_STORE = r"v(extractps|pextr[bwd])\s+\$\d+, %xmm\d+, -?\d*\("
@@ -102,3 +108,28 @@ def test_a_large_transposed_operand(same_as_numpy):
 
 def test_exp_scales_with_one_instruction_where_there_is_one():
     assert "vscalefps" in assembly(lambda x: np.exp(x), "avx512", np.ones(999, "f4"))
+
+
+def accumulate_product(y, w, x):
+    y += w @ x
+    return y
+
+
+@pytest.mark.parametrize("rows", [301, 770, 1023])
+def test_spread_rows_are_each_computed_once(rows):
+    w, x = numbers(bfloat16, rows, 1000), numbers("f4", 1000)
+    function = tw.jit(accumulate_product, strict=True)
+    (kernel,) = function.plan(np.ones(rows, "f4"), w, x).kernels
+    assert "prefetch" not in kernel.selected.name
+    np.testing.assert_array_equal(function(np.ones(rows, "f4"), w, x), 1 + w.astype("f4") @ x)
+
+
+@pytest.mark.parametrize(("rows", "is_spread"), [(30, False), (30_000, True)])
+def test_only_rows_from_far_memory_are_spread(rows, is_spread):
+    w, x = np.zeros((rows, 200), bfloat16), np.zeros(200, "f4")
+    (kernel,) = tw.jit(np.matmul).plan(w, x, target="cpu:avx2").kernels
+    target = TARGETS["avx2"]
+    written = kernel._choices.kernel.definition
+    definition = run_passes(written, cpu_passes(written, [96], Knobs()))
+    (nest,) = nests_in(make_schedule(definition, target, Knobs()).steps)
+    assert nest.levels[0].spread == is_spread

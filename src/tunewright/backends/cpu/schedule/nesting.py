@@ -9,7 +9,11 @@ import math
 from collections.abc import Sequence
 
 from tunewright.backends.cpu.knobs import Knobs
-from tunewright.backends.cpu.schedule.products import find_register_tile, pack_operands
+from tunewright.backends.cpu.schedule.products import (
+    find_register_tile,
+    pack_operands,
+    spread_far_rows,
+)
 from tunewright.backends.cpu.schedule.records import (
     SHORT,
     Buffer,
@@ -93,6 +97,8 @@ class _NestPlanner:
         elif nest.scanned and not vector and len(axes) > 1 and not is_short(axes[-2]):
             jammed = {axes[-2]: min(_SCANS_AT_ONCE, axes[-2].hint)}
         nest.levels = self._levels(axes, vector, unroll, 1, nest.roots, jammed)
+        if tile and not vector:
+            spread_far_rows(nest, tile, costs)
         if vector and not (in_order or vector.in_lanes):
             for load in far_transposes(nest, vector, costs):
                 self._home_of(load).lay_out(nest.levels, vector)

@@ -11,6 +11,7 @@ from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import volume
 from tunewright.ir.nodes import Axis, Value
+from tunewright.support.system import cache_sizes
 
 _SMALL_OPERAND_BYTES = 16 * 1024
 """An operand this small stays in the first-level cache however it is laid out."""
@@ -59,6 +60,20 @@ def _shape(
         # These divide the usual small batches, so no step is wasted.
         rows, vectors = (8, 2) if row.hint >= 8 and target.registers >= 32 else (4, vectors)
     return knobs.rows or rows, knobs.unroll or vectors
+
+
+def spread_far_rows(nest: Nest, tile: RegisterTile, costs: VectorCosts) -> None:
+    """Makes long streams of rows that come from memory and are each read along their length.
+
+    Neighbouring rows, read side by side, hide their order from the processor's prefetcher.
+    """
+    is_far = any(
+        load.op == "load" and not costs.is_leaf(load) and load.attribute.hint > cache_sizes()[1]
+        for load in costs.region(tile.dot.operands)
+        if tile.row in load.axes
+    )
+    if is_far and tile.row.static is None:
+        nest.levels = [level._replace(spread=level.axis is tile.row) for level in nest.levels]
 
 
 def pack_operands(

@@ -80,6 +80,8 @@ class Level(NamedTuple):
     """Every step is masked, and there is no code for whole ones."""
     turned: bool = False
     """The copies are the rows of a square block that is transposed in registers."""
+    spread: bool = False
+    """The copies lie far apart, and each walks a part of the axis from start to end."""
 
     @property
     def step(self) -> int:
