@@ -110,6 +110,23 @@ def test_a_captured_array_is_written_by_reference():
         record(STATE[0], 1)
 
 
+def test_warm_calls_notice_changes_among_many_captured_arrays():
+    tables = [np.zeros(4) for _ in range(8)]
+
+    @tw.jit(strict=True)
+    def add_to_all(x):
+        for table in tables:
+            table += x
+        return tables[5].sum(0)
+
+    for _ in range(4):
+        assert add_to_all(np.ones(1)).shape == ()
+    with pytest.raises(tw.CompileError, match=r"tables\[6\] is written, and overlaps"):
+        add_to_all(tables[6][:1])
+    tables[5].resize((2, 2), refcheck=False)
+    assert add_to_all(np.ones(1)).tolist() == [10, 10]
+
+
 @tw.kernel
 def double(source, target):
     for i in tw.tiles(target.shape[0]):

@@ -22,7 +22,7 @@ from tunewright.runtime.signature import (
     ValueGuard,
     admitted_type,
 )
-from tunewright.support.watch import ABSENT, CellWatch, ItemWatch
+from tunewright.support.watch import ABSENT, CellWatch, ItemWatch, LayoutWatch
 
 # Letting the GIL go and taking it back costs little alone, but milliseconds if it is contended.
 _LONGEST_WITH_GIL_NS = 5000
@@ -163,7 +163,12 @@ class _Encoder:
     def watches(self) -> tuple[list[records.Watched], ...]:
         reference = self.memory.reference
         items, cells, calls = [], [], []
+        guarded = dict(
+            zip(map(id, self.program.captured), self.program.captured_guards, strict=True)
+        )
         for watch in self.program.watches:
+            if isinstance(watch, LayoutWatch) and guarded.get(id(watch.array)) == watch.layout:
+                continue  # The native guards check the same.
             if isinstance(watch, ItemWatch) and type(watch.mapping) is dict:
                 mapping, key = reference(watch.mapping), reference(watch.key)
                 expected = 0 if watch.expected is ABSENT else reference(watch.expected)

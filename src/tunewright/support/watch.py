@@ -34,13 +34,24 @@ class CellWatch(NamedTuple):
             return False
 
 
+class LayoutWatch(NamedTuple):
+    """A NumPy array has not been reshaped or retyped in place."""
+
+    array: Any
+    layout: tuple[Any, ...]
+    """Its dtype, shape and strides."""
+
+    def holds(self) -> bool:
+        return (self.array.dtype, self.array.shape, self.array.strides) == self.layout
+
+
 class CallWatch(NamedTuple):
     """Any other fact. It costs a Python call, where the others are checked natively."""
 
     holds: Callable[[], bool]
 
 
-Watch = ItemWatch | CellWatch | CallWatch
+Watch = ItemWatch | CellWatch | LayoutWatch | CallWatch
 
 
 def unchanged(container: Any) -> Callable[[], bool]:

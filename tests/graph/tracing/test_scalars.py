@@ -33,6 +33,17 @@ def test_arithmetic_is_replayed(traced, function):
     np.testing.assert_array_equal(compiled(X, 7.25, 9), function(X, 7.25, 9), strict=True)
 
 
+def test_a_step_that_a_loop_repeats_is_replayed_once(traced):
+    def function(x, n, turns):
+        for turn in range(turns):
+            x = x + (n + 1000) + (n + 1000.0) + (n + turn % 2)
+        return x
+
+    few, many = (traced(function, X, 3, turns) for turns in (2, 20))
+    assert many.trace.derived_count == few.trace.derived_count
+    np.testing.assert_array_equal(many(X, 7, 20), function(X, 7, 20), strict=True)
+
+
 def test_a_returned_number_is_computed_again(traced):
     assert traced(lambda a, n: (a, a * n + 1), 1.5, 2)(2.5, 4) == (2.5, 11.0)
 

@@ -26,7 +26,7 @@ from tunewright.support.purity import (
     is_pure,
     is_scalar_type,
 )
-from tunewright.support.watch import ABSENT, CallWatch, ItemWatch, unchanged
+from tunewright.support.watch import ABSENT, CallWatch, ItemWatch, LayoutWatch, unchanged
 
 
 def capture(value: Any, name: str) -> Any:
@@ -87,15 +87,11 @@ def protect_argument(container: Any) -> None:
 
 
 def _array(array: Any, name: str) -> ArrayTracer:
-    shape, strides, dtype = array.shape, array.strides, array.dtype
     if type(array) is np.ndarray:
-        watch(
-            array,
-            "layout",
-            lambda: array.shape == shape and array.strides == strides and array.dtype is dtype,
-        )
+        layout = array.dtype, array.shape, array.strides
+        current().watches[id(array), LayoutWatch] = LayoutWatch(array, layout)
     node = captured_input(array, name)
-    return ArrayTracer(Buffer(node, captured=array, origin=node), strides)
+    return ArrayTracer(Buffer(node, captured=array, origin=node), array.strides)
 
 
 def _private_copy(container: Any, name: str) -> Any:

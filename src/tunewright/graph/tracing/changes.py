@@ -23,15 +23,16 @@ def written_captures() -> Iterator[Buffer]:
         for leaf, argument in zip(recording.tape.leaves, recording.arguments, strict=True)
         if type(argument) is ArrayTracer
     ]
-    for buffer in buffers:
-        if not buffer.is_written:
-            continue
+    written = [buffer for buffer in buffers if buffer.is_written]
+    if written:  # One step for all, since every call repeats it.
+        recording.tape.decide(_are_apart, tuple(each.captured for each in written), *arguments)
+    for buffer in written:
         assert buffer.origin is not None
         array, name = recording.captured[buffer.origin]
         _require_writable(array, name)
-        others = (other.captured for other in buffers if other is not buffer)
-        is_separate = not may_overlap_itself(array) and _is_apart(array, *others)
-        if not (is_separate and recording.tape.decide(_is_apart, array, *arguments)):
+        others = [other.captured for other in buffers if other is not buffer]
+        others += [argument.example for argument in arguments]
+        if may_overlap_itself(array) or not _are_apart((array,), *others):
             refuse(f"{name} is written, and overlaps another array")
         yield buffer
 
@@ -43,5 +44,5 @@ def _require_writable(array: Any, name: str) -> None:
         watch(array, "writable", lambda: bool(array.flags.writeable))
 
 
-def _is_apart(array: Any, *others: Any) -> bool:
-    return not any(may_overlap(array, other) for other in others)
+def _are_apart(arrays: tuple[Any, ...], *others: Any) -> bool:
+    return not any(may_overlap(array, other) for other in others for array in arrays)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,13 +44,19 @@ class Tape:
         self.leaves = [Entry(slot, leaf) for slot, leaf in enumerate(leaves)]
         self.steps: list[Entry] = []
         self.number_nodes: dict[Node, Entry] = {}
+        self._applied: dict[Hashable, Entry] = {}
 
     def apply(self, function: Callable[..., Any], *operands: Any) -> Entry:
+        """A step that the function repeats, as in each turn of a loop, is replayed once."""
         current().count_steps()
         require_quiet_float_errors()
+        key = id(function), *((each,) if type(each) is int else id(each) for each in operands)
+        if key in self._applied:
+            return self._applied[key]
         example = function(*(each.example if type(each) is Entry else each for each in operands))
         entry = Entry(len(self.leaves) + len(self.steps), example, function, operands)
         self.steps.append(entry)
+        self._applied[key] = entry
         return entry
 
     def decide(self, test: Callable[..., Any], *operands: Any) -> Any:
