@@ -1,0 +1,1 @@
+"""A Llama-family decoder in plain NumPy and one kernel. See docs/decoder.md."""
