@@ -22,6 +22,7 @@ from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
 from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.program import Program
 from tunewright.support import settings
 from tunewright.support.counters import count
 from tunewright.support.errors import CompileError, KernelFault, TuneError
@@ -142,7 +143,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
             return None
         for host_step in fallback.host_fallbacks(variant.trace):
             self._tell_of(host_step)
-        return None if variant.trace.updates else variant.spec.program
+        return variant.spec.program
 
     def _variant_for(self, call: Call) -> tuple[Variant | Refusal, bool]:
         """Also whether it is one that was known."""

@@ -30,7 +30,7 @@ SLOT_WORDS = DEPENDENCIES + MOST_DEPENDENCIES
 
 # What a task ends with, in `CODE`. An op's own codes are positive, or just below zero.
 SUCCESS = 0
-PENDING, CANCELLED, DEPENDENCY_FAILED, UNKNOWN_OPCODE = range(-103, -99)
+NO_MEMORY, PENDING, CANCELLED, DEPENDENCY_FAILED, UNKNOWN_OPCODE = range(-104, -99)
 """An op gives `PENDING` to leave its slot claimed. Something else then ends the task."""
 
 

@@ -60,7 +60,7 @@ class Ring:
         raise NotImplementedError
 
     def recycle_tenant(self, tenant: int) -> bool:
-        """Clears a removed tenant's count, if it has no task left, for another to take its place."""
+        """Clears a removed tenant's count, if it has no task left, so that another can follow it."""
         return False
 
     def close(self, patience: float | None) -> None:

@@ -80,7 +80,8 @@ class Batch(Ticket):
         self._ring, self._members = ring, members
 
     def cancel(self) -> bool:
-        return all([member.cancel() for member in self._members])
+        outcomes = [member.cancel() for member in reversed(self._members)]
+        return all(outcomes)
 
     def _wait(self, timeout: float | None) -> bool:
         from tunewright.megakernel.ring import Deadline

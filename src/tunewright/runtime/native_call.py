@@ -34,8 +34,10 @@ _METH_KEYWORDS, _METH_FASTCALL = 0x2, 0x80
 def native_call(state: list[Any]) -> Callable[..., Any] | None:
     """The call for a dispatcher's state, or None where it must stay in Python."""
     definition = _definition()
-    if definition is None:
-        return None
+    return None if definition is None else built_in(definition, state)
+
+
+def built_in(definition: int, state: object) -> Callable[..., Any]:
     new_function = PYFUNCTYPE(py_object, c_void_p, py_object, c_void_p)
     function: Callable[..., Any] = new_function(("PyCFunction_NewEx", ctypes.pythonapi))(
         definition, state, None
@@ -49,34 +51,49 @@ def warm_up() -> None:
     buffers()
 
 
-@once
-def _definition() -> int | None:
+def method_definition(name: str, code: int, flags: int = _METH_FASTCALL) -> int:
     """The address of a PyMethodDef."""
+    text = ctypes.cast(c_char_p(keep_forever(name.encode())), c_void_p).value or 0
+    return keep_forever(Memory()).words([text, code, flags, 0])
+
+
+@once
+def supplied_words() -> dict[str, int] | None:
+    """What the routines that guard and launch a plan need. They rely on `layouts_hold`."""
     memory = keep_forever(Memory())
     launches = keep_forever(c_int64())
     try:
-        pool = buffers() if layouts_hold() else None
-        if pool is None:
-            return None
-        supplied = {
-            "handler": memory.reference(pool.handler),
-            "MISS": memory.reference(MISS),
-            "none": memory.reference(None),
-            "miss_name": memory.reference(sys.intern("_miss")),
-            "prepare": memory.reference(_prepare),
-            "same_value": memory.reference(same_value),
-            "scalar_types": memory.table(scalar_types()),
-            "launch_count": ctypes.addressof(launches),
-            "tuple_items": tuple.__basicsize__,
-            "writable": WRITABLE,
-            "write_flags": WRITE_FLAGS,
-        }
-        code = load_routines([dispatch], supplied | pool.addresses | numpy_api())[dispatch]
+        pool = buffers()
     except (MissingSymbolError, DeviceError):
         return None
+    if pool is None:
+        return None
     add_source("launches", lambda: launches.value)
-    name = ctypes.cast(c_char_p(keep_forever(b"dispatch")), c_void_p).value or 0
-    return memory.words([name, code, _METH_FASTCALL | _METH_KEYWORDS, 0])
+    supplied = {
+        "handler": memory.reference(pool.handler),
+        "MISS": memory.reference(MISS),
+        "none": memory.reference(None),
+        "miss_name": memory.reference(sys.intern("_miss")),
+        "prepare": memory.reference(_prepare),
+        "same_value": memory.reference(same_value),
+        "scalar_types": memory.table(scalar_types()),
+        "launch_count": ctypes.addressof(launches),
+        "tuple_items": tuple.__basicsize__,
+        "writable": WRITABLE,
+        "write_flags": WRITE_FLAGS,
+    }
+    return supplied | pool.addresses | numpy_api()
+
+
+@once
+def _definition() -> int | None:
+    if not layouts_hold() or (supplied := supplied_words()) is None:
+        return None
+    try:
+        code = load_routines([dispatch], supplied)[dispatch]
+    except (MissingSymbolError, DeviceError):
+        return None
+    return method_definition("dispatch", code, _METH_FASTCALL | _METH_KEYWORDS)
 
 
 def _prepare(entry: Entry) -> None:

@@ -27,13 +27,18 @@ class MissingSymbolError(Exception):
 
 
 def load_routines(
-    exports: Sequence[Routine], supplied: Mapping[str, int], *, quick: bool = False
+    exports: Sequence[Routine],
+    supplied: Mapping[str, int],
+    *,
+    quick: bool = False,
+    sources: Sequence[Path] = (),
 ) -> dict[Routine, int]:
     """The address of each function. `supplied` gives the words `c.name` that are not C symbols.
 
-    The functions must be in `routines/`, whose source is part of the key in the store.
+    All that they are made from must be in `routines/` or among the `sources`, whose text is part
+    of the key in the store.
     """
-    header, _, payload = _object_code(exports, quick).partition(b"\n")
+    header, _, payload = _object_code(exports, quick, sources).partition(b"\n")
     names = header.decode().split()
     words = [supplied[name] if name in supplied else _symbol(name) for name in names]
     code = keep_forever(toolchain.LoadedObject(payload))
@@ -75,12 +80,13 @@ def _symbol(name: str) -> int:
         raise MissingSymbolError(name) from None
 
 
-def _object_code(exports: Sequence[Routine], quick: bool) -> bytes:
+def _object_code(exports: Sequence[Routine], quick: bool, sources: Sequence[Path]) -> bytes:
     """The names of the imports on one line, and then the object file."""
     target = host_target()
     versions = (toolchain.version(), sys.version, np.__version__)
     names = [f"{function.__module__}.{function.__name__}" for function in exports]
-    key = digest(_source_digest(), *versions, target.triple, str(target), str(quick), *names)
+    source = digest(_source_digest(), *(path.read_bytes() for path in sources))
+    key = digest(source, *versions, target.triple, str(target), str(quick), *names)
     store = open_store("runtime")
     code = store.get(key)
     if code is None:

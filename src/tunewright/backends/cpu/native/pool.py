@@ -12,6 +12,7 @@ import numpy as np
 
 from tunewright.backends.cpu.native.loader import (
     MissingSymbolError,
+    Routine,
     function_address,
     keep_forever,
     load_routines,
@@ -43,19 +44,23 @@ def launch_failure(status: int) -> BaseException:
     return error
 
 
-@once
 def pool_address() -> int:
     """Without POSIX threads, launches stay serial."""
+    return pool_routines().get("parallel_for", _SERIAL_ADDRESS)
+
+
+@once
+def pool_routines() -> dict[str, int]:
     key = c_int64()
     try:
         libc = ctypes.pythonapi
         if libc.pthread_key_create(ctypes.byref(key), libc.free):
-            return _SERIAL_ADDRESS
+            return {}
     except AttributeError:
-        return _SERIAL_ADDRESS
+        return {}
     import signal
 
-    from tunewright.backends.cpu.native.routines.workers import forget_workers, parallel_for
+    from tunewright.backends.cpu.native.routines import workers
 
     supplied = {
         "scratch_key": key.value,
@@ -63,11 +68,17 @@ def pool_address() -> int:
         "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC,
     }
     try:
-        addresses = load_routines([parallel_for, forget_workers], supplied, quick=True)
+        exports: list[Routine] = [
+            workers.parallel_for,
+            workers.set_errand,
+            workers.seat_at,
+            workers.forget_workers,
+        ]
+        addresses = load_routines(exports, supplied, quick=True)
     except MissingSymbolError:
-        return _SERIAL_ADDRESS
-    os.register_at_fork(after_in_child=CFUNCTYPE(None)(addresses[forget_workers]))
-    return addresses[parallel_for]
+        return {}
+    os.register_at_fork(after_in_child=CFUNCTYPE(None)(addresses[workers.forget_workers]))
+    return {routine.__name__: address for routine, address in addresses.items()}
 
 
 def _serial_for(body: int, environment: int, groups: int, threads: int, size: int) -> int:

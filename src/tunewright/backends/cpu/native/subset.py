@@ -66,6 +66,8 @@ _POINTER = "%t0 = inttoptr i64 {0} to ptr"
 acquire = Primitive(_POINTER, "load atomic i64, ptr %t0 acquire, align 8")
 release = Primitive(_POINTER, "store atomic i64 {1}, ptr %t0 release, align 8", "add i64 0, 0")
 fence = Primitive("fence seq_cst", "add i64 0, 0")
+# `increase(p, n)` gives what the word at `p` was.
+increase = Primitive(_POINTER, "atomicrmw add ptr %t0, i64 {1} seq_cst, align 8")
 # `replace(p, old, new)` is true if the word at `p` was `old`, and has thereby become `new`.
 replace = Primitive(
     _POINTER,

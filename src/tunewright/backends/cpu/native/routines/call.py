@@ -25,13 +25,14 @@ from tunewright.backends.cpu.native.routines.plan import (
     Slot,
     Step,
 )
-from tunewright.backends.cpu.native.subset import WORD, Word, address, c, each, stack
+from tunewright.backends.cpu.native.subset import WORD, Word, address, c, each, size_of, stack
 
 OWNER, ENTRIES = 0, 1  # The items of a dispatcher's state.
 HEAD = 1  # An item of an entry.
 LARGEST_STACK_ARENA = 8 << 10
 LARGEST_STACK_FRAME = 16 << 10
 FAULT_BYTES = 16 * WORD
+NO_ARENA = -1
 
 
 def dispatch(state: Word, arguments: Word, count: Word, keywords: Word) -> Word:
@@ -105,27 +106,36 @@ def attempt(plan: Word, arguments: Word, count: Word) -> Word:
 
 def attempt_in(objects: Word, plan: Word, arguments: Word, count: Word) -> Word:
     bases = objects + (plan.slot_count + SPECIAL_BASES) * WORD
-    for slot in range(count):
-        objects[slot] = arguments[slot]
-    for capture in each(Expectation, plan.captured):
-        objects[capture.slot] = capture.expected
-    verdict = check_guards(plan, objects)
+    verdict = admit(plan, objects, arguments)
     if verdict == YES and plan.interpret:
         result = c.PyObject_Vectorcall(plan.interpret, arguments, count, 0)
         if result == c.MISS:
             c.Py_DecRef(result)
         return result
     if verdict == YES:
-        verdict = check_watches(plan)
-    if verdict == YES and plan.written[0]:
-        verdict = check_written(plan, objects)
-    if verdict == YES and (plan.derive or plan.conversions[0]):
-        verdict = bind_numbers(plan, objects, bases)
+        verdict = bind(plan, objects, bases)
     if verdict == YES:
         return run(plan, objects, bases)
     if verdict == FAILED:
         return 0
     return c.MISS
+
+
+def admit(plan: Word, objects: Word, arguments: Word) -> Word:
+    for slot in range(plan.arity):
+        objects[slot] = arguments[slot]
+    for capture in each(Expectation, plan.captured):
+        objects[capture.slot] = capture.expected
+    return check_guards(plan, objects)
+
+
+def bind(plan: Word, objects: Word, bases: Word) -> Word:
+    verdict = check_watches(plan)
+    if verdict == YES and plan.written[0]:
+        verdict = check_written(plan, objects)
+    if verdict == YES and (plan.derive or plan.conversions[0]):
+        verdict = bind_numbers(plan, objects, bases)
+    return verdict
 
 
 def bind_numbers(plan: Word, objects: Word, bases: Word) -> Word:
@@ -154,6 +164,15 @@ def bind_numbers(plan: Word, objects: Word, bases: Word) -> Word:
 
 
 def run(plan: Word, objects: Word, bases: Word) -> Word:
+    result = 0
+    if make_outputs(plan, objects, bases) and launch_all(plan, bases):
+        result = make_result(plan, objects)
+    drop_outputs(plan, objects)
+    return result
+
+
+def make_outputs(plan: Word, objects: Word, bases: Word) -> Word:
+    """False if an exception is set. They must be dropped either way."""
     for given in each(Shaped, plan.arrays):
         bases[given.slot] = objects[given.slot].data
     ready = True
@@ -165,12 +184,12 @@ def run(plan: Word, objects: Word, bases: Word) -> Word:
         if array:
             bases[output.slot] = array.data
         objects[output.slot] = array
-    result = 0
-    if ready and launch_all(plan, bases):
-        result = make_result(plan, objects)
+    return ready
+
+
+def drop_outputs(plan: Word, objects: Word) -> None:
     for output in each(Shaped, plan.outputs):
         c.Py_DecRef(objects[output.slot])
-    return result
 
 
 def new_output(output: Word) -> Word:
@@ -184,46 +203,54 @@ def new_output(output: Word) -> Word:
 
 def launch_all(plan: Word, bases: Word) -> Word:
     """False if an exception is set."""
+    fault = stack(FAULT_BYTES + WORD)
+    thread = 0
+    if plan.releases_gil:
+        thread = c.PyEval_SaveThread()
+    failed = run_steps(plan, bases, fault)
+    if thread:
+        c.PyEval_RestoreThread(thread)
+    if not failed:
+        c.launch_count[0] += plan.steps[0]
+        return True
+    if failed == NO_ARENA:
+        return c.PyErr_NoMemory()
+    c.launch_count[0] += (failed - plan.steps) // size_of(Step) + 1
+    report = c.PyBytes_FromStringAndSize(fault, FAULT_BYTES + WORD)
+    if report:
+        call_with(failed.raise_failure, report)
+        c.Py_DecRef(report)
+    return False
+
+
+def run_steps(plan: Word, bases: Word, fault: Word) -> Word:
+    """Needs no GIL. Gives 0, NO_ARENA, or the step that failed, with its status after the fault
+    record."""
     if plan.arena_bytes <= LARGEST_STACK_ARENA:
         arena = stack(plan.arena_bytes)
     else:
         arena = c.allocate(0, plan.arena_bytes)
         if not arena:
-            return c.PyErr_NoMemory()
-    fault = stack(FAULT_BYTES + plan.most_words * WORD)
-    words = fault + FAULT_BYTES
+            return NO_ARENA
+    words = stack(plan.most_words * WORD)
     c.memset(fault, 0, FAULT_BYTES)
     bases[ZERO] = 0
     bases[ARENA] = arena
     bases[FAULT] = fault
-    thread = 0
-    if plan.releases_gil:
-        thread = c.PyEval_SaveThread()
-    status = 0
-    launched = 0
-    last: Word = 0
+    failed = 0
     for step in each(Step, plan.steps):
-        if not status:
+        if not failed:
             cursor = words
             for word in each(Offset, step.words):
                 cursor[0] = bases[word.slot] + word.offset
                 cursor += WORD
             status = step.entry(words)
-            launched += 1
-            last = step
-    if thread:
-        c.PyEval_RestoreThread(thread)
-    c.launch_count[0] += launched
+            if status:
+                (fault + FAULT_BYTES)[0] = status
+                failed = step
     if plan.arena_bytes > LARGEST_STACK_ARENA:
         c.give_back(0, arena, 0)
-    if status:
-        # The spent words now carry the status after the fault record.
-        words[0] = status
-        report = c.PyBytes_FromStringAndSize(fault, FAULT_BYTES + WORD)
-        if report:
-            call_with(last.raise_failure, report)
-            c.Py_DecRef(report)
-    return status == 0
+    return failed
 
 
 def make_result(plan: Word, objects: Word) -> Word:

@@ -1,0 +1,238 @@
+"""The workers' errand: to visit every open ring, and run its program there.
+
+Of the workers that find nothing to do, one spins for a while, so that a task starts at once. While
+there is any activity another dozes, and looks in now and then, so that no task is stuck behind a
+long one. The rest sleep. A stream of small tasks thus takes one core, and an idle ring none.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tunewright.backends.cpu.native.routines.workers import (
+    IDLE,
+    MAX_THREADS,
+    SEAT_BYTES,
+    clock,
+    sleep,
+    wake,
+)
+from tunewright.backends.cpu.native.subset import (
+    WORD,
+    Word,
+    acquire,
+    address,
+    c,
+    fence,
+    increase,
+    layout,
+    relax,
+    release,
+    replace,
+    size_of,
+    stack,
+    static,
+)
+from tunewright.megakernel.cpu.routines.records import BUSY, LAST, SINCE
+from tunewright.megakernel.protocol import EPOCH, FINISHED, POLL, STOP, TAKEN, WORKER_WORDS
+
+MOST_RINGS = 1024
+DOZE_NS = 1_000_000
+YIELD_AFTER_NS = 10_000
+SPINS_PER_CHECK = 32
+HAZARD = 8
+"""The word of a seat that holds the ring which its worker is looking at."""
+
+
+@layout
+class Hall(NamedTuple):
+    hall_workers: int
+    hall_rings: int
+    hall_places: int
+    """No ring lies further into the table."""
+
+
+@layout
+class Duty(NamedTuple):
+    duty_spinner: int
+    duty_dozer: int
+    duty_touring: int
+
+
+HALL = static(128)
+DUTY = static(128)
+NEWS = static(128)  # Counts the events after which a task may be ready.
+RINGS = static(MOST_RINGS * WORD)
+
+
+def attend(seat: Word, number: Word, spin_ns: Word) -> None:
+    count_in(number)
+    news = acquire(NEWS)
+    # A launch is often followed by another, for which every worker must be awake.
+    if not tour(seat):
+        spin(seat, news, spin_ns)
+    was_active = True
+    while acquire(address(seat.state)) == IDLE and acquire(address(HALL.hall_rings)):
+        was_quiet = news == acquire(NEWS)
+        news = acquire(NEWS)
+        if tour(seat):
+            was_active = True
+        elif (was_active or not was_quiet) and replace(address(DUTY.duty_spinner), 0, 1):
+            was_active = spin(seat, news, spin_ns)
+            release(address(DUTY.duty_spinner), 0)
+        else:
+            was_active = False
+            rest(seat, news, was_quiet)
+
+
+def count_in(number: Word) -> None:
+    """A launch may start more workers at any time."""
+    known = acquire(address(HALL.hall_workers))
+    while known < number and not replace(address(HALL.hall_workers), known, number):
+        known = acquire(address(HALL.hall_workers))
+
+
+def spin(seat: Word, news: Word, spin_ns: Word) -> Word:
+    """False if there is neither news nor an invitation after so long."""
+    start = 0
+    while True:
+        for _ in range(SPINS_PER_CHECK):
+            if acquire(NEWS) != news or acquire(address(seat.state)) != IDLE:
+                return True
+            relax()
+        now = clock(c.CLOCK_MONOTONIC)
+        if not start:
+            start = now
+        elif now - start > spin_ns:
+            return False
+        elif now - start > YIELD_AFTER_NS:
+            c.sched_yield()
+
+
+def rest(seat: Word, news: Word, was_quiet: Word) -> None:
+    is_needed = acquire(address(DUTY.duty_touring)) | acquire(address(DUTY.duty_spinner))
+    if (is_needed or not was_quiet) and replace(address(DUTY.duty_dozer), 0, 1):
+        # The time limit bounds what a dozer can miss, so it watches a word that stays.
+        sleep(seat, address(DUTY.duty_dozer), 1, DOZE_NS)
+        while acquire(address(DUTY.duty_spinner)) and acquire(address(seat.state)) == IDLE:
+            sleep(seat, address(DUTY.duty_spinner), 1, DOZE_NS)
+        increase(address(DUTY.duty_dozer), -1)
+    else:
+        sleep(seat, NEWS, news, 0)
+
+
+def tour(seat: Word) -> Word:
+    """Whether any task ended meanwhile."""
+    progress = False
+    increase(address(DUTY.duty_touring), 1)
+    for place in range(acquire(address(HALL.hall_places))):
+        station = acquire(address(RINGS[place]))
+        if station:
+            release(address(seat[HAZARD]), station)
+            fence()
+            if acquire(address(RINGS[place])) == station and has_work(station):
+                progress |= visit(station)
+            release(address(seat[HAZARD]), 0)
+    increase(address(DUTY.duty_touring), -1)
+    return progress
+
+
+def has_work(station: Word) -> Word:
+    control = station.ring_control
+    if acquire(address(control[EPOCH])) == acquire(address(control[FINISHED])):
+        return False
+    is_running = acquire(address(control[EPOCH])) == acquire(address(control[TAKEN]))
+    if is_running or acquire(address(control[STOP])) or acquire(address(station.ring_gate)) <= 0:
+        return acquire(address(control[POLL])) != 0
+    return True
+
+
+def visit(station: Word) -> Word:
+    """If all of the ring's rows are taken, those who hold them will hear the news too."""
+    began = clock(c.CLOCK_MONOTONIC)
+    control = station.ring_control
+    for number in range(station.ring_workers):
+        row = station.ring_rows + number * WORKER_WORDS * WORD
+        if not acquire(address(row[SINCE])) and replace(address(row[SINCE]), 0, began):
+            is_open = acquire(address(station.ring_gate)) > 0
+            if is_open and not acquire(address(DUTY.duty_dozer)) and not DUTY.duty_spinner:
+                wake_one()
+            finished = acquire(address(control[FINISHED]))
+            if is_open:
+                run_program(station, number)
+            elif control[POLL]:
+                control[POLL](address(control[POLL]), 0)
+            progress = acquire(address(control[FINISHED])) != finished
+            if progress:
+                row[LAST] = clock(c.CLOCK_MONOTONIC)
+                row[BUSY] += row[LAST] - began
+            increase(address(row[SINCE]), -began)
+            return progress
+    return False
+
+
+def run_program(station: Word, number: Word) -> None:
+    count = station.ring_word_count
+    words = stack(count * WORD)
+    c.memcpy(words, station.ring_words, count * WORD)
+    words[count - 4] = number
+    words[count - 3] = number + 1
+    station.ring_entry(words)
+
+
+def announce(is_urgent: Word) -> None:
+    """Unless it is urgent, a worker that is busy now may as well come to it next."""
+    increase(NEWS, 1)
+    if acquire(address(DUTY.duty_spinner)):
+        return
+    if is_urgent or not acquire(address(DUTY.duty_touring)) or not DUTY.duty_dozer:
+        wake_one()
+
+
+def stir(station: Word) -> None:
+    announce(True)
+
+
+def wake_one() -> None:
+    for number in range(1, HALL.hall_workers + 1):
+        if wake(c.seat_table + number * SEAT_BYTES):
+            return
+
+
+def attach(station: Word) -> Word:
+    """False if there are too many rings. It cuts the ring's workers to those that there are."""
+    place = 0
+    while place < MOST_RINGS and RINGS[place]:
+        place += 1
+    if place == MOST_RINGS:
+        return False
+    release(address(HALL.hall_rings), HALL.hall_rings + 1)
+    workers = c.set_errand(attend, min(station.ring_workers, MAX_THREADS))
+    count_in(workers)
+    station.ring_workers = min(station.ring_workers, workers)
+    release(address(RINGS[place]), station)
+    release(address(HALL.hall_places), max(HALL.hall_places, place + 1))
+    return True
+
+
+def detach(station: Word) -> None:
+    """None of its tasks may be running."""
+    for place in range(HALL.hall_places):
+        if RINGS[place] == station:
+            release(address(RINGS[place]), 0)
+    while HALL.hall_places and not RINGS[HALL.hall_places - 1]:
+        HALL.hall_places -= 1
+    fence()
+    for number in range(1, HALL.hall_workers + 1):
+        while acquire(address((c.seat_table + number * SEAT_BYTES)[HAZARD])) == station:
+            c.sched_yield()
+    if increase(address(HALL.hall_rings), -1) == 1:
+        increase(NEWS, 1)
+        c.set_errand(0, 0)
+
+
+def forget_rings() -> None:
+    """After a fork, the child has none."""
+    c.memset(HALL, 0, size_of(Hall))
+    c.memset(DUTY, 0, size_of(Duty))
+    c.memset(RINGS, 0, MOST_RINGS * WORD)
