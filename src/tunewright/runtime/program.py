@@ -76,6 +76,15 @@ class KernelCall(NamedTuple):
     candidate: LaunchCandidate
     arguments: tuple[View | Number | Any, ...]
 
+    @property
+    def written_slots(self) -> set[int]:
+        return {cast(View, self.arguments[position]).slot for position in self.kernel.stores}
+
+    @property
+    def slots(self) -> set[int]:
+        """Those of its arrays."""
+        return {each.slot for each in self.arguments if type(each) is View}
+
 
 class Launch(NamedTuple):
     kernel: LoadedKernel

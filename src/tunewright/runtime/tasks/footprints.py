@@ -22,7 +22,7 @@ from tunewright.runtime.tasks.intervals import Algebra, Bounds
 from tunewright.support.store import open_store
 
 _SHORTEST_PART_NS = 8000
-_MOST_PARTS_A_THREAD = 8
+_MOST_PARTS_A_THREAD = 16
 _CHEAP_ELEMENTS = 4096
 """Every part repeats what stands outside the parallel loop, so no value there may be larger."""
 

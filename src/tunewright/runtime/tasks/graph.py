@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tunewright.runtime.program import KernelCall, View
 from tunewright.runtime.tasks.ancestry import Ancestry
@@ -81,7 +81,7 @@ class _Nodes:
         self._nodes: list[Task] = []
         self._ancestry, self._conflicts = Ancestry(), Conflicts(self._join)
         self._fallible: list[int] = []
-        written = {call.arguments[n].slot for call in calls for n in call.kernel.stores}
+        written = {slot for call in calls for slot in call.written_slots}
         self._memories = {slot: slot for slot in written}
         self._memories |= {slot: ~block for slot, block in workspace.blocks.items()}
         footprints = Footprints(min(_MOST_PARTS, _MOST_PARTS_IN_ALL // len(calls)))
@@ -97,15 +97,15 @@ class _Nodes:
 
     def _add_launch(self, number: int, call: KernelCall, footprint: Footprint) -> None:
         # What the caller could see must not happen if an earlier launch fails.
-        written = (call.arguments[position].slot for position in call.kernel.stores)
-        is_exposed = footprint.may_stray or any(slot < self._first_allocation for slot in written)
+        changes_argument = any(slot < self._first_allocation for slot in call.written_slots)
+        is_exposed = changes_argument or footprint.may_stray
         if is_exposed and len(self._fallible) > 1:
             self._fallible = [self._join(self._fallible)]
         added = []
         for place, (groups, touches) in enumerate(footprint.parts):
             accesses = []
             for argument, low, high, writes in touches:
-                view: View = call.arguments[argument]
+                view = cast(View, call.arguments[argument])
                 if (memory := self._memories.get(view.slot)) is not None:
                     accesses.append(Access(memory, view.offset + low, view.offset + high, writes))
             after = self._conflicts.before(accesses).union(self._fallible if is_exposed else ())

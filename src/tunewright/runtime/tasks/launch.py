@@ -40,7 +40,7 @@ def task_graphs(
         if is_run and rest:
             run = range(start, rest[-1] + 1)
             own = cast(Sequence[KernelCall], calls[start : run.stop])
-            slots = {each.slot for call in own for each in call.arguments if type(each) is View}
+            slots = {slot for call in own for slot in call.slots}
             lives = {slot: temporaries[slot] for slot in slots & temporaries.keys()}
             sizes = {slot: size for slot, (size, a, b) in lives.items() if a in run and b in run}
             yield run, build_graph(own, sizes, first)

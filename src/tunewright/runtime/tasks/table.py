@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import count
+from itertools import chain, count
 from typing import Any, cast
 
 from tunewright.backends.cpu.native.kernel import scalar_bits
 from tunewright.backends.cpu.native.routines import task_table as rows
 from tunewright.backends.cpu.native.routines.plan import Offset
-from tunewright.backends.cpu.native.subset import WORD, size_of
+from tunewright.backends.cpu.native.subset import WORD
 from tunewright.runtime.encode import Memory
 from tunewright.runtime.program import Launch, Number, View
 from tunewright.runtime.tasks.graph import Piece, TaskGraph
@@ -24,47 +23,59 @@ class Table:
         self._graph, self._launches, self._memory = graph, launches, Memory()
         self.bases: dict[int | Number, int] = {}
         """The slots of the arrays and the numbers that the launch must pass, with their words."""
-        tasks, threads = graph.tasks, graph.threads
-        turns = count()
-        self._homes = [next(turns) % threads if t.home is None else t.home for t in tasks]
         self._waiting: dict[tuple[int, ...], list[int]] = defaultdict(list)
-        for number, task in enumerate(tasks):
+        self._seats: list[tuple[int, int]] = []
+        """Each task's desk, and its place among those of the desk."""
+        turns, places = count(), [count() for _ in range(graph.threads)]
+        for number, task in enumerate(graph.tasks):
             self._waiting[task.after].append(number)
-        # The queue is followed by its zero word, and by the word before a piece's.
-        words_at = rows.DESK_QUEUE + (max(Counter(self._homes).values()) + 2) * WORD
-        words_at = _whole_lines(words_at) + rows.LINE
+            home = next(turns) % graph.threads if task.home is None else task.home
+            self._seats.append((home, next(places[home])))
+        ready_words = -(-max(map(next, places)) // rows.BITS)
+        # A line is left for the word before a piece's.
+        words_at = _whole_lines(rows.DESK_READY + ready_words * WORD) + rows.LINE
         most_words = max(_word_count(launch.arguments) for launch in launches)
         desk_bytes = _whole_lines(words_at + (rows.GRAPH + most_words) * WORD)
-        first_counter = rows.RUN_DESKS + threads * desk_bytes
+        first_counter = rows.RUN_DESKS + graph.threads * desk_bytes
         joins = [after for after in self._waiting if len(after) > 1]
         self._counters = dict(zip(joins, count(first_counter, rows.LINE)))
         self.state_bytes = first_counter + len(joins) * rows.LINE
-        self._rows = array("q", bytes(len(tasks) * size_of(rows.TaskRow)))
-        sinks = self._write_tasks()
-        roots = self._links(self._waiting[()])
-        head = rows.GraphRow(roots, sinks, threads, desk_bytes, words_at, self.state_bytes, 0)
+        head = rows.GraphRow(
+            graph_roots=self._marks(self._waiting[()]),
+            graph_sinks=len(graph.tasks) - len(set().union(*self._waiting)),
+            graph_desks=graph.threads,
+            graph_desk_bytes=desk_bytes,
+            graph_ready_words=ready_words,
+            graph_tasks=self._task_rows(ready_words * rows.BITS),
+            graph_words_at=words_at,
+            graph_state_bytes=self.state_bytes,
+            graph_scratch=0,
+        )
         self.address = self._memory.words(head)
 
-    def _links(self, tasks: Sequence[int]) -> int:
-        start, size = self._rows.buffer_info()[0], size_of(rows.TaskRow)
-        return self._memory.table(rows.TaskLink(start + task * size) for task in tasks)
+    def _marks(self, tasks: Sequence[int]) -> int:
+        marks: dict[tuple[int, int], list[int]] = {}
+        for task in tasks:
+            desk, place = self._seats[task]
+            word, bit = divmod(place, rows.BITS)
+            mark = marks.setdefault((desk, word), [0, self._graph.tasks[task].home is None])
+            mark[0] += -(1 << bit) if bit == rows.BITS - 1 else 1 << bit  # Words are signed.
+        return self._memory.table(rows.Mark(*where, *mark) for where, mark in marks.items())
 
-    def _write_tasks(self) -> int:
-        """Gives the number of those that nothing waits for."""
+    def _task_rows(self, room: int) -> int:
         tasks, table = self._graph.tasks, self._memory.table
         signals: list[list[rows.Signal]] = [[] for _ in tasks]
         for after, freed in self._waiting.items():
-            signal = rows.Signal(len(after), self._counters.get(after, 0), self._links(freed))
-            for task in after:
-                signals[task].append(signal)
+            signal = rows.Signal(len(after), self._counters.get(after, 0), self._marks(freed))
+            for number in after:
+                signals[number].append(signal)
         pieces = sorted((piece for task in tasks for piece in task.pieces), key=_in_order)
         described = dict(zip(pieces, self._piece_rows(pieces), strict=True))
-        words: list[int] = []
-        for task, own, home in zip(tasks, signals, self._homes, strict=True):
+        found = [rows.TaskRow(0, 0)] * (self._graph.threads * room)
+        for task, own, (desk, place) in zip(tasks, signals, self._seats, strict=True):
             steps = table(described[piece] for piece in task.pieces)
-            words += rows.TaskRow(steps, table(own), home, task.home is None)
-        self._rows[:] = array("q", words)
-        return signals.count([])
+            found[desk * room + place] = rows.TaskRow(steps, table(own))
+        return self._memory.words(chain.from_iterable(found))
 
     def _piece_rows(self, pieces: Sequence[Piece]) -> Iterator[rows.PieceRow]:
         offsets = [self._memory.table(self._offsets(each.arguments)) for each in self._launches]

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from tunewright.runtime.program import KernelCall, View
+from tunewright.runtime.program import KernelCall
 from tunewright.runtime.tasks.ancestry import Ancestry
 
-LINE = 64
+_LINE = 64
+_GAP = 8 * _LINE
+"""A core fetches past the end of a block, and would take lines that another is writing."""
 _MODEST_BYTES = 16 << 20
 _MOST_IDLE = 256
 
@@ -30,7 +32,7 @@ def plan_workspace(calls: Sequence[KernelCall], sizes: Mapping[int, int]) -> Wor
     """
     users: dict[int, list[int]] = defaultdict(list)
     for number, call in enumerate(calls):
-        for slot in {view.slot for view in call.arguments if type(view) is View} & sizes.keys():
+        for slot in call.slots & sizes.keys():
             users[slot].append(number)
     born, dying, changes = defaultdict(list), defaultdict(list), [0] * (len(calls) + 1)
     for slot, numbers in users.items():
@@ -42,18 +44,17 @@ def plan_workspace(calls: Sequence[KernelCall], sizes: Mapping[int, int]) -> Wor
     blocks: dict[int, int] = {}
     for number in range(len(calls)):
         for slot in sorted(born[number], key=sizes.__getitem__, reverse=True):
-            blocks[slot] = pool.take(-(-sizes[slot] // LINE) * LINE, number)
+            blocks[slot] = pool.take(-(-sizes[slot] // _LINE) * _LINE, number)
         pool.idle |= {blocks[slot]: users[slot] for slot in dying[number]}
-    *offsets, size = accumulate(pool.sizes, initial=0)
+    *offsets, size = accumulate((size + _GAP for size in pool.sizes), initial=0)
     return Workspace(blocks, offsets, size)
 
 
 def _data_flow(calls: Iterable[KernelCall]) -> Ancestry:
     ancestry, writers = Ancestry(), dict[int, int]()
     for number, call in enumerate(calls):
-        slots = {view.slot for view in call.arguments if type(view) is View}
-        ancestry.add({writers[slot] for slot in slots if slot in writers})
-        writers |= {call.arguments[position].slot: number for position in call.kernel.stores}
+        ancestry.add({writers[slot] for slot in call.slots if slot in writers})
+        writers |= dict.fromkeys(call.written_slots, number)
     return ancestry
 
 

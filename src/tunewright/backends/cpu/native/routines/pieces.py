@@ -19,12 +19,12 @@ from tunewright.backends.cpu.native.routines.task_table import (
 )
 from tunewright.backends.cpu.native.subset import (
     WORD,
-    Primitive,
     Word,
     acquire,
     address,
     c,
     each,
+    increase,
     relax,
     release,
     replace,
@@ -33,11 +33,7 @@ from tunewright.backends.cpu.native.subset import (
 
 FAULT_BYTES = 16 * WORD
 WRONG_GROUPS = -3
-
-# `add_to(p, n)` gives the word that was at `p`.
-add_to = Primitive(
-    "%t0 = inttoptr i64 {0} to ptr", "atomicrmw add ptr %t0, i64 {1} acq_rel, align 8"
-)
+SPINS_BEFORE_YIELDING, SPINS_BEFORE_NAPPING, NAP_US = 512, 4096, 50
 
 
 def run_piece(desk: Word, piece: Word) -> None:
@@ -125,7 +121,7 @@ def help_with(desk: Word, loop: Word) -> Word:
             status = run_groups(desk, body, loop.loop_environment, first, first + taken, size, name)
             if status:
                 replace(address(loop.loop_status), 0, status)
-        add_to(address(loop.loop_completed), taken)
+        increase(address(loop.loop_completed), taken)
     return True
 
 
@@ -152,11 +148,6 @@ def run_groups(
 
 def run_with_scratch(call: Word, begin: Word, end: Word, scratch: Word) -> Word:
     return call[1](call[2], call[3], call[4], scratch)
-
-
-SPINS_BEFORE_YIELDING = 512
-SPINS_BEFORE_NAPPING = 4096
-NAP_US = 50
 
 
 def pause(spins: Word) -> Word:

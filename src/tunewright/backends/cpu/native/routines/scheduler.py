@@ -1,34 +1,33 @@
 """Runs a graph of tasks, as one kernel.
 
 A task that ends adds to counters, and the thread that fills one frees the tasks behind it. It keeps
-one of them, whose inputs are in its cache, and queues the rest at their homes. A thread serves its
-own queue first and then the others, so any number of threads finishes the graph, one included.
-Each task is queued at most once, so a queue never wraps.
+one of them, whose inputs are in its cache, and marks the rest as ready at their homes. A thread
+serves its own desk first and then the others, so any number of threads finishes the graph, one
+included. It takes the earliest ready task, since the program's order is kind to caches as a rule.
 """
 
 from __future__ import annotations
 
 from tunewright.backends.cpu.native.routines.pieces import (
-    add_to,
     help_with,
     pause,
     prepare_words,
     run_piece,
 )
 from tunewright.backends.cpu.native.routines.task_table import (
+    BITS,
     DESK_LOOP,
-    DESK_QUEUE,
-    DESK_QUEUED,
-    DESK_TAKEN,
+    DESK_READY,
     GRAPH,
     LAUNCHER,
     RUN_DESKS,
     RUN_FINISHED,
     THREADS,
     WORKSPACE,
+    Mark,
     PieceRow,
     Signal,
-    TaskLink,
+    TaskRow,
 )
 from tunewright.backends.cpu.native.subset import (
     WORD,
@@ -36,9 +35,11 @@ from tunewright.backends.cpu.native.subset import (
     acquire,
     address,
     c,
+    double_of_int,
     each,
-    release,
+    increase,
     replace,
+    size_of,
     stack,
 )
 
@@ -53,8 +54,8 @@ def run_graph(words: Word) -> Word:
     run.run_words = words
     run.run_graph = graph
     run.run_failed_rank = NO_FAULT
-    for root in each(TaskLink, graph.graph_roots):
-        enqueue(run, root.linked_task)
+    for mark in each(Mark, graph.graph_roots):
+        ready_at(run, mark.mark_desk, mark.mark_word)[0] = mark.mark_bits
     environment = stack(3 * WORD)
     environment[0] = words
     environment[1] = run
@@ -89,13 +90,13 @@ def find_work(desk: Word) -> Word:
     run = desk.desk_run
     desks = run.run_graph.graph_desks
     for step in range(desks):
-        other = desk_at(run, (desk.desk_number + step) % desks)
-        task = dequeue(other)
+        number = (desk.desk_number + step) % desks
+        task = take_ready(run, number)
         if task:
             while task:
                 task = run_task(desk, task)
             return True
-        if help_with(desk, other + DESK_LOOP):
+        if help_with(desk, desk_at(run, number) + DESK_LOOP):
             return True
     return False
 
@@ -106,29 +107,39 @@ def run_task(desk: Word, task: Word) -> Word:
     for piece in each(PieceRow, task.task_pieces):
         run_piece(desk, piece)
     if not task.task_signals[0]:
-        add_to(run + RUN_FINISHED, 1)
+        increase(run + RUN_FINISHED, 1)
     kept = 0
     for signal in each(Signal, task.task_signals):
         needs = signal.signal_needs
-        if needs == 1 or add_to(run + signal.signal_counter, 1) == needs - 1:
-            for link in each(TaskLink, signal.signal_frees):
-                freed = link.linked_task
-                if not kept and (freed.task_roams or freed.task_home == desk.desk_number):
-                    kept = freed
-                else:
-                    enqueue(run, freed)
+        if needs == 1 or increase(run + signal.signal_counter, 1) == needs - 1:
+            for mark in each(Mark, signal.signal_marks):
+                bits = mark.mark_bits
+                if not kept and (mark.mark_roams or mark.mark_desk == desk.desk_number):
+                    kept = first_task(run, mark.mark_desk, mark.mark_word, bits)
+                    bits &= bits - 1
+                if bits:
+                    increase(ready_at(run, mark.mark_desk, mark.mark_word), bits)
     return kept
 
 
-def enqueue(run: Word, task: Word) -> None:
-    desk = desk_at(run, task.task_home)
-    release(desk + DESK_QUEUE + add_to(desk + DESK_QUEUED, 1) * WORD, task)
+def ready_at(run: Word, number: Word, word: Word) -> Word:
+    return desk_at(run, number) + DESK_READY + word * WORD
 
 
-def dequeue(desk: Word) -> Word:
-    """The oldest task, or 0. A queue ends in a zero word."""
-    while True:
-        taken = acquire(desk + DESK_TAKEN)
-        task = acquire(desk + DESK_QUEUE + taken * WORD)
-        if not task or replace(desk + DESK_TAKEN, taken, taken + 1):
-            return task
+def take_ready(run: Word, number: Word) -> Word:
+    """The desk's earliest ready task, or 0."""
+    for word in range(run.run_graph.graph_ready_words):
+        ready = ready_at(run, number, word)
+        bits = acquire(ready)
+        while bits:
+            if replace(ready, bits, bits & bits - 1):
+                return first_task(run, number, word, bits)
+            bits = acquire(ready)
+    return 0
+
+
+def first_task(run: Word, number: Word, word: Word, bits: Word) -> Word:
+    graph = run.run_graph
+    lowest = (double_of_int(bits & -bits) >> 52 & 2047) - 1023  # The exponent of a power of two.
+    place = (number * graph.graph_ready_words + word) * BITS + lowest
+    return graph.graph_tasks + place * size_of(TaskRow)

@@ -8,21 +8,26 @@ from tunewright.backends.cpu.native.subset import layout
 
 # The words of the launch: those of every kernel, these three, and then the pieces' bases.
 LAUNCHER, THREADS, FAULT, GRAPH, NOTHING, WORKSPACE = range(6)
+BITS = 64
 
 # Words that several threads change have a line each. Offsets are in bytes.
 LINE = 64
 RUN_FINISHED, RUN_FAULT_LOCK, RUN_DESKS = LINE, 2 * LINE, 3 * LINE
-DESK_TAKEN, DESK_QUEUED, DESK_LOOP, DESK_FAULT, DESK_QUEUE = (n * LINE for n in (1, 2, 3, 4, 6))
+DESK_LOOP, DESK_FAULT, DESK_READY = LINE, 2 * LINE, 4 * LINE
 
 
 @layout
 class GraphRow(NamedTuple):
     graph_roots: int
-    """A table of the tasks that wait for nothing."""
+    """The marks of the tasks that wait for nothing."""
     graph_sinks: int
     """The number of tasks that nothing waits for."""
     graph_desks: int
     graph_desk_bytes: int
+    graph_ready_words: int
+    """A desk has a bit for each task whose home it is, in the program's order."""
+    graph_tasks: int
+    """A task for each of those bits, desk after desk."""
     graph_words_at: int
     """Where in a desk a piece's words go."""
     graph_state_bytes: int
@@ -34,15 +39,6 @@ class GraphRow(NamedTuple):
 class TaskRow(NamedTuple):
     task_pieces: int
     task_signals: int
-    task_home: int
-    """The desk on whose queue it goes."""
-    task_roams: int
-    """The thread that makes it ready may keep it, whatever its home."""
-
-
-@layout
-class TaskLink(NamedTuple):
-    linked_task: int
 
 
 @layout
@@ -50,8 +46,18 @@ class Signal(NamedTuple):
     signal_needs: int
     signal_counter: int
     """Its offset in the state. There is none if one signal is enough."""
-    signal_frees: int
-    """A table of tasks."""
+    signal_marks: int
+
+
+@layout
+class Mark(NamedTuple):
+    """Tasks that become ready together, and whose bits lie in one word."""
+
+    mark_desk: int
+    mark_word: int
+    mark_bits: int
+    mark_roams: int
+    """Any thread that frees the first of them may keep it."""
 
 
 @layout
