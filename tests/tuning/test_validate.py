@@ -5,7 +5,7 @@ import pytest
 
 from tunewright.support.errors import TuneError
 from tunewright.tuning import check
-from tunewright.tuning.compare import compare
+from tunewright.tuning.compare import Verdict, compare
 
 
 def normal(*shape, dtype=np.float32, seed=0):
@@ -40,7 +40,7 @@ def test_differences_are_named(got, expected, reason):
 def test_special_values_match_in_place_and_the_largest_error_is_given():
     expected = np.array([np.nan, np.inf, -np.inf, 1.0, 0.0])
     got = expected + np.array([0, 0, 0, 2.0**-50, 0])
-    assert check(lambda: [got, "a"], lambda: [expected, "a"], ()) == (True, "", 2.0**-50)
+    assert check(lambda: [got, "a"], lambda: [expected, "a"], ()) == Verdict(True, "", 2.0**-50)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -37,6 +37,8 @@ class Operands(NamedTuple):
     expected: int = 0
     source: Any = None
     """For a copy. Both arrays are dense and laid out alike."""
+    given: tuple[Any, ...] = ()
+    """The arguments as they were submitted."""
 
 
 def operands_of(opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Operands:
@@ -50,7 +52,7 @@ def operands_of(opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> O
     if opcode != Opcode.LOAD and not is_writable(array):
         raise ValueError(f"{name} cannot write to a read-only array")
     if opcode == Opcode.COPY:
-        return _copy(array, _array(name, args[1]))
+        return _copy(array, _array(name, args[1]))._replace(given=args)
     kinds = "iu" if opcode == Opcode.ATOMIC_ADD else "iuf"
     if (
         array.dtype.kind not in kinds
@@ -62,7 +64,8 @@ def operands_of(opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> O
     offset = _offset(array, args[1])
     if (address_of(array) + offset) % array.dtype.itemsize:
         raise ValueError(f"{name} needs an aligned array")
-    return Operands(array, offset, *(_bits(value, array.dtype) for value in reversed(args[2:])))
+    value, expected, *_ = *(_bits(each, array.dtype) for each in reversed(args[2:])), 0, 0
+    return Operands(array, offset, value, expected, None, args)
 
 
 def element_of(bits: int, dtype: np.dtype[Any]) -> Any:

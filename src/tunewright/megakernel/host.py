@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from tunewright.megakernel import lifetime
 from tunewright.megakernel.built_ins import BUILT_INS, operands_of
@@ -18,6 +18,14 @@ from tunewright.runtime.devices import check_device
 from tunewright.runtime.dispatch import Dispatcher
 from tunewright.support.errors import ConfigError
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from tunewright.megakernel.cpu.ring import CpuRing
+    from tunewright.megakernel.io import Path, Transfers
+    from tunewright.megakernel.replay.log import Log
+    from tunewright.megakernel.replay.ring import LoggedRing
+
 Op = Callable[..., Any] | str
 After = Ticket | Iterable[Ticket]
 
@@ -29,6 +37,7 @@ class Megakernel:
     """Runs the listed kernels and jit functions, and the built-in ops, as tasks.
 
     In mode `persistent` a task starts as soon as it can. In mode `once` tasks wait for `drain`.
+    `io` allows `read` and `write`, and `replay` keeps a `log`.
     """
 
     def __init__(
@@ -39,6 +48,7 @@ class Megakernel:
         device: str = "cpu",
         mode: Literal["persistent", "once"] = "persistent",
         io: bool = False,
+        replay: bool = False,
     ) -> None:
         self._ops = _checked_ops(ops)
         check_device(device)
@@ -48,7 +58,14 @@ class Megakernel:
         workers = None if workers is None else checked_count("workers", workers, 2**62)
         self._opcodes: dict[Any, int] = {op: n for n, op in enumerate(self._ops, FIRST_USER_OPCODE)}
         self._opcodes |= {name: int(opcode) for name, opcode in BUILT_INS.items()}
-        self._ring = _open_ring(device or "cpu", self._ops, slots, workers, mode, bool(io))
+        device = device or "cpu"
+        if replay and device != "cpu":
+            raise ConfigError(f"replay=True needs the device 'cpu', not {device!r}")
+        self._ring = _open_ring(device, self._ops, slots, workers, mode, bool(io))
+        self._transfers: Transfers | None = None
+        self._logged: LoggedRing | None = None
+        if device == "cpu":
+            self._extend(cast("CpuRing", self._ring), io, replay)
         self._tenants = Tenants(self._ring)
         lifetime.watch(self, self._ring)
 
@@ -56,6 +73,13 @@ class Megakernel:
     def workers(self) -> int:
         """How many it has, which is no more than can run at once."""
         return self._ring.workers
+
+    @property
+    def log(self) -> Log:
+        """The tasks that have ended, in that order. `log.replay()` runs them again."""
+        if self._logged is None:
+            raise ConfigError("there is no log; make the megakernel with replay=True")
+        return self._logged.log
 
     def submit(
         self,
@@ -89,6 +113,32 @@ class Megakernel:
             return self._ring.submit_many(opcode, rows, options)
         checked = [(operands_of(opcode, tuple(row), {}),) for row in rows]
         return Batch(self._ring, [self._ring.submit(opcode, row, {}, options) for row in checked])
+
+    def read(
+        self,
+        path: Path,
+        into: NDArray[Any],
+        offset: int = 0,
+        *,
+        after: After = (),
+        priority: str | int = "normal",
+        tenant: Hashable = None,
+    ) -> Ticket:
+        """Queues a task that fills the array from the file's bytes at `offset`, and gives it."""
+        return self._transfer(path, into, offset, False, self._options(after, priority, tenant))
+
+    def write(
+        self,
+        path: Path,
+        array: NDArray[Any],
+        offset: int = 0,
+        *,
+        after: After = (),
+        priority: str | int = "normal",
+        tenant: Hashable = None,
+    ) -> Ticket:
+        """Queues a task that puts the array's bytes at `offset`. The rest of the file stays."""
+        return self._transfer(path, array, offset, True, self._options(after, priority, tenant))
 
     def tenant(self, name: Hashable, quota: int | None = None) -> Tenant:
         """The tenant of this name, made if need be. A quota bounds its unfinished tasks."""
@@ -127,6 +177,30 @@ class Megakernel:
 
     def __reduce__(self) -> Any:
         raise TypeError("a megakernel cannot be copied or pickled")
+
+    def _extend(self, ring: CpuRing, io: bool, replay: bool) -> None:
+        try:
+            if io:
+                from tunewright.megakernel.io import Transfers
+
+                self._transfers = Transfers(ring)
+            if replay:
+                from tunewright.megakernel.replay.ring import LoggedRing
+
+                self._ring = self._logged = LoggedRing(ring, self._ops)
+        except BaseException:  # Workers already visit the ring, whose memory would be freed.
+            ring.close(None)
+            raise
+
+    def _transfer(
+        self, path: Path, array: NDArray[Any], offset: int, writes: bool, options: Options
+    ) -> Ticket:
+        if self._transfers is None:
+            raise ConfigError("read and write need a megakernel with io=True and the device 'cpu'")
+        transfer = self._transfers.describe(path, array, offset, writes=writes)
+        if self._logged:
+            return self._logged.submit_transfer(self._transfers, transfer, options)
+        return self._transfers.submit(transfer, options)
 
     def _opcode(self, op: Op) -> int:
         try:

@@ -27,6 +27,8 @@ class Verdict(NamedTuple):
     ok: bool
     reason: str = ""
     largest_error: float = 0.0
+    element: tuple[int, ...] | None = None
+    """The index of an array's first wrong element."""
 
 
 def epsilon(dtype: np.dtype[Any]) -> float:
@@ -119,7 +121,8 @@ def _compare_arrays(
         return Verdict(True, "", largest)
     index = tuple(map(int, np.unravel_index(first_wrong, expected.shape)))
     reason = f"{path}{list(index) or ''} is {got[index]!s}, not {expected[index]!s}"
-    return Verdict(False, f"{reason} ({wrong_count} of {expected.size} values differ)", largest)
+    reason += f" ({wrong_count} of {expected.size} values differ)"
+    return Verdict(False, reason, largest, index)
 
 
 def _least(dtype: np.dtype[Any]) -> float:

@@ -46,7 +46,7 @@ class Copies:
         found = self.original.leaves().values()
         self._modules = {id(leaf): leaf for leaf in found if isinstance(leaf, ModuleType)}
         self._sources = list({id(leaf): leaf for leaf in found if is_plain_array(leaf)}.values())
-        self._mirrors = _mirror(self._sources)
+        self._mirrors = mirrored_layouts(self._sources)
         # Writable views of each array's own elements, and the values that they should hold.
         self.pairs = [
             (without_repeats(mirror), without_repeats(source))
@@ -90,7 +90,7 @@ class Copies:
             ) from problem
 
 
-def _mirror(sources: list[Array]) -> list[Array]:
+def mirrored_layouts(sources: list[Array]) -> list[Array]:
     """Writable arrays with the same layout, in fresh memory."""
     mirrors = {id(each): np.empty_like(each, subok=False) for each in sources if not each.nbytes}
     for start, end, group in _overlapping([each for each in sources if each.nbytes]):
