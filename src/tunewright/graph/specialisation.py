@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 from tunewright.backends.protocol import Backend
@@ -78,7 +78,9 @@ class Specialisation:
 
     @property
     def runs_as_tasks(self) -> bool:
-        return len(self.steps) > 1 and runs_as_tasks(self.strategy.policy, self.backend)
+        """False too if no two kernels are neighbours, so that tasks could change nothing."""
+        neighbours = (a.kernel and b.kernel for a, b in pairwise(self.steps))
+        return runs_as_tasks(self.strategy.policy, self.backend) and any(neighbours)
 
     @cached_property
     def identity(self) -> Hashable:

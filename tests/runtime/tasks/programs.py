@@ -57,6 +57,33 @@ def tally(x, bins):
         tw.atomic_add(bins, x[i] % len(bins), 1)
 
 
+@tw.kernel
+def halves(x, out):
+    for i in tw.grid(len(out)):
+        out[i] = x[i // 2] - x[min(2 * i + 1, len(x) - 1)]
+
+
+@tw.kernel
+def rotated(x, out):
+    for i in tw.grid(len(out)):
+        out[i] = x[(i + 300) % len(x)]
+
+
+@tw.kernel
+def windows(x, out):
+    for i in tw.grid(len(out)):
+        total = x[i] * 0
+        for j in range(max(i - 100, 0), min(i + 100, len(x))):
+            total += x[j]
+        out[i] = total
+
+
+@tw.kernel
+def turned(m, out):
+    for i, j in tw.tiles(m.shape):
+        out[j, i] = m[i, j].T + 1
+
+
 def through(kernel, x):
     kernel(x, out := np.zeros_like(x))
     return out
@@ -127,7 +154,20 @@ def indices_from_data(x, m):
     return through(add_one, y[z % len(y)]), through(mirror, bins)
 
 
+def computed_indices(x, m):
+    def between_others(kernel, given):
+        add_one(given, before := np.empty_like(given))
+        kernel(before, own := np.empty_like(given))
+        add_one(own, after := np.empty_like(given))
+        return after
+
+    turned(m + 1, once := np.empty_like(m))
+    turned(once, twice := np.empty_like(m))
+    return [between_others(kernel, x) for kernel in (halves, rotated, windows)], twice
+
+
 PROGRAMS = [
+    computed_indices,
     stencil,
     stencil_in_place,
     mirrors,

@@ -157,6 +157,30 @@ def test_an_index_that_the_shapes_put_out_of_range_stops_later_writes(many_parts
     assert not log.any()
 
 
+def test_an_unchecked_kernel_waits_for_an_earlier_check(many_parts, graphs):
+    @tw.kernel(mode="unchecked")
+    def take(x, indices, out):
+        for i in tw.grid(len(out)):
+            out[i] = x[indices[i]]
+
+    def function(x, indices):
+        check_positive(indices, checked := np.empty_like(indices))
+        take(x, indices, out := np.empty_like(x))
+        return checked, out
+
+    x = np.arange(500)
+    assert_equal(as_tasks(function, strict=True)(x, x[::-1]), (x[::-1], x[::-1]))
+    free = [task for task in graphs[0].tasks if not task.after]
+    assert {piece.launch for task in free for piece in task.pieces} == {0}
+
+
+def test_it_is_one_task_of_a_ring(many_parts):
+    function = as_tasks(programs.stencil_in_place, strict=True)
+    expected, given = outcome(programs.stencil_in_place), arguments()
+    with tw.Megakernel([function]) as ring:
+        assert_equal((ring.submit(function, *given).result(timeout=30), given), expected)
+
+
 def test_threads_may_call_it_at_once(many_parts):
     function = as_tasks(programs.products)
     expected = [outcome(programs.products, seed) for seed in range(40)]

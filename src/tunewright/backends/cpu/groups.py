@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import ExecutionMode, Options
-from tunewright.ir.nodes import Definition
+from tunewright.ir.nodes import Definition, Span
 
 FEW_PER_THREAD = 8
 
@@ -27,11 +27,19 @@ class Tiles(NamedTuple):
     size: int
 
 
+def granule_of(span: Span) -> int:
+    """Tiles shrink by whole multiples of this, so that vectors and register tiles stay full."""
+    assert span.size is not None
+    if not span.tuned or span.axis.static is not None:
+        return span.size
+    granule = math.gcd(span.size, 64 if span.size % 3 else 24)
+    return granule if span.size >= 4 * granule else span.size
+
+
 def dimensions_of(
     definition: Definition, options: Options, mode: ExecutionMode, target: Target
 ) -> list[Dimension]:
     """Those of a kernel's one parallel loop as it is compiled, slowest first."""
-    from tunewright.backends.cpu.emit.grid import _granule
     from tunewright.backends.cpu.lowering import cpu_passes
     from tunewright.backends.cpu.schedule import make_schedule
     from tunewright.backends.cpu.schedule.records import parallel_steps
@@ -41,7 +49,7 @@ def dimensions_of(
     lowered = run_passes(definition, cpu_passes(definition, options.geometry.tile, knobs, mode))
     steps = parallel_steps(make_schedule(lowered, target, knobs).steps)
     return [
-        Dimension(step.loop.spans.index(span), span.size or 1, _granule(span))
+        Dimension(step.loop.spans.index(span), span.size or 1, granule_of(span))
         for step in steps
         for span in step.spans
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, cast
@@ -54,21 +55,23 @@ def build_graph(
     workspace, threads = plan_workspace(calls, temporaries), calls[0].backend.threads
     if threads > 1:
         tasks = _Nodes(calls, workspace, first_allocation, threads).tasks()
-        if _gains_by_threads(tasks, calls, threads):
+        if (threads := _useful_threads(tasks, calls, threads)) > 1:
             return TaskGraph(tasks, threads, workspace)
     in_turn = Task([Piece(number, None) for number in range(len(calls))], (), None)
     return TaskGraph([in_turn], 1, workspace)
 
 
-def _gains_by_threads(tasks: Sequence[Task], calls: Sequence[KernelCall], threads: int) -> bool:
+def _useful_threads(tasks: Sequence[Task], calls: Sequence[KernelCall], threads: int) -> int:
     if any(call.candidate.geometry.threads > 1 for call in calls):
-        return True
+        return threads
     times = [sum(calls[piece.launch].candidate.score for piece in task.pieces) for task in tasks]
     ends: list[float] = []
     for task, time in zip(tasks, times, strict=True):
         ends.append(time + max((ends[other] + _HANDOVER_NS for other in task.after), default=0))
-    shared = (sum(times) + _HANDOVER_NS * len(tasks)) / threads
-    return _START_NS + max(shared, *ends) < sum(times)
+    work, longest = sum(times), max(*ends, 1)
+    threads = min(threads, len(tasks), 2 * math.ceil(work / longest) or 1)
+    shared = (work + _HANDOVER_NS * len(tasks)) / threads
+    return threads if _START_NS + max(shared, longest) < work else 1
 
 
 class _Nodes:

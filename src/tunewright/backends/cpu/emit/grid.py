@@ -6,17 +6,15 @@ are made equal, and a few are made as many as the threads can share evenly.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 from typing import NamedTuple
 
 from tunewright.backends.cpu.emit.frame import THREADS_WORD, Frame
+from tunewright.backends.cpu.groups import FEW_PER_THREAD, granule_of
 from tunewright.backends.cpu.llvm.builder import Function, Operand
 from tunewright.backends.cpu.llvm.types import I64, Reg, constant
 from tunewright.ir.nodes import Span
-
-_FEW_PER_THREAD = 8
 
 
 class Cut(NamedTuple):
@@ -28,16 +26,8 @@ def _divide_up(fn: Function, total: Reg, part: Operand) -> Reg:
     return fn.binary("udiv", fn.sub(fn.add(total, part), 1), part)
 
 
-def _granule(span: Span) -> int:
-    """Tiles shrink by whole multiples of this, so that vectors and register tiles stay full."""
-    assert span.size is not None
-    if not span.tuned or span.axis.static is not None:
-        return span.size
-    granule = math.gcd(span.size, 64 if span.size % 3 else 24)
-    return granule if span.size >= 4 * granule else span.size
-
-
 def cut_into_tiles(frame: Frame, spans: Sequence[Span]) -> list[Cut]:
+    """`groups.cut` must agree with it."""
     fn, lengths, cuts = frame.fn, [], []
     for span in spans:
         lengths.append(
@@ -45,13 +35,13 @@ def cut_into_tiles(frame: Frame, spans: Sequence[Span]) -> list[Cut]:
         )
         size = constant(span.size or 1, I64)
         cuts.append(Cut(_divide_up(fn, lengths[-1], size), size))
-    flexible = [n for n, span in enumerate(spans) if _granule(span) != span.size]
+    flexible = [n for n, span in enumerate(spans) if granule_of(span) != span.size]
     for n in flexible:
-        count, granule = fn.intrinsic("smax", cuts[n].tiles, 1), _granule(spans[n])
+        count, granule = fn.intrinsic("smax", cuts[n].tiles, 1), granule_of(spans[n])
         if n == flexible[0]:
             threads = frame.word(THREADS_WORD)
             groups = reduce(fn.mul, [cut.tiles for cut in cuts])
-            few = fn.compare("slt", groups, fn.mul(threads, _FEW_PER_THREAD))
+            few = fn.compare("slt", groups, fn.mul(threads, FEW_PER_THREAD))
             alone = fn.binary("and", few, fn.compare("eq", groups, count))
             count = fn.select(alone, fn.mul(_divide_up(fn, count, threads), threads), count)
         granules = _divide_up(fn, lengths[n], fn.mul(count, granule))

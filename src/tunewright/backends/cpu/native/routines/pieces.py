@@ -7,6 +7,7 @@ a body's environment points.
 from __future__ import annotations
 
 from tunewright.backends.cpu.native.routines.plan import Offset
+from tunewright.backends.cpu.native.routines.scratch import LARGEST_KEPT
 from tunewright.backends.cpu.native.routines.task_table import (
     DESK_FAULT,
     DESK_LOOP,
@@ -132,7 +133,8 @@ def run_groups(
         # Later runs start with enough. This one borrows through the launcher.
         run = desk.desk_run
         most = address(run.run_graph.graph_scratch)
-        release(most, max(acquire(most), size))
+        if size <= LARGEST_KEPT:
+            release(most, max(acquire(most), size))
         call = stack(5 * WORD)
         call[0] = run.run_words
         call[1] = body
