@@ -11,10 +11,17 @@ from benchmarks.functions import suite as functions
 from benchmarks.harness import results
 from benchmarks.harness.options import add_effort
 from benchmarks.kernels import suite as kernels
+from benchmarks.megakernel import suite as megakernel
 from benchmarks.tuner import suite as tuner
 
 # A suite is a module with `add_arguments(parser)` and `run(options) -> SuiteResult`.
-_SUITES = {"functions": functions, "growth": growth, "kernels": kernels, "tuner": tuner}
+_SUITES = {
+    "functions": functions,
+    "growth": growth,
+    "kernels": kernels,
+    "megakernel": megakernel,
+    "tuner": tuner,
+}
 _DEFAULT_SUITE = "functions"
 
 

@@ -211,8 +211,8 @@ class RingProgram:
             with when(~succeeded):
                 counter = self.number(p.SKIPS).where(code.equals(p.DEPENDENCY_FAILED), p.FAULTS)
                 self.control(counter).atomic("add", 1)
-            self.field(slot, p.CODE).write(code)
             self.field(slot, p.ORDER).write(self.control(p.FINISHED).atomic("add", 1))
+            self.field(slot, p.CODE).write(code)
             state = self.number(p.DONE).where(succeeded, p.FAULT)
             self.field(slot, p.STATUS).release((status & ~p.STATE_MASK) | state)
             if self.mode != "persistent":

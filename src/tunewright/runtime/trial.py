@@ -79,7 +79,7 @@ class Trial(Dispatcher):
     def __init__(self, program: Program) -> None:
         from tunewright.runtime.native_call import warm_up
 
-        self._program = program
+        self._tried = program
         # With an empty cache these are compiled, which must not count against a candidate.
         self._go_native()
         warm_up()
@@ -89,7 +89,7 @@ class Trial(Dispatcher):
 
         Recycled memory may hold another candidate's right answer, so the outputs are spoilt first.
         """
-        program = self._program
+        program = self._tried
         values = [*_bound(program, args), *map(_allocate_spoilt, program.allocations)]
         for launch in program.launches:
             run_launch(launch, values)
@@ -99,8 +99,8 @@ class Trial(Dispatcher):
 
 class _WholeTrial(Trial):
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = run_spoilt(self._program, *args)
-        self.install(self._program)
+        result = run_spoilt(self._tried, *args)
+        self.install(self._tried)
         return result
 
 

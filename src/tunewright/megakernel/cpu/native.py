@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 import time
@@ -16,7 +17,13 @@ from numpy.typing import NDArray
 from tunewright.backends.arrays import address_of
 from tunewright.backends.cpu.native.kernel import FAULT_WORDS
 from tunewright.backends.cpu.native.layouts import layouts_hold
-from tunewright.backends.cpu.native.loader import MissingSymbolError, Routine, load_routines, once
+from tunewright.backends.cpu.native.loader import (
+    MissingSymbolError,
+    Routine,
+    function_address,
+    load_routines,
+    once,
+)
 from tunewright.backends.cpu.native.pool import pool_address, pool_routines
 from tunewright.backends.cpu.native.subset import FIELDS, WORD
 from tunewright.megakernel import protocol as p
@@ -59,7 +66,9 @@ def routines() -> dict[str, int]:
     exports += [hall.stir, hall.attach, hall.detach, hall.forget_rings]
     sources = [here.parent / "protocol.py", *sorted((here / "routines").glob("*.py"))]
     seats = CFUNCTYPE(c_int64, c_int64)(pool["seat_at"])(0)
-    supplied = {**supplied, **pool, "seat_table": seats, "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC}
+    which_core = function_address(getattr(ctypes.pythonapi, "sched_getcpu", None))
+    supplied = {**supplied, **pool, "seat_table": seats, "which_core": which_core}
+    supplied["CLOCK_MONOTONIC"] = time.CLOCK_MONOTONIC
     try:
         found = load_routines(exports, supplied, sources=sources)
     except MissingSymbolError as missing:

@@ -26,6 +26,8 @@ class UserOp:
 
     def __init__(self, function: Dispatcher, workers: int) -> None:
         self.function, self._workers = function, workers
+        self.is_plain = True
+        """Whether every value so far was ready when its task was published."""
         self.entries: list[Any] = []
         self._by_structure: dict[Hashable, list[Any]] = {}
 
@@ -47,6 +49,7 @@ class UserOp:
         plan = encode(replace(program, launches=tuple(launches)), memory)
         if ctypes.c_int64.from_address(plan + WORD * FIELDS["interpret"]).value:
             return False
+        self.is_plain &= program.finish is None
         entries = self.entries_for(structure)
         entries.insert(0, (np.array([plan], np.int64), memory))
         del entries[MAX_ENTRIES:]

@@ -79,6 +79,7 @@ class CpuRing(Resident):
             while self._insist(submit, tenant, in_bulk=True) == NO_PLAN:
                 args, key = _arguments(rows[len(values)]), len(values) + 1
                 if self._bind_and_submit(op, head, args, {}) == NO_PLAN:
+                    op.is_plain = False
                     words, kept = calls.task(key, partial(op.function, *args))
                     self._insist(
                         partial(self.memory.submit_words, *head, kept, words, None), tenant
@@ -89,7 +90,7 @@ class CpuRing(Resident):
             error.add_note(f"At row {len(values)}. Rows that had not started were cancelled.")
             raise
         finally:
-            batch._size = len(values)
+            batch._size, batch._is_plain = len(values), op.is_plain
         return batch
 
     def submit_native(

@@ -106,7 +106,8 @@ class CpuTicket(Ticket):
 class CpuBatch(CpuTicket):
     """Its tasks share its two lists."""
 
-    __slots__ = ("_size",)
+    __slots__ = ("_is_plain", "_size")
+    _is_plain: bool
     _size: int
 
     def result(self, timeout: float | None = None) -> Any:
@@ -125,8 +126,7 @@ class CpuBatch(CpuTicket):
         return True
 
     def _value(self) -> Any:
-        values = self._values
-        return list(map(_finished, values)) if list in set(map(type, values)) else values
+        return self._values if self._is_plain else list(map(_finished, self._values))
 
 
 def _finished(value: Any) -> Any:

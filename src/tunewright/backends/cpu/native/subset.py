@@ -61,6 +61,8 @@ stack = Primitive()
 each: Callable[[Any, Word], Iterable[Word]] = Primitive()
 # Tells the core that this is a spin loop.
 relax = Primitive()
+# `prefetch(p)` fetches the cache line at `p`, to be written soon.
+prefetch = Primitive()
 
 _POINTER = "%t0 = inttoptr i64 {0} to ptr"
 acquire = Primitive(_POINTER, "load atomic i64, ptr %t0 acquire, align 8")

@@ -222,6 +222,9 @@ class _Routine:
             if self.unit.architecture == "x86_64":
                 return out.call("llvm.x86.sse2.pause", VOID)
             return out.call("llvm.aarch64.isb", VOID, constant(15, I32))
+        if known is subset.prefetch:
+            hints = (constant(hint, I32) for hint in (1, 3, 1))  # To write, to keep, and data.
+            return out.call("llvm.prefetch.p0", VOID, self.pointer(values[0]), *hints)
         if isinstance(known, subset.Primitive):
             prefix, operands = f"%{out.label('t')}.", [value.text for value in values]
             *steps, last = (i.replace("%t", prefix).format(*operands) for i in known.instructions)

@@ -16,6 +16,7 @@ from tunewright.backends.cpu.native.routines.call import (
     make_result,
     run_steps,
 )
+from tunewright.backends.cpu.native.routines.guards import check_watches
 from tunewright.backends.cpu.native.routines.objects import FAILED, YES, items_of
 from tunewright.backends.cpu.native.routines.plan import SPECIAL_BASES, Slot
 from tunewright.backends.cpu.native.subset import WORD, Word, acquire, address, c, each, stack
@@ -60,9 +61,6 @@ def run_plan(words: Word, index: Word) -> Word:
 def publish_call(book: Word, draft: Word, entries: Word) -> Word:
     """The draft keeps the tuple of flat arguments. An entry is a tuple that starts with an array,
     whose element is a plan's address."""
-    index = find_room(book, draft.lodger_tenant)  # Spares the outputs, which may be large.
-    if index < 0:
-        return index
     index = NO_PLAN
     position = 0
     while index == NO_PLAN and position < entries.length:
@@ -103,12 +101,19 @@ def attempt(book: Word, draft: Word, plan: Word) -> Word:
 def attempt_in(book: Word, draft: Word, words: Word, objects: Word, bases: Word) -> Word:
     plan = words[PLAN]
     verdict = admit(plan, objects, items_of(draft.lodger_kept))
+    if verdict == YES and draft.draft_watched != plan:
+        verdict = check_watches(plan)
     if verdict == YES:
+        draft.draft_watched = plan
         verdict = bind(plan, objects, bases)
     if verdict == FAILED:
         return RAISED
     if verdict != YES:
         return NO_PLAN
+    if plan.outputs[0]:  # They may be large, and must not be made in vain.
+        index = find_room(book, draft.lodger_tenant)
+        if index < 0:
+            return index
     value = 0
     if make_outputs(plan, objects, bases):
         value = future_value(plan, objects)

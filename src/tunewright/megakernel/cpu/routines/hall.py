@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tunewright.backends.cpu.native.routines.scratch import LINE
 from tunewright.backends.cpu.native.routines.workers import (
     IDLE,
     MAX_THREADS,
@@ -23,9 +24,11 @@ from tunewright.backends.cpu.native.subset import (
     acquire,
     address,
     c,
+    c_int,
     fence,
     increase,
     layout,
+    prefetch,
     relax,
     release,
     replace,
@@ -61,7 +64,11 @@ class Duty(NamedTuple):
 
 HALL = static(128)
 DUTY = static(128)
-NEWS = static(128)  # Counts the events after which a task may be ready.
+# It counts the events after which a task may be ready. Beside it are two addresses to prefetch.
+NEWS = static(128)
+LATEST_SLOT, LATEST_CONTROL = 1, 2
+CORES = static(128)  # Where the host and the spinner were last seen.
+HOST, WORKER = 0, 1
 RINGS = static(MOST_RINGS * WORD)
 
 
@@ -95,9 +102,13 @@ def count_in(number: Word) -> None:
 def spin(seat: Word, news: Word, spin_ns: Word) -> Word:
     """False if there is neither news nor an invitation after so long."""
     start = 0
+    note_core(WORKER)
     while True:
+        if shares_core(HOST):
+            c.sched_yield()
         for _ in range(SPINS_PER_CHECK):
             if acquire(NEWS) != news or acquire(address(seat.state)) != IDLE:
+                fetch(NEWS[LATEST_SLOT], NEWS[LATEST_CONTROL])
                 return True
             relax()
         now = clock(c.CLOCK_MONOTONIC)
@@ -107,6 +118,30 @@ def spin(seat: Word, news: Word, spin_ns: Word) -> Word:
             return False
         elif now - start > YIELD_AFTER_NS:
             c.sched_yield()
+
+
+def fetch(slot: Word, control: Word) -> None:
+    """A task's cache lines cross between the cores together, and not one after another."""
+    prefetch(slot)
+    prefetch(slot + LINE)
+    prefetch(control)
+
+
+def point_to(slot: Word, control: Word) -> None:
+    NEWS[LATEST_SLOT] = slot
+    NEWS[LATEST_CONTROL] = control
+
+
+def note_core(who: Word) -> None:
+    if c.which_core and not shares_core(who):
+        release(address(CORES[who]), c_int(c.which_core()))
+
+
+def shares_core(other: Word) -> Word:
+    """If so, spinning only keeps the other from running."""
+    if not c.which_core:
+        return False
+    return c_int(c.which_core()) == acquire(address(CORES[other]))
 
 
 def rest(seat: Word, news: Word, was_quiet: Word) -> None:

@@ -6,6 +6,7 @@ Their `self` is the array that holds the `Book`. Only `CpuRing` calls them, so t
 from __future__ import annotations
 
 from tunewright.backends.cpu.native.routines.objects import items_of
+from tunewright.backends.cpu.native.routines.scratch import LINE
 from tunewright.backends.cpu.native.routines.workers import clock
 from tunewright.backends.cpu.native.subset import (
     WORD,
@@ -14,12 +15,13 @@ from tunewright.backends.cpu.native.subset import (
     address,
     c,
     increase,
+    prefetch,
     relax,
     size_of,
     stack,
 )
 from tunewright.megakernel.cpu.routines.calls import publish_call
-from tunewright.megakernel.cpu.routines.hall import announce
+from tunewright.megakernel.cpu.routines.hall import WORKER, announce, fetch, point_to, shares_core
 from tunewright.megakernel.cpu.routines.publish import (
     NO_PLAN,
     RAISED,
@@ -35,6 +37,7 @@ from tunewright.megakernel.protocol import ARGUMENT_WORDS, CANCELLED, FINISHED, 
 FAILURES, VALUES, CAUSES, OPCODE, PRIORITY, TENANT, KEPT, SUBJECT = range(8)
 
 TASKS_PER_TELLING = 32
+SLOTS_AHEAD = 4
 # Letting the GIL go costs milliseconds if another thread wants it.
 SPIN_WITH_GIL_NS = 10_000
 SPIN_NS = 150_000
@@ -63,10 +66,14 @@ def answer(index: Word) -> Word:
 def submit_call(self: Word, arguments: Word, count: Word) -> Word:
     """It keeps a tuple of flat arguments, and its subject is the op's entries."""
     book = self.data
+    station = book.book_station
+    slot = slot_at(station, book.book_cursor)
+    fetch(slot, station.ring_control)
     draft = stack(size_of(Draft))
     start_draft(draft, arguments)
     draft.lodger_noted = book.book_keeps_order
     index = publish_call(book, draft, arguments[SUBJECT])
+    point_to(slot, station.ring_control)
     tell(book, draft.draft_is_large)
     # Large tasks have large arguments, which must not stay until their slots are needed.
     if index >= 0 and draft.draft_is_large and not reap_all(book):
@@ -83,6 +90,7 @@ def submit_calls(self: Word, arguments: Word, count: Word) -> Word:
     index = 0
     while index >= 0 and draft.lodger_values.length < rows.length:
         draft.lodger_kept = items_of(rows)[draft.lodger_values.length]
+        fetch_ahead(book)
         index = NO_PLAN
         if draft.lodger_kept.type == c.PyTuple_Type:
             index = publish_call(book, draft, arguments[SUBJECT])
@@ -90,6 +98,16 @@ def submit_calls(self: Word, arguments: Word, count: Word) -> Word:
             tell(book, draft.draft_is_large)
     tell(book, draft.draft_is_large)
     return answer(index)
+
+
+def fetch_ahead(book: Word) -> None:
+    """A worker had the coming slots last, so their lines are in another core's cache."""
+    station = book.book_station
+    index = book.book_cursor + SLOTS_AHEAD
+    if index >= station.ring_size:
+        index -= station.ring_size
+    prefetch(slot_at(station, index))
+    prefetch(slot_at(station, index) + LINE)
 
 
 def submit_words(self: Word, arguments: Word, count: Word) -> Word:
@@ -157,7 +175,7 @@ def wait(word: Word, least: Word, times: Word, pauses: Word) -> Word:
                 is_stirred = True
                 announce(True)  # This core is about to be free.
             c.usleep(min(min(before_ns + spent >> 14, LONGEST_NAP_US), most_ns - spent >> 10) + 1)
-        elif thread:
+        elif thread or shares_core(WORKER):
             c.sched_yield()
         else:
             spins = 0

@@ -21,7 +21,7 @@ from tunewright.backends.cpu.native.subset import (
     release,
     stack,
 )
-from tunewright.megakernel.cpu.routines.hall import announce
+from tunewright.megakernel.cpu.routines.hall import HOST, announce, note_core
 from tunewright.megakernel.cpu.routines.records import (
     REFERENCES,
     conclude,
@@ -77,6 +77,8 @@ class Draft(NamedTuple):
     lodger_born: int
     lodger_launches: int
     draft_is_large: int
+    draft_watched: int
+    """The plan whose watches held for an earlier row of the same call."""
 
 
 def find_room(book: Word, tenant: Word) -> Word:
@@ -182,6 +184,7 @@ def tell(book: Word, is_urgent: Word) -> None:
         release(address(station.ring_control[EPOCH]), book.book_sequence)
         if station.ring_gate:
             announce(is_urgent)
+            note_core(HOST)
 
 
 def vacate(book: Word, index: Word, dropped: Word) -> Word:

@@ -113,6 +113,8 @@ def attempt_in(objects: Word, plan: Word, arguments: Word, count: Word) -> Word:
             c.Py_DecRef(result)
         return result
     if verdict == YES:
+        verdict = check_watches(plan)
+    if verdict == YES:
         verdict = bind(plan, objects, bases)
     if verdict == YES:
         return run(plan, objects, bases)
@@ -130,8 +132,8 @@ def admit(plan: Word, objects: Word, arguments: Word) -> Word:
 
 
 def bind(plan: Word, objects: Word, bases: Word) -> Word:
-    verdict = check_watches(plan)
-    if verdict == YES and plan.written[0]:
+    verdict = YES
+    if plan.written[0]:
         verdict = check_written(plan, objects)
     if verdict == YES and (plan.derive or plan.conversions[0]):
         verdict = bind_numbers(plan, objects, bases)

@@ -1,0 +1,1 @@
+"""The megakernel: small tasks, chains of small kernels, and a whole decoder."""
