@@ -123,6 +123,7 @@ ATOMICS = ("add", "minimum", "maximum", "exchange", "cas", "load", "store", "cal
 `i64 function(address of the element, value)` whose address the element holds."""
 
 Ordering = Literal["relaxed", "acquire", "release", "acq_rel"]
+Scope = Literal["device", "system"]
 
 
 @dataclass(eq=False)
@@ -141,6 +142,8 @@ class Store:
     """A `bound` value, for what an atomic found in the element."""
     ordering: Ordering = "relaxed"
     """How an atomic orders other accesses, as in C11."""
+    scope: Scope = "device"
+    """For whom it does so. Only `system` includes a GPU's host."""
 
     @property
     def operands(self) -> tuple[Value, ...]:

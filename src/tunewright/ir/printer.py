@@ -103,6 +103,7 @@ class _Printer:
         result = f"{self._typed(store.previous)} = " if store.previous else ""
         expected = f", expected {self._value(store.expected)}" if store.expected else ""
         op = store.atomic + ("" if store.ordering == "relaxed" else f".{store.ordering}")
+        op += "" if store.scope == "device" else f".{store.scope}"
         return f"{result}atomic.{op}({element}, {value}{expected}){self._guard(store)}"
 
     def _line(self, depth: int, text: str) -> None:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from tunewright.ir.builder import Builder
 from tunewright.ir.dtypes import INT64, DType
-from tunewright.ir.nodes import Array, LoopKind, Ordering, Store, Value
+from tunewright.ir.nodes import Array, LoopKind, Ordering, Scope, Store, Value
 
 Operand: TypeAlias = "Word | int"
 
@@ -88,6 +88,8 @@ def _block(kind: LoopKind, condition: Word, changed: tuple[Word, ...]) -> Iterat
 class Cell:
     """One element of an array."""
 
+    scope: Scope = "device"
+
     def __init__(self, builder: Builder, array: Array, *indices: Operand) -> None:
         self._builder, self._array = builder, array
         self._indices = tuple(as_value(builder, index, INT64) for index in indices)
@@ -114,6 +116,6 @@ class Cell:
     ) -> Word:
         builder, dtype = self._builder, self._array.dtype
         store = Store(self._array, self._indices, as_value(builder, value, dtype), atomic=op)
-        store.ordering = ordering
+        store.ordering, store.scope = ordering, self.scope
         store.expected = None if expected is None else as_value(builder, expected, dtype)
         return Word(builder, builder.atomic(store))

@@ -11,6 +11,7 @@ import time
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -36,6 +37,7 @@ _FORMAT = 2
 
 _loaded: Memo[tuple[str, int], LoadedKernel] = Memo(512)
 _candidates: Memo[tuple[Backend, str], Sequence[LaunchCandidate]] = Memo(512)
+_origins: WeakKeyDictionary[LoadedKernel, tuple[Kernel, Options]] = WeakKeyDictionary()
 
 
 def candidates_for(kernel: Kernel, backend: Backend) -> Sequence[LaunchCandidate]:
@@ -66,9 +68,17 @@ def load_kernel(kernel: Kernel, backend: Backend, options: Options) -> LoadedKer
     def load() -> LoadedKernel:
         compiled = _compiled(request, backend)
         with _failing_clearly("loading", request):
-            return backend.load(compiled)
+            loaded = backend.load(compiled)
+        if backend.memory() is not None:
+            _origins[loaded] = kernel, options
+        return loaded
 
     return _loaded.get((request.id, id(backend.memory())), load)
+
+
+def origin_of(loaded: LoadedKernel) -> tuple[Kernel, Options] | None:
+    """What a GPU's kernel was compiled from."""
+    return _origins.get(loaded)
 
 
 def compile_kernel(kernel: Kernel, backend: Backend, options: Options) -> CompiledKernel:

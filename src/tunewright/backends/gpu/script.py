@@ -61,9 +61,19 @@ class Script:
         """
         return not any(map(_waits, self.steps))
 
+    def without_messages(self) -> Script:
+        """For a caller that hears of the phases' failures in its own way."""
+        return Script([*map(_without_messages, self.steps)])
+
     def dispatches(self, arguments: Sequence[Any], memory: Memory) -> Iterator[Dispatch]:
         """Each must be handed to the device before the next is asked for."""
         return _Run(arguments, memory).steps(self.steps)
+
+
+def _without_messages(step: Step) -> Step:
+    if step[0] == "repeat":
+        return [*step[:-1], [*map(_without_messages, step[-1])]]
+    return [*step[:-1], []] if step[0] == "dispatch" else step
 
 
 def _waits(step: Step) -> bool:

@@ -11,11 +11,13 @@ from tunewright.backends.records import (
     GPU_PLANNING,
     CompiledKernel,
     CompileRequest,
+    Geometry,
     LaunchCandidate,
+    Options,
 )
 from tunewright.backends.triton import host
 from tunewright.backends.triton.knobs import Knobs, Plan
-from tunewright.backends.triton.targets import Platform, Target, named_target
+from tunewright.backends.triton.targets import MOST_RESIDENT_GROUPS, Platform, Target, named_target
 from tunewright.ir.nodes import Definition
 from tunewright.ir.printer import print_definition
 from tunewright.ir.products import bare_product
@@ -33,6 +35,7 @@ class TritonBackend:
     tf32: bool
     blas: bool
     threads = 1
+    has_pointers = True
     # Fused products have only their rows to share out, which is too few where operands are large.
     planning = GPU_PLANNING._replace(shared_operand_bytes=2 << 20)
 
@@ -72,6 +75,21 @@ class TritonBackend:
             *split_phases(definition, workspaces), plan, request.address_type
         )
         return request.result(entry, "triton", source, print_definition(definition), source)
+
+    def inlinable(self, request: CompileRequest) -> Definition:
+        from tunewright.backends.gpu.length_bounds import bound_lengths
+        from tunewright.backends.triton.lowering import lower
+
+        tile = request.options.geometry.tile
+        if Knobs(**dict(request.options.knobs)).blas:
+            own = (c.options for c in self.candidates(request.definition))
+            tile = next(each for each in own if not dict(each.knobs).get("blas")).geometry.tile
+        return bound_lengths(lower(request.definition, tile, 0, request.mode)[0])
+
+    def ring_options(self, threads: int) -> Options:
+        warps = max(threads // self.instructions.warp_size, Knobs().warps)
+        knobs = Knobs(warps=warps, persistent=MOST_RESIDENT_GROUPS)
+        return Options(Geometry((), warps * self.instructions.warp_size), knobs.changed())
 
     def load(self, compiled: CompiledKernel) -> LoadedKernel:
         return host.load(compiled, self.memory())

@@ -12,6 +12,7 @@ from tunewright.backends.triton.knobs import Knobs, Plan
 from tunewright.backends.triton.lowering import lower
 from tunewright.backends.triton.schedule.blocks import power_of_two
 from tunewright.backends.triton.schedule.splitting import SHORTEST_PIECE, splittable_reductions
+from tunewright.backends.triton.targets import MOST_RESIDENT_GROUPS
 from tunewright.backends.triton.tilings import Choice, Tilings
 from tunewright.ir.nodes import Definition
 from tunewright.ir.passes.block_reductions import blocked_axis
@@ -99,7 +100,8 @@ class _Ranker:
             knobs = knobs._replace(band=_BAND)
             yield tile, knobs
         threads = knobs.warps * self._plan.target.warp_size
-        resident = 1 if knobs.stages > 1 else min(self._plan.target.resident_threads // threads, 16)
+        fitting = min(self._plan.target.resident_threads // threads, MOST_RESIDENT_GROUPS)
+        resident = 1 if knobs.stages > 1 else fitting
         if self._groups(choice) > resident * self._plan.target.processors:
             yield tile, knobs._replace(persistent=resident)
         if not knobs.split:

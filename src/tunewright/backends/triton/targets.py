@@ -13,6 +13,10 @@ from tunewright.support.errors import DeviceError
 
 Platform = Literal["cuda", "hip"]
 
+MOST_RESIDENT_GROUPS = 16
+"""So many fit on one processor of every architecture, if they need little else."""
+_REGISTER_STEP, _RESERVED_BYTES = 8, 1024
+
 
 class Target(NamedTuple):
     name: str
@@ -35,6 +39,14 @@ class Target(NamedTuple):
     """The fewest rows of a tile that the fastest matrix instruction takes."""
     float64_dots: bool = False
     tf32: bool = True
+
+    def resident(self, warps: int, registers: int, shared: int) -> int:
+        """The groups on one processor at once, given a thread's registers and a group's bytes."""
+        threads = warps * self.warp_size
+        held = threads * max(-(-registers // _REGISTER_STEP), 1) * _REGISTER_STEP
+        by_memory = self.shared_memory // (shared + _RESERVED_BYTES)
+        most = MOST_RESIDENT_GROUPS, self.resident_threads // threads, self.registers // held
+        return max(min(*most, by_memory), 1)
 
 
 _VOLTA = Target("sm_70", "cuda", 96 << 10, 80, 900, 7800, 7800, most_stages=2, tf32=False)

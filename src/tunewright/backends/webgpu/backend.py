@@ -10,7 +10,9 @@ from tunewright.backends.records import (
     GPU_PLANNING,
     CompiledKernel,
     CompileRequest,
+    Geometry,
     LaunchCandidate,
+    Options,
 )
 from tunewright.backends.webgpu import adapter, host
 from tunewright.backends.webgpu.adapter import Capabilities
@@ -26,6 +28,7 @@ class WebGpuBackend:
     capabilities: Capabilities
     target: str
     name = "webgpu"
+    has_pointers = False
     planning = GPU_PLANNING._replace(shared_operand_bytes=1 << 20)
     """A workgroup's memory holds few rows, so a row pipeline reads its operands many times."""
 
@@ -54,6 +57,14 @@ class WebGpuBackend:
         source = "\n".join(shader.source for shader in shaders)
         payload = host.pack(script, shaders)
         return request.result("phase0", "wgsl", source, print_definition(definition), payload)
+
+    def inlinable(self, request: CompileRequest) -> Definition:
+        from tunewright.backends.webgpu.lowering import lower_to_tiles
+
+        return lower_to_tiles(request, self.capabilities)
+
+    def ring_options(self, threads: int) -> Options:
+        return Options(Geometry((), threads))
 
     def load(self, compiled: CompiledKernel) -> LoadedKernel:
         return host.load(compiled)

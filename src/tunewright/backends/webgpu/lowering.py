@@ -20,6 +20,7 @@ from tunewright.backends.webgpu.schedule import make_schedule, may_wait
 from tunewright.ir.nodes import Definition, Loop, walk
 from tunewright.ir.passes.bounds_checks import insert_bounds_checks
 from tunewright.ir.passes.dead_values import remove_dead_values
+from tunewright.ir.passes.lanes import points_to_lanes
 from tunewright.ir.passes.tile_sizes import open_spans, set_tile_sizes
 from tunewright.ir.pipeline import Pass, run_passes
 from tunewright.support.errors import CompileError
@@ -51,6 +52,19 @@ def lower(request: CompileRequest, capabilities: Capabilities) -> Lowered:
         job = Job(phase, schedule, invocations, capabilities, request.address_type, assumed)
         shaders.append(emit_shader(job, f"phase{number}"))
     return Lowered(definition, script, shaders)
+
+
+def lower_to_tiles(request: CompileRequest, capabilities: Capabilities) -> Definition:
+    """For a kernel that shares its workgroups with others: a tile's points become its lanes."""
+    definition = request.definition
+    sizes = dict(zip(open_spans(definition), request.options.geometry.tile, strict=True))
+    for loop in walk(definition.body):
+        if isinstance(loop, Loop) and loop.kind == "points":
+            for span in loop.spans[:-1]:
+                sizes[span] = 1
+    passes = _passes(request, capabilities)
+    passes["tile sizes"] = partial(set_tile_sizes, sizes=[sizes[s] for s in open_spans(definition)])
+    return run_passes(definition, {**passes, "lanes": points_to_lanes})
 
 
 def _passes(request: CompileRequest, capabilities: Capabilities) -> dict[str, Pass]:

@@ -10,12 +10,18 @@ from tunewright.backends.triton.scalars import atom
 from tunewright.backends.triton.schedule.blocks import accesses
 from tunewright.backends.triton.schedule.messages import MAILBOX
 from tunewright.ir.nodes import Array, Axis, Block, Store, Value, joined_axes
+from tunewright.support.errors import InternalError
 
 Touch: TypeAlias = tuple[Array, str]
 """An array, and how it is accessed."""
 
 _UNORDERED = ("load", "add", "minimum", "maximum")
 """Two accesses of the same one of these kinds may happen in either order."""
+_BARRIER = "tl.debug_barrier()"
+_STAND_INS = {"load": "add", "store": "exchange"}
+"""Triton compiles the addition of zero to an atomic load."""
+_ORDERED = {"add": "add", "minimum": "min", "maximum": "max", "exchange": "xchg", "cas": "cas"}
+_SCOPES = {"device": "gpu", "system": "sys"}
 
 
 def touches(block: Block) -> set[Touch]:
@@ -46,7 +52,7 @@ class Barriers:
 
     def before(self, coming: set[Touch]) -> None:
         if conflict(self.pending, coming):
-            self._frame.writer.line("tl.debug_barrier()")
+            self._frame.writer.line(_BARRIER)
             self.pending = set()
 
 
@@ -64,12 +70,31 @@ def emit_store(frame: Frame, store: Store) -> None:
     value = frame.along(store.value, store.axes)
     if not store.atomic:
         return frame.writer.line(f"tl.store({pointers}, {value}{f', {mask}' if mask else ''})")
+    kind, dtype = _STAND_INS.get(store.atomic, store.atomic), store.array.dtype
+    value = frame.full((), 0, dtype) if store.atomic == "load" else value
     expected = frame.along(store.expected, store.axes) if store.expected else None
-    call = frame.scalars.atomic(store.atomic, store.array.dtype, pointers, value, mask, expected)
+    if store.ordering == "relaxed":
+        call = frame.scalars.atomic(kind, dtype, pointers, value, mask, expected)
+    else:
+        call = _ordered(store, kind, [pointers, *filter(None, [expected]), value], mask)
+    # One thread makes the access for its group, so barriers extend the order to the others.
+    if store.ordering in ("release", "acq_rel"):
+        frame.writer.line(_BARRIER)
     if store.previous:
         frame.texts[store.previous] = frame.writer.variable("found", call)
     else:
         frame.writer.line(call)
+    if store.ordering in ("acquire", "acq_rel"):
+        frame.writer.line(_BARRIER)
+
+
+def _ordered(store: Store, kind: str, operands: list[str], mask: str | None) -> str:
+    dtype = store.array.dtype
+    if dtype.kind not in "iu" or dtype.itemsize < 4 or (mask and kind == "cas"):
+        raise InternalError(f"Triton has no {store.ordering} {kind} of this kind on {dtype}")
+    given = ", ".join([*operands, *filter(None, [mask])])
+    scope = _SCOPES[store.scope]
+    return f'tl.atomic_{_ORDERED[kind]}({given}, sem="{store.ordering}", scope="{scope}")'
 
 
 def _mask(frame: Frame, access: Value | Store) -> str | None:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from types import ModuleType
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from triton.runtime import driver as triton_driver
 from triton.runtime.errors import OutOfResources
 
@@ -22,8 +24,9 @@ from tunewright.backends.triton.host.compiler import Facts, compile_function, wi
 from tunewright.backends.triton.host.driver import FORKED, failure
 from tunewright.backends.triton.host.exchange import Loan
 from tunewright.backends.triton.host.graphs import Graphs
-from tunewright.backends.triton.host.memory import Launches, TorchMemory
+from tunewright.backends.triton.host.memory import Launches, SideStream, TorchMemory
 from tunewright.backends.triton.launch_record import Function
+from tunewright.backends.triton.targets import named_target
 from tunewright.support.errors import CompileError, DeviceError
 
 _FLUSH_BYTES = 256 << 20
@@ -32,6 +35,8 @@ _LEGACY_STREAM = 1
 
 
 class GpuMemory(TorchMemory):
+    patience = 1 << 14  # A look at the host's memory takes a microsecond or more.
+
     def __init__(self, platform: str, index: int) -> None:
         super().__init__()
         self.device = f"{platform}:{index}" if index else platform
@@ -45,7 +50,7 @@ class GpuMemory(TorchMemory):
         self.target = (
             f"sm_{found.major}{found.minor}" if self._nvidia else found.gcnArchName.split(":")[0]
         )
-        self.processors = found.multi_processor_count
+        self.processors = self.surely_resident = found.multi_processor_count
         self.description = found.name
         self._flush_bytes = min(_FLUSH_BYTES, found.total_memory // 32)
         # These skip the Stream object and the checks of their public forms, as Triton does.
@@ -79,6 +84,20 @@ class GpuMemory(TorchMemory):
         except Exception as problem:  # Triton builds its launcher with the system's C compiler.
             raise failure(self.device, f"loading {function.name}", problem) from problem
         return Entry(launcher, kernel.function, kernel.packed_metadata, kernel)
+
+    def resident_groups(self, entry: Entry, warps: int) -> int:
+        target = named_target("cuda" if self._nvidia else "hip", self.target)
+        kernel = entry.kernel
+        return self.processors * target.resident(warps, kernel.n_regs, kernel.metadata.shared)
+
+    def shared_with_host(self, size: int) -> tuple[Buffer, NDArray[np.uint8]]:
+        """Pinned memory has the same address on the device."""
+        with self.doing("pinning memory"), torch.cuda.device(self.index):
+            zeros = torch.zeros(size, dtype=torch.uint8).pin_memory()
+        return Buffer(zeros.data_ptr(), zeros), zeros.numpy()
+
+    def side_stream(self) -> SideStream:
+        return _SideStream(self)
 
     def run(self, launches: Launches) -> None:
         if self._current_device() != self.index:
@@ -153,3 +172,25 @@ class GpuMemory(TorchMemory):
             end = self.mark(timed=True)
             end.synchronize()
             return 1e6 * float(start.elapsed_time(end))
+
+
+class _SideStream:
+    """PyTorch's streams neither wait for the default one, nor make it wait."""
+
+    def __init__(self, memory: GpuMemory) -> None:
+        self._memory = memory
+        with memory.doing("making a stream"):
+            self._stream = torch.cuda.Stream(memory.index)
+
+    def launch(self, kernel: Any, arguments: Sequence[Any]) -> None:
+        # The stream is made current so that the kernel's scratch memory is not lent to another.
+        with self._memory.doing("launching a kernel"), torch.cuda.stream(self._stream):
+            self._memory.run([(kernel, arguments)])
+
+    def is_idle(self) -> bool:
+        with self._memory.doing("running a kernel"):
+            return bool(self._stream.query())
+
+    def finish_others(self) -> None:
+        with self._memory.doing("waiting for its work"):
+            self._memory.mark().synchronize()

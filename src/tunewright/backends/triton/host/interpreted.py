@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 import triton.language as tl
+from numpy.typing import NDArray
 from triton.runtime import interpreter
 
 from tunewright.backends.triton.host import dlpack
 from tunewright.backends.triton.host.binding import PARAMETERS_AT, Entry
-from tunewright.backends.triton.host.buffers import named_dtype
+from tunewright.backends.triton.host.buffers import Buffer, named_dtype
 from tunewright.backends.triton.host.compiler import Facts
-from tunewright.backends.triton.host.memory import Launches, TorchMemory
+from tunewright.backends.triton.host.memory import Launches, SideStream, TorchMemory
 from tunewright.backends.triton.interpreter import mended
 from tunewright.backends.triton.launch_record import Function
 from tunewright.support.errors import InternalError
@@ -26,6 +27,9 @@ _KINDS = {"i": "int", "u": "uint", "fp": "float", "bf": "bfloat"}
 
 
 class InterpreterMemory(TorchMemory):
+    surely_resident = 1  # It runs one group after another.
+    patience = 4
+
     def __init__(self, platform: str) -> None:
         super().__init__()
         self.device = platform
@@ -56,6 +60,29 @@ class InterpreterMemory(TorchMemory):
 
     def borrowing_stream(self) -> None:
         return None
+
+    def resident_groups(self, entry: Entry, warps: int) -> int:
+        return self.surely_resident
+
+    def shared_with_host(self, size: int) -> tuple[Buffer, NDArray[np.uint8]]:
+        zeros = torch.zeros(size, dtype=torch.uint8)
+        return Buffer(zeros.data_ptr(), zeros), zeros.numpy()
+
+    def side_stream(self) -> SideStream:
+        return _OwnThread()
+
+
+class _OwnThread:
+    """A launch runs on the thread that makes it."""
+
+    def launch(self, kernel: Any, arguments: Sequence[Any]) -> None:
+        kernel.enqueue(arguments, 0)
+
+    def is_idle(self) -> bool:
+        return True
+
+    def finish_others(self) -> None:
+        pass
 
 
 def _interpret(module: ModuleType, function: Function, *launch: Any) -> None:

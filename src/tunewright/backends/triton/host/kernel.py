@@ -58,6 +58,12 @@ class TritonKernel:
     def launch(self, arguments: Sequence[Any], threads: int) -> None:
         self._memory.run([(self, arguments)])
 
+    def resident_groups(self) -> int:
+        """How many groups of its one phase run at once."""
+        ((function, *_),) = self._phases
+        entry = self._entry(function, usual_facts(function, self._memory.target))
+        return self._memory.resident_groups(entry, function.warps)
+
     def enqueue(self, arguments: Sequence[Any], stream: int) -> None:
         """The device is the current one."""
         prepared, inputs = self.prepare(arguments)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -25,6 +25,17 @@ _MOST_RESULTS = 1024
 Launches = Sequence[tuple[Any, Sequence[Any]]]
 
 
+class SideStream(Protocol):
+    """A queue for a kernel that stays, beside the one on which all other work goes on."""
+
+    def launch(self, kernel: Any, arguments: Sequence[Any]) -> None: ...
+
+    def is_idle(self) -> bool: ...
+
+    def finish_others(self) -> None:
+        """Waits for the work that this thread has queued in the usual way."""
+
+
 class TorchMemory(ABC):
     device: str
     place: torch.device
@@ -34,6 +45,10 @@ class TorchMemory(ABC):
     target: str
     processors: int
     description: str
+    surely_resident: int
+    """So many groups of any kernel run at once."""
+    patience: int
+    """The looks at memory after which a resident group stops waiting."""
 
     def __init__(self) -> None:
         self.has_borrowed = False
@@ -56,6 +71,17 @@ class TorchMemory(ABC):
     @abstractmethod
     def borrowing_stream(self) -> int | None:
         """The stream that a lender is to make wait, as DLPack numbers it."""
+
+    @abstractmethod
+    def resident_groups(self, entry: Entry, warps: int) -> int:
+        """How many groups of this code run at once."""
+
+    @abstractmethod
+    def shared_with_host(self, size: int) -> tuple[Buffer, NDArray[np.uint8]]:
+        """Zeros that the host and a running kernel both see."""
+
+    @abstractmethod
+    def side_stream(self) -> SideStream: ...
 
     @contextmanager
     def doing(self, what: str) -> Iterator[None]:

@@ -59,7 +59,10 @@ class Elements:
         return f"{self._define('store', f', value: {self._type}', '', body)}({offset}, {value});"
 
     def atomic(self, kind: str, offset: str, value: str, expected: str | None) -> str:
-        """An expression for what the element held."""
+        """An expression for what the element held. WGSL's atomics order nothing else."""
+        if kind == "load":
+            return self.load(offset)
+        kind = "exchange" if kind == "store" else kind
         holds_values = content(self._cell) == self._type
         if not self._narrow and kind != "cas" and (holds_values or kind == "exchange"):
             return self._from_cell(self._call(kind, f"u32({offset})", self._to_cell(value)))

@@ -1,0 +1,125 @@
+"""A routine is one phase of a kernel, with the way that its arguments travel in a slot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tunewright.backends.arrays import address_of
+from tunewright.backends.gpu.phases import Phase
+from tunewright.backends.gpu.script import Dispatch
+from tunewright.ir.analysis import written_arrays
+from tunewright.ir.dtypes import INT64
+from tunewright.ir.nodes import Array, Value, walk
+
+MODEST = 2**30 - 1
+"""The sum of two such numbers still fits 32 bits."""
+ROUND = 16
+"""Loads are vectorised only if addresses, strides and extents are known multiples of this."""
+
+
+class Argument(NamedTuple):
+    """An array's place in the heap or its stride along a dimension, or a scalar."""
+
+    parameter: int
+    dimension: int | None = None
+
+
+class Source:
+    """A phase, and what its routines have in common. A `narrow` device counts in 32 bits."""
+
+    def __init__(self, phase: Phase, threads: int, narrow: bool) -> None:
+        self.phase, self.threads, self.narrow = phase, threads, narrow
+        self.parameters = phase.definition.parameters
+        values = (each for each in walk(phase.definition.body) if isinstance(each, Value))
+        axes = (axis for value in values for axis in value.axes)
+        self.open_lengths = {a.length: a.hint for a in axes if a.limit is None and a.static is None}
+        """Each with its hint."""
+        written = written_arrays(phase.definition.body)
+        self.arrays = {
+            n: p in written for n, p in enumerate(self.parameters) if isinstance(p, Array)
+        }
+        """By position, whether each is written."""
+        self.extents = {
+            parameter
+            for parameter, origin in zip(self.parameters, phase.origins, strict=True)
+            if isinstance(origin, Value) and origin.op == "extent"
+        }
+
+    @cached_property
+    def cells(self) -> list[Argument]:
+        """After these come the counts of tiles along each span."""
+        found = []
+        for position, parameter in enumerate(self.parameters):
+            strides = parameter.strides if isinstance(parameter, Array) else ()
+            found.append(Argument(position))
+            found += [Argument(position, n) for n, stride in enumerate(strides) if stride is None]
+        return found
+
+    @property
+    def cell_count(self) -> int:
+        return len(self.cells) + len(self.phase.loop.spans if self.phase.loop else ())
+
+    def unit(self, cell: Argument) -> int:
+        """What the cell is a multiple of, in a routine that is round."""
+        parameter = self.parameters[cell.parameter]
+        if isinstance(parameter, Array):
+            return ROUND // (parameter.dtype.itemsize if cell.dimension is None else 1)
+        return ROUND if parameter in self.extents else 1
+
+    def routine_for(self, arguments: Sequence[Any]) -> Routine:
+        given = dict(zip(self.parameters, arguments, strict=True))
+        limits = tuple(
+            (length, _power_of_two(max(int(given[length]), hint)))
+            for length, hint in self.open_lengths.items()
+            if length in given
+        )
+        extents = [n for each in arguments for n in each.shape]
+        extents += [int(given[each]) for each in self.extents]
+        has_slices = len(limits) < len(self.open_lengths)
+        longest = _power_of_two(max(extents, default=1)) if has_slices else 1
+        if not self.narrow:
+            numbers = (self.number(cell, arguments, address_of) for cell in self.cells)
+            pairs = zip(numbers, map(self.unit, self.cells), strict=True)
+            is_round = not any(number % unit for number, unit in pairs if unit > 1)
+            return Routine(self, limits, longest, frozenset(), is_round)
+        modest = frozenset(
+            parameter
+            for parameter, value in given.items()
+            if isinstance(parameter, Value) and value.dtype == INT64 and abs(int(value)) <= MODEST
+        )
+        return Routine(self, limits, longest, modest, False)
+
+    def number(self, cell: Argument, arguments: Sequence[Any], place: Callable[[Any], int]) -> int:
+        """In elements for an array, whose `place` is in bytes. For a scalar, its bits."""
+        argument = arguments[cell.parameter]
+        if isinstance(argument, np.generic):
+            return int.from_bytes(argument.tobytes(), "little", signed=True)
+        size = place(argument) if cell.dimension is None else argument.strides[cell.dimension]
+        return int(size // argument.dtype.itemsize)
+
+
+class Routine(NamedTuple):
+    source: Source
+    limits: tuple[tuple[Value, int], ...]
+    """A bound for each length that is a scalar, since a ring cannot size scratch for each task."""
+    longest: int
+    """A bound for the lengths of slices, which only the device knows."""
+    modest: frozenset[Value]
+    """The int64 scalars that are no larger than `MODEST`."""
+    is_round: bool
+
+    def unit(self, cell: Argument) -> int:
+        return self.source.unit(cell) if self.is_round else 1
+
+    def cells(self, dispatch: Dispatch, place: Callable[[Any], int]) -> list[int]:
+        source = self.source
+        own = (source.number(c, dispatch.arguments, place) // self.unit(c) for c in source.cells)
+        return [*own, *dispatch.tiles]
+
+
+def _power_of_two(count: int) -> int:
+    return 1 << max(count - 1, 1).bit_length()
