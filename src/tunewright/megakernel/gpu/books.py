@@ -66,6 +66,7 @@ class Books:
     def __init__(self, slots: int) -> None:
         self.control = [0] * p.CONTROL_WORDS
         self.unfinished: dict[Task, None] = {}
+        self.is_closed = False
         self.by_tenant: Counter[int] = Counter()
         self._rank_step, self._order = p.rank_step(slots), count()
         self._ready: list[tuple[int, int, Step]] = []
@@ -141,6 +142,8 @@ class Books:
 
     def release(self, step: Step) -> None:
         """What needs a step that was taken may now be published after it."""
+        if step.task.opcode == p.Opcode.SHUTDOWN and not (step.is_join or step.has_ended):
+            return  # They are going to be cancelled.
         step.is_published = True
         for dependant in step.dependants:
             dependant.unpublished_needs -= 1
@@ -163,6 +166,11 @@ class Books:
             task.counter = p.CANCELLATIONS
             self.end(task.steps[0], cancelled())
         return task.counter == p.CANCELLATIONS
+
+    def cancel_all(self, tenant: int | None) -> None:
+        for task in reversed(list(self.unfinished)):  # Newest first, so that none is skipped.
+            if tenant in (None, task.tenant):
+                self.cancel(task)
 
     def fail(self, steps: Iterable[Step], problem: BaseException) -> None:
         """For a failure that is not one task's own."""
@@ -199,7 +207,10 @@ class Books:
                 self.control[counter] += 1
             self.by_tenant[task.tenant] -= 1
             del self.unfinished[task]
-            task.work = Work(value=task.work.value)
+            task.work = Work() if error else Work(value=task.work.value)
+            if task.opcode == p.Opcode.SHUTDOWN and not error:
+                self.is_closed = True
+                self.cancel_all(None)
 
 
 def cause_of(step: Step) -> BaseException | None:

@@ -76,8 +76,8 @@ class OnceRing(GpuRing):
         return control
 
     def close(self, patience: float | None) -> None:
-        self.is_closed = True
-        if self.lock.acquire(timeout=-1 if patience is None else patience):
+        self.books.is_closed = True
+        if not self._is_forked and self.lock.acquire(timeout=-1 if patience is None else patience):
             try:
                 self.cancel_all(None)
                 self._settle()

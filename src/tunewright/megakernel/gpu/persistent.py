@@ -35,7 +35,7 @@ class PersistentRing(GpuRing):
         super().__init__(backend, ops, slots, self._residence.groups)
         self._feed = Feed(backend, self.books, self._residence, min(slots, MOST_SLOTS))
         self._stream = self._residence.memory.side_stream()
-        self._is_closing = self._is_broken = False
+        self._is_broken = False
         self._in_use: list[Any] = []
         """Arguments of tasks that were given up, which the device may still be writing."""
         self._keeper = threading.Thread(
@@ -75,7 +75,7 @@ class PersistentRing(GpuRing):
         if self._is_forked:
             return
         with self.lock:
-            self.is_closed = self._is_closing = True
+            self.books.is_closed = True
             self.cancel_all(None)
         self._keeper.join(patience)
 
@@ -108,7 +108,7 @@ class PersistentRing(GpuRing):
 
     def _break(self, problem: BaseException) -> None:
         """What the device has done is no longer known. The watchdog ends the kernel."""
-        self.is_closed = self._is_broken = True
+        self.books.is_closed = self._is_broken = True
         self._feed.stop()
         self._in_use += [step.dispatch for step in self._feed.running]
         self.books.fail([step for task in self.books.unfinished for step in task.steps], problem)
@@ -137,7 +137,7 @@ class PersistentRing(GpuRing):
     def _await_work(self) -> bool:
         with self.lock:
             self._advance()
-            while not (self._has_work() or self._is_closing or self._is_broken):
+            while not (self._has_work() or self.books.is_closed):
                 self.lock.wait()
                 self._advance()
             return self._has_work()

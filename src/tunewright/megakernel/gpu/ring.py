@@ -11,7 +11,7 @@ from tunewright.backends.gpu.inlining import GpuBackend
 from tunewright.megakernel import protocol as p
 from tunewright.megakernel.gpu.books import Books, Task
 from tunewright.megakernel.gpu.built_ins import built_in_work
-from tunewright.megakernel.gpu.steps import Binder
+from tunewright.megakernel.gpu.steps import Binder, Work
 from tunewright.megakernel.ring import Counters, Options, Ring
 from tunewright.megakernel.ticket import Ticket
 from tunewright.support.errors import Error
@@ -43,7 +43,7 @@ class GpuTicket(Ticket):
             return None, error
         with self._ring.lock:
             if self._value is _UNSET:
-                self._value = self._task.work.value()
+                self._value, self._task.work = self._task.work.value(), Work()
         return self._value, None
 
 
@@ -53,7 +53,7 @@ class GpuRing(Ring):
         self.books, self.lock = Books(slots), threading.Condition()
         self._ops, self._slots, self._binder = ops, slots, Binder(backend)
         self._quotas: dict[int, int | None] = {}
-        self.is_closed = self._is_forked = False
+        self._is_forked = False
         self._opened = time.monotonic()
         self.busy_seconds = 0.0
         self.busy_since: float | None = None
@@ -88,7 +88,6 @@ class GpuRing(Ring):
         with self.lock:
             self._await_room(options.tenant)
             task = self.books.add(opcode, work, after, options.priority, options.tenant)
-            self.is_closed |= opcode == p.Opcode.SHUTDOWN
             self.stir()
         return GpuTicket(self, task)
 
@@ -96,24 +95,25 @@ class GpuRing(Ring):
         books = self.books
         while True:
             self._check_open(tenant)
-            is_at_quota = books.by_tenant[tenant] >= (self._quotas.get(tenant) or self._slots + 1)
+            quota = self._quotas.get(tenant)
+            is_at_quota = quota is not None and books.by_tenant[tenant] >= quota
             if len(books.unfinished) < self._slots and not is_at_quota:
                 return
             if is_at_quota and books.control[p.PAUSED + tenant]:
-                raise Error("the tenant is paused, and has as many tasks as its quota allows")
+                raise Error(f"the tenant is paused, and has used up its quota of {quota} tasks")
             if not self.make_room():
-                raise Error("there is no room for the task until a paused tenant is resumed")
+                raise Error("there is no room for the task: a paused tenant holds up the others")
 
     def _check_open(self, tenant: int) -> None:
         self.check_process()
-        if self.is_closed:
+        if self.books.is_closed:
             raise Error("the megakernel is closed")
         if self._quotas.get(tenant) == 0:
             raise ValueError("the tenant has been removed")
 
     def check_process(self) -> None:
         if self._is_forked:
-            raise Error("the megakernel is closed here: it belongs to the process that forked")
+            raise Error("the megakernel is closed: its tasks run in the parent of this process")
 
     def set_tenant(self, tenant: int, quota: int | None, paused: bool) -> None:
         with self.lock:
@@ -123,10 +123,7 @@ class GpuRing(Ring):
 
     def cancel_all(self, tenant: int | None) -> None:
         with self.lock:
-            # The newest first, so that none counts as skipped.
-            for task in reversed(list(self.books.unfinished)):
-                if tenant in (None, task.tenant):
-                    self.books.cancel(task)
+            self.books.cancel_all(tenant)
             self.stir()
 
     def recycle_tenant(self, tenant: int) -> bool:
@@ -147,5 +144,5 @@ class GpuRing(Ring):
         self.busy_since = now if is_busy else None
 
     def forget(self) -> None:
-        self.is_closed = self._is_forked = True
+        self._is_forked = True
         self.lock = threading.Condition()
