@@ -38,6 +38,9 @@ FAULTS = [
     ("several values", lambda p: setattr(p.store, "value", p.load)),
     ("int64 stored in out", lambda p: setattr(p.store, "value", p.store.indices[0])),
     ("inside another", lambda p: p.loop.body.append(Loop((), "parallel"))),
+    ("None cannot be release", lambda p: setattr(p.store, "ordering", "release")),
+    ("load cannot be release", lambda p: vars(p.store).update(atomic="load", ordering="release")),
+    ("address is no int64", lambda p: setattr(p.store, "atomic", "call")),
     ("carries a value", lambda p: setattr(p.loop, "carries", (Carry(*[p.span.end] * 4),))),
     ("changes its type", carry_that_changes_type),
 ]

@@ -39,6 +39,16 @@ def test_copy(mk, size):
     assert room.tolist() == [-1, *source, -1]
 
 
+def test_batches(mk):
+    x = np.zeros(100, np.int32)
+    stores = mk.submit_many("store", [(x, n, n) for n in range(100)])
+    assert mk.submit_many("noop", [()] * 9000, after=stores).result() == [None] * 9000
+    assert x.tolist() == [*range(100)]
+    with pytest.raises(TypeError, match="no arguments"):
+        mk.submit_many("noop", [(), (1,)])
+    assert mk.report().by_opcode == {"store": 100, "noop": 9000}
+
+
 X = np.zeros(4, np.int64)
 
 

@@ -3,6 +3,7 @@ import copy
 import threading
 import weakref
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -212,7 +213,7 @@ def test_urgent_work_starves_nothing():
         mk.submit(OPS[-1], gates[0], priority="urgent")
         wait_until(lambda: gates[0][0])
         idle, overtaken = mk.submit(note, log, 1, priority="idle"), 0
-        for running, following in zip(gates, gates[1:], strict=False):
+        for running, following in pairwise(gates):
             mk.submit(OPS[-1], following, priority="urgent")  # One is ready whenever one ends.
             running[1] = 1
             wait_until(lambda gate=following: gate[0])
@@ -297,6 +298,22 @@ def test_a_long_task_holds_up_no_other():
         for n in range(3):
             mk.submit(note, log, n)
             wait_until(lambda n=n: log[0] > n)
+
+
+def test_one_megakernel_does_not_wait_for_anothers_task(lone):
+    with holding(lone), tw.Megakernel(workers=1) as other:
+        assert other.submit("noop").result(30) is None
+
+
+def test_a_long_chain_fails_without_recursion():
+    with tw.Megakernel(OPS, slots=5000, mode="once") as mk:
+        first = ticket = mk.submit(poke, np.zeros(1), 3)
+        tickets = [ticket := mk.submit("noop", after=ticket) for _ in range(4000)]
+        last = mk.submit("noop", after=tickets[-30:])
+        assert first.cancel()
+        with pytest.raises(CancelledError):
+            last.result()
+        assert mk.drain()[:6] == (0, 0, 0, 0, 4001, 1)
 
 
 @tw.kernel

@@ -82,6 +82,19 @@ def test_ctrl_c_ends_a_wait_for_a_task_that_never_ends(blocked):
     assert printed == ["interrupted"]
 
 
+def test_a_task_that_outlasts_an_interrupt_frees_the_workers_when_it_ends(monkeypatch):
+    monkeypatch.setattr(lifetime, "_GRACE_SECONDS", 0.01)
+    gate = np.zeros(2, np.int64)
+    with pytest.raises(KeyboardInterrupt), tw.Megakernel(OPS) as mk:
+        ticket = mk.submit(hold, gate)
+        wait_until(lambda: gate[0])
+        raise KeyboardInterrupt
+    assert not ticket.done()
+    gate[1] = 1
+    wait_until(lambda: mk._ring._closed)
+    assert ticket.result() is None
+
+
 def test_exit_with_work_left():
     assert run_script("""
         mk = tw.Megakernel(OPS, workers=1)

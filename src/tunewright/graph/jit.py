@@ -143,7 +143,12 @@ class JitFunction(Dispatcher, Generic[P, R]):
             return None
         for host_step in fallback.host_fallbacks(variant.trace):
             self._tell_of(host_step)
-        return variant.spec.program
+        try:
+            return variant.spec.program
+        except CompileError:
+            if self._strict:
+                raise
+            return None
 
     def _variant_for(self, call: Call) -> tuple[Variant | Refusal, bool]:
         """Also whether it is one that was known."""

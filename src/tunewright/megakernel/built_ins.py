@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunewright.backends.arrays import address_of
 from tunewright.megakernel.protocol import Opcode
 from tunewright.runtime.execute import is_writable
 from tunewright.runtime.overlap import spans_meet
 from tunewright.runtime.signature import ARRAY_TYPES
 
-_PARAMETERS = {
+_PARAMETERS: dict[int, tuple[str, ...]] = {
     Opcode.NOOP: (),
     Opcode.STORE: ("array", "index", "value"),
     Opcode.LOAD: ("array", "index"),
@@ -23,7 +23,8 @@ _PARAMETERS = {
     Opcode.FENCE: (),
     Opcode.SHUTDOWN: (),
 }
-BUILT_INS = {opcode.name.lower(): opcode for opcode in _PARAMETERS}
+_NAMES = {int(opcode): Opcode(opcode).name.lower() for opcode in _PARAMETERS}
+BUILT_INS = {name: opcode for opcode, name in _NAMES.items()}
 GIVE_ELEMENTS = (Opcode.LOAD, Opcode.ATOMIC_ADD, Opcode.CAS)
 
 
@@ -41,13 +42,24 @@ class Operands(NamedTuple):
     """The arguments as they were submitted."""
 
 
+NO_OPERANDS = Operands()
+
+
+def rows_of(opcode: int, rows: Iterable[Sequence[Any]]) -> list[tuple[Operands]]:
+    """A batch's rows, all checked before any is submitted."""
+    rows = list(rows)
+    if not _PARAMETERS[opcode] and not any(map(len, rows)):
+        return [(NO_OPERANDS,)] * len(rows)
+    return [(operands_of(opcode, tuple(row), {}),) for row in rows]
+
+
 def operands_of(opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Operands:
-    name, parameters = Opcode(opcode).name.lower(), _PARAMETERS[Opcode(opcode)]
+    name, parameters = _NAMES[opcode], _PARAMETERS[opcode]
     if kwargs or len(args) != len(parameters):
         wanted = f"({', '.join(parameters)}) by position" if parameters else "no arguments"
         raise TypeError(f"{name} takes {wanted}")
     if not args:
-        return Operands()
+        return NO_OPERANDS
     array = _array(name, args[0])
     if opcode != Opcode.LOAD and not is_writable(array):
         raise ValueError(f"{name} cannot write to a read-only array")
@@ -62,14 +74,14 @@ def operands_of(opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> O
         numbers = "integers or floats" if "f" in kinds else "integers"
         raise TypeError(f"{name} works on {numbers} of 32 or 64 bits, not on {array.dtype}")
     offset = _offset(array, args[1])
-    if (address_of(array) + offset) % array.dtype.itemsize:
+    if isinstance(array, np.ndarray) and not array.flags.aligned:
         raise ValueError(f"{name} needs an aligned array")
     value, expected, *_ = *(_bits(each, array.dtype) for each in reversed(args[2:])), 0, 0
     return Operands(array, offset, value, expected, None, args)
 
 
 def element_of(bits: int, dtype: np.dtype[Any]) -> Any:
-    return np.int64(bits).astype(f"i{dtype.itemsize}").view(dtype)
+    return np.frombuffer(int(bits).to_bytes(8, "little", signed=True), dtype)[0]
 
 
 def _array(name: str, array: Any) -> Any:

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from tunewright.megakernel import lifetime
-from tunewright.megakernel.built_ins import BUILT_INS, operands_of
+from tunewright.megakernel.built_ins import BUILT_INS, operands_of, rows_of
 from tunewright.megakernel.protocol import FIRST_USER_OPCODE, MOST_OPCODES, NORMAL, PRIORITIES
 from tunewright.megakernel.report import Report, report_of
 from tunewright.megakernel.ring import Options, Ring
@@ -57,7 +57,7 @@ class Megakernel:
         slots = checked_count("slots", slots)
         workers = None if workers is None else checked_count("workers", workers, 2**62)
         self._opcodes: dict[Any, int] = {op: n for n, op in enumerate(self._ops, FIRST_USER_OPCODE)}
-        self._opcodes |= {name: int(opcode) for name, opcode in BUILT_INS.items()}
+        self._opcodes |= BUILT_INS
         device = device or "cpu"
         if replay and device != "cpu":
             raise ConfigError(f"replay=True needs the device 'cpu', not {device!r}")
@@ -109,10 +109,8 @@ class Megakernel:
     ) -> Ticket:
         """Queues `op(*row)` for each row. The one ticket's result lists theirs."""
         opcode, options = self._opcode(op), self._options(after, priority, tenant)
-        if opcode >= FIRST_USER_OPCODE:
-            return self._ring.submit_many(opcode, rows, options)
-        checked = [(operands_of(opcode, tuple(row), {}),) for row in rows]
-        return Batch(self._ring, [self._ring.submit(opcode, row, {}, options) for row in checked])
+        checked = rows if opcode >= FIRST_USER_OPCODE else rows_of(opcode, rows)
+        return self._ring.submit_many(opcode, checked, options)
 
     def read(
         self,
@@ -233,7 +231,7 @@ class Megakernel:
 
 
 def _checked_ops(ops: Iterable[Any]) -> list[Dispatcher]:
-    listed = [ops] if callable(ops) else list(ops)
+    listed: list[Any] = [ops] if callable(ops) else list(ops)
     for op in listed:
         if not isinstance(op, Dispatcher):
             raise TypeError(f"an op must be made by tw.kernel or tw.jit, but one is {op!r}")

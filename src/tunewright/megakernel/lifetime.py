@@ -14,10 +14,12 @@ _GRACE_SECONDS = 1.0
 """For a task that is running when the user wants out. Machine code cannot be interrupted."""
 
 _open: set[Ring] = set()
+_all: weakref.WeakSet[Ring] = weakref.WeakSet()
 
 
 def watch(owner: object, ring: Ring) -> None:
     _open.add(ring)
+    _all.add(ring)
     weakref.finalize(owner, _dropped, ring).atexit = False
 
 
@@ -54,8 +56,9 @@ def _at_exit() -> None:
 
 
 def _after_fork() -> None:
-    while _open:
-        _open.pop().forget()
+    _open.clear()
+    for ring in list(_all):
+        ring.forget()
 
 
 if hasattr(os, "register_at_fork"):

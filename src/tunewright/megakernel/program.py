@@ -210,7 +210,8 @@ class RingProgram:
                 self.control(self.field(slot, p.TENANT).read() + p.BY_TENANT).atomic("add", 1)
             with when(~succeeded):
                 counter = self.number(p.SKIPS).where(code.equals(p.DEPENDENCY_FAILED), p.FAULTS)
-                self.control(counter).atomic("add", 1)
+                is_own = self.field(slot, p.OPCODE).read().differs(Opcode.JOIN)
+                self.control(counter.where(is_own, p.BY_OPCODE + Opcode.JOIN)).atomic("add", 1)
             self.field(slot, p.ORDER).write(self.control(p.FINISHED).atomic("add", 1))
             self.field(slot, p.CODE).write(code)
             state = self.number(p.DONE).where(succeeded, p.FAULT)

@@ -41,7 +41,7 @@ class Ring:
         raise NotImplementedError
 
     def submit_many(self, opcode: int, rows: Iterable[Any], options: Options) -> Ticket:
-        """For a user's op. Each row is a task's positional arguments."""
+        """Each row is what `submit` takes as `args`."""
         return Batch(self, [self.submit(opcode, tuple(row), {}, options) for row in rows])
 
     def drain(self, report_only: bool) -> None:
@@ -60,7 +60,7 @@ class Ring:
         raise NotImplementedError
 
     def recycle_tenant(self, tenant: int) -> bool:
-        """Clears a removed tenant's count, if it has no task left, so that another can follow it."""
+        """Clears a removed tenant's count, if it has no task left. Another then follows it."""
         return False
 
     def close(self, patience: float | None) -> None:

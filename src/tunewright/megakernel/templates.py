@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import operator
-from typing import NamedTuple, get_args
+import os
+import threading
+from functools import lru_cache
+from typing import Any, NamedTuple, get_args
 
 from tunewright.backends.records import CompiledKernel, Geometry, Options
 from tunewright.megakernel.program import Mode, RingProgram
@@ -11,7 +14,6 @@ from tunewright.runtime.compile_cache import compile_kernel
 from tunewright.runtime.devices import backend_to_compile_for
 from tunewright.runtime.kernel import Kernel
 from tunewright.support.errors import ConfigError
-from tunewright.support.memo import Memo
 
 MOST_SLOTS = 1 << 20
 CPU_OPTIONS = Options(Geometry((), 1))
@@ -25,11 +27,30 @@ class Template(NamedTuple):
     kernel: Kernel
 
     def compile(self, target: str = "cpu") -> CompiledKernel:
-        """Its code for a CPU, such as `cpu:aarch64`."""
-        return compile_kernel(self.kernel, backend_to_compile_for(target), CPU_OPTIONS)
+        """Its code for a target, such as `cpu:aarch64` or `cuda:sm_90`."""
+        backend = backend_to_compile_for(target)
+        if backend.name != "cpu":
+            from tunewright.megakernel.gpu import offering
+            from tunewright.megakernel.gpu.offline import compile_ring
+
+            return compile_ring(offering(backend, self.mode, self.io), target, self.workgroup_size)
+        return compile_kernel(self.kernel, backend, CPU_OPTIONS)
 
 
-_templates: Memo[tuple[int, int, bool, Mode], Template] = Memo(64)
+@lru_cache(maxsize=64)
+def _template(*key: Any) -> Template:
+    return Template._make((*key, Kernel(RingProgram(*key).build(), "int64")))
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+_lock = threading.RLock()
+"""Without it, threads that miss together would each get an object of their own."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def template(
@@ -39,8 +60,8 @@ def template(
     if mode not in (modes := get_args(Mode)):
         raise ConfigError(f"there is no mode {mode!r}; choose from: {', '.join(modes)}")
     sizes = checked_count("workgroup_size", workgroup_size), checked_count("slot_count", slot_count)
-    key = (*sizes, bool(io), mode)
-    return _templates.get(key, lambda: Template(*key, Kernel(RingProgram(*key).build(), "int64")))
+    with _lock:
+        return _template(*sizes, bool(io), mode)
 
 
 def checked_count(name: str, count: int, most: int = MOST_SLOTS) -> int:

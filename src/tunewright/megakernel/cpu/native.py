@@ -27,7 +27,7 @@ from tunewright.backends.cpu.native.loader import (
 from tunewright.backends.cpu.native.pool import pool_address, pool_routines
 from tunewright.backends.cpu.native.subset import FIELDS, WORD
 from tunewright.megakernel import protocol as p
-from tunewright.megakernel.cpu.routines import hall, methods
+from tunewright.megakernel.cpu.routines import hall, submitting, waiting
 from tunewright.megakernel.cpu.routines.records import Book, Lodger, Station
 from tunewright.megakernel.program import Mode, RingProgram
 from tunewright.megakernel.templates import CPU_OPTIONS, template
@@ -43,15 +43,16 @@ _QUANTUM = 32
 _PATIENCE = 8
 _ALIGNMENT = 256
 _METHODS = (
-    methods.submit_call,
-    methods.submit_calls,
-    methods.submit_words,
-    methods.wait_for_task,
-    methods.wait_for_status,
-    methods.wait_for_count,
-    methods.sweep,
-    methods.cancel,
-    methods.move_gate,
+    submitting.submit_call,
+    submitting.submit_calls,
+    submitting.submit_words,
+    submitting.submit_word_rows,
+    waiting.wait_for_task,
+    waiting.wait_for_status,
+    waiting.wait_for_count,
+    waiting.sweep,
+    waiting.cancel,
+    waiting.move_gate,
 )
 
 _hall_lock = threading.Lock()
@@ -62,7 +63,7 @@ def routines() -> dict[str, int]:
     here, supplied, pool = Path(__file__).parent, supplied_words(), pool_routines()
     if supplied is None or not pool or not layouts_hold():
         raise DeviceError("a megakernel on the CPU needs CPython, NumPy 2 and POSIX threads")
-    exports: list[Routine] = [*_METHODS, methods.complete]
+    exports: list[Routine] = [*_METHODS, waiting.complete]
     exports += [hall.stir, hall.attach, hall.detach, hall.forget_rings]
     sources = [here.parent / "protocol.py", *sorted((here / "routines").glob("*.py"))]
     seats = CFUNCTYPE(c_int64, c_int64)(pool["seat_at"])(0)
@@ -96,11 +97,12 @@ def _words(*shape: int) -> NDArray[np.int64]:
 
 
 class RingMemory:
-    """It must outlive its attachment, and has each of `routines/methods.py` as an attribute."""
+    """It must outlive its attachment, and has each built-in function as an attribute."""
 
     submit_call: Callable[..., int]
     submit_calls: Callable[..., int]
     submit_words: Callable[..., int]
+    submit_word_rows: Callable[..., int]
     wait_for_task: Callable[[list[Any], int, int, int], bool]
     wait_for_status: Callable[[int, int, int, int], bool]
     wait_for_count: Callable[[int, int, int], bool]
@@ -148,14 +150,15 @@ class RingMemory:
 
     def attach(self) -> int:
         """Gives the number of its workers."""
-        if not self._in_hall("attach"):
+        if (workers := self._in_hall("attach")) < 0:
             raise DeviceError(f"at most {hall.MOST_RINGS} megakernels can be open; close some")
-        if not (workers := int(self.station[FIELDS["ring_workers"]])):
+        if not workers:
             self.detach()
             raise DeviceError("the system would not start a thread for the megakernel")
         return workers
 
     def detach(self) -> None:
+        """It may be called again."""
         self._in_hall("detach")
 
     def _in_hall(self, name: str) -> int:

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -38,8 +38,8 @@ class Resident(Ring):
         self.wait_for_task, self.sweep = self.memory.wait_for_task, self.memory.sweep
         self.before_close: list[Callable[[], None]] = []
         self.after_close: list[Callable[[], None]] = []
-        self._control = memoryview(self.memory.control)
-        self._closing = threading.RLock()
+        self._control = self.memory.control.data
+        self._closing = threading.Lock()
         self._is_forked = False
         self._opened, self._closed = _now(), 0
         self._last_look = 0, self._opened, self._opened
@@ -176,7 +176,7 @@ class Resident(Ring):
                 raise Error(f"the tenant is paused, and has used up its quota of {quota} tasks")
         if not self.is_persistent:
             self.drain(False)
-            if self.finished() == finished and self._is_blocked(reason, tenant):
+            if self._is_blocked(reason, tenant) and self.finished() == finished:
                 raise Error("there is no room for the task: a paused tenant holds up the others")
             return
         if in_bulk and memory.wait_for_count(finished + len(memory.slots) // 4, _BULK_WAIT_NS, 0):
@@ -186,7 +186,8 @@ class Resident(Ring):
     def _is_blocked(self, reason: int, tenant: int) -> bool:
         held, quotas = self.memory.held, self.memory.quotas
         is_full = held.sum() == len(self.memory.slots)
-        return bool(held[tenant] >= quotas[tenant] if reason == OVER_QUOTA else is_full)
+        lacks_room = held[tenant] >= quotas[tenant] if reason == OVER_QUOTA else is_full
+        return bool(lacks_room) and not self._runnable()
 
     def drain(self, report_only: bool) -> None:
         with self._running():
@@ -215,27 +216,33 @@ class Resident(Ring):
         return Counters(control, idle_share, quiet / 1e9)
 
     def close(self, patience: float | None) -> None:
-        with self._closing:
-            if self._closed or self._is_forked:
+        if self._closed or self._is_forked:
+            return
+        self.memory.book[FIELDS["book_closed"]] = True
+        self._control[p.STOP] = True
+        self.cancel_all(None)
+        for callback in self.before_close:
+            callback()
+        deadline = Deadline(patience)
+        while tasks := self._unfinished():
+            if deadline.left() == 0:
+                self._close_later()
                 return
-            self.memory.book[FIELDS["book_closed"]] = True
-            self._control[p.STOP] = True
-            self.cancel_all(None)
-            for callback in self.before_close:
-                callback()
-            deadline = Deadline(patience)
-            while tasks := self._unfinished():
-                if deadline.left() == 0:  # A worker may use all of this for ever.
-                    keep_forever(self)
-                    return
-                self._await_task(*tasks[-1], LOOK_NS / 1e9)
-            self._closed = _now()
-            self.memory.detach()
-            for callback in self.after_close:
-                callback()
+            self._await_task(*tasks[-1], LOOK_NS / 1e9)
+        with self._closing:
+            if not self._closed:
+                self.memory.detach()
+                self._closed = _now()
+                for callback in self.after_close:
+                    callback()
+
+    def _close_later(self) -> None:
+        keep_forever(self)  # A worker may use all of it until the process ends.
+        with suppress(RuntimeError):  # The interpreter is exiting.
+            threading.Thread(target=self.close, args=(None,), daemon=True).start()
 
     def forget(self) -> None:
-        self._is_forked, self.is_live, self._closing = True, False, threading.RLock()
+        self._is_forked, self.is_live, self._closing = True, False, threading.Lock()
         self.memory.book[FIELDS["book_closed"]] = True
 
 

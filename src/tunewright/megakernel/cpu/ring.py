@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from tunewright.megakernel import protocol as p
-from tunewright.megakernel.built_ins import GIVE_ELEMENTS, element_of
+from tunewright.megakernel.built_ins import GIVE_ELEMENTS, NO_OPERANDS, element_of
 from tunewright.megakernel.cpu.ops import PythonCalls, UserOp, built_in_words
 from tunewright.megakernel.cpu.resident import Resident
 from tunewright.megakernel.cpu.routines.publish import NO_PLAN
@@ -69,14 +70,18 @@ class CpuRing(Resident):
         return slot
 
     def submit_many(self, opcode: int, rows: Iterable[Any], options: Options) -> Ticket:
+        if opcode < FIRST_USER_OPCODE:
+            return self._submit_built_ins(opcode, rows, options)
         op, (after, priority, tenant) = self._ops[opcode], options
         calls = PythonCalls()
         rows, batch = tuple(rows), CpuBatch(self, Failures.decoded_by(calls.decode))
         batch._slot, values = NO_SLOT, batch._values
         head = batch._failures, values, self._causes(after, priority), opcode, priority, tenant
         submit = partial(self.memory.submit_calls, *head, rows, op.entries)
-        try:
-            while self._insist(submit, tenant, in_bulk=True) == NO_PLAN:
+        with self._all_or_none(batch):
+            while len(values) < len(rows):
+                if self._insist(submit, tenant, in_bulk=True) != NO_PLAN:
+                    continue
                 args, key = _arguments(rows[len(values)]), len(values) + 1
                 if self._bind_and_submit(op, head, args, {}) == NO_PLAN:
                     op.is_plain = False
@@ -85,12 +90,7 @@ class CpuRing(Resident):
                         partial(self.memory.submit_words, *head, kept, words, None), tenant
                     )
                     values.append([calls.decode, p.SUCCESS, key])
-        except BaseException as error:
-            self.cancel(batch._slots())
-            error.add_note(f"At row {len(values)}. Rows that had not started were cancelled.")
-            raise
-        finally:
-            batch._size, batch._is_plain = len(values), op.is_plain
+        batch._size, batch._is_plain = len(values), op.is_plain
         return batch
 
     def submit_native(
@@ -127,6 +127,29 @@ class CpuRing(Resident):
     def _submit_built_in(self, opcode: int, operands: Any, options: Options) -> Ticket:
         decode = partial(_element, operands.array.dtype) if opcode in GIVE_ELEMENTS else None
         return self.submit_native(opcode, built_in_words(operands), operands, decode, options)
+
+    def _submit_built_ins(self, opcode: int, rows: Any, options: Options) -> Ticket:
+        if opcode in GIVE_ELEMENTS:
+            return super().submit_many(opcode, rows, options)
+        (after, priority, tenant), batch = options, CpuBatch(self, [])
+        batch._slot, batch._size, batch._is_plain = NO_SLOT, len(rows), True
+        has_operands = rows and rows[0][0] is not NO_OPERANDS
+        words = [built_in_words(row[0]) for row in rows] if has_operands else [()] * len(rows)
+        head = batch._failures, batch._values, self._causes(after, priority), opcode, priority
+        submit = partial(self.memory.submit_word_rows, *head, tenant, rows, words)
+        with self._all_or_none(batch):
+            while len(batch._values) < len(rows):
+                self._insist(submit, tenant, in_bulk=True)
+        return batch
+
+    @contextmanager
+    def _all_or_none(self, batch: CpuBatch) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.cancel(batch._slots())
+            error.add_note(f"At row {len(batch._values)}. Rows that had not started are cancelled.")
+            raise
 
     def _causes(self, after: Sequence[Any], priority: int) -> Causes:
         causes: list[Any] = []

@@ -51,9 +51,9 @@ class CpuTicket(Ticket):
         ring = self._ring
         is_quick = timeout is None or timeout >= 1
         if is_quick and ring.is_live and ring.wait_for_task(self._failures, self._slot, LOOK_NS, 0):
-            values = self._values
-            if values and not self._failures and type(values[0]) not in _WRAPPED:
-                return values[0]
+            value = self._values[0] if self._values else None
+            if not self._failures and type(value) not in _WRAPPED:
+                return value
         return super().result(timeout)
 
     def cancel(self) -> bool:
@@ -80,8 +80,15 @@ class CpuTicket(Ticket):
                 outcome = None, error
             if self._known is _UNKNOWN:  # Another thread may have been quicker.
                 self._known = outcome
+                self._let_go()
         known: tuple[Any, BaseException | None] = self._known
         return known
+
+    def _let_go(self) -> None:
+        """What makes a value holds the task's arguments."""
+        for value in self._values:
+            if type(value) is list:
+                value.clear()
 
     def _value(self) -> Any:
         values = self._values
@@ -117,6 +124,10 @@ class CpuBatch(CpuTicket):
         self._ring.cancel(self._slots())
         codes = [_words(record[0])[p.CODE] for record in _records(self._failures)]
         return codes.count(p.CANCELLED) == self._size
+
+    def _let_go(self) -> None:
+        if not self._is_plain:
+            super()._let_go()
 
     def _wait(self, timeout: float | None) -> bool:
         deadline = Deadline(timeout)

@@ -21,7 +21,8 @@ from tunewright.backends.cpu.native.routines.objects import FAILED, YES, items_o
 from tunewright.backends.cpu.native.routines.plan import SPECIAL_BASES, Slot
 from tunewright.backends.cpu.native.subset import WORD, Word, acquire, address, c, each, stack
 from tunewright.megakernel.cpu.routines.hall import announce
-from tunewright.megakernel.cpu.routines.publish import NO_PLAN, RAISED, add, find_room, publish
+from tunewright.megakernel.cpu.routines.publish import NO_PLAN, RAISED, find_room, publish
+from tunewright.megakernel.cpu.routines.reaping import add
 from tunewright.megakernel.protocol import (
     ARGUMENT_WORDS,
     ARGUMENTS,

@@ -50,7 +50,8 @@ HAZARD = 8
 @layout
 class Hall(NamedTuple):
     hall_workers: int
-    hall_rings: int
+    hall_wanted: int
+    """The sum of the rings' workers, so that none waits for another's long tasks."""
     hall_places: int
     """No ring lies further into the table."""
 
@@ -79,7 +80,7 @@ def attend(seat: Word, number: Word, spin_ns: Word) -> None:
     if not tour(seat):
         spin(seat, news, spin_ns)
     was_active = True
-    while acquire(address(seat.state)) == IDLE and acquire(address(HALL.hall_rings)):
+    while acquire(address(seat.state)) == IDLE and acquire(address(HALL.hall_wanted)):
         was_quiet = news == acquire(NEWS)
         news = acquire(NEWS)
         if tour(seat):
@@ -235,33 +236,35 @@ def wake_one() -> None:
 
 
 def attach(station: Word) -> Word:
-    """False if there are too many rings. It cuts the ring's workers to those that there are."""
+    """Gives how many workers it has, or -1 if there are too many rings."""
     place = 0
     while place < MOST_RINGS and RINGS[place]:
         place += 1
     if place == MOST_RINGS:
-        return False
-    release(address(HALL.hall_rings), HALL.hall_rings + 1)
-    workers = c.set_errand(attend, min(station.ring_workers, MAX_THREADS))
+        return -1
+    release(address(HALL.hall_wanted), HALL.hall_wanted + station.ring_workers)
+    workers = c.set_errand(attend, min(HALL.hall_wanted, MAX_THREADS))
     count_in(workers)
-    station.ring_workers = min(station.ring_workers, workers)
     release(address(RINGS[place]), station)
     release(address(HALL.hall_places), max(HALL.hall_places, place + 1))
-    return True
+    return min(station.ring_workers, workers)
 
 
 def detach(station: Word) -> None:
     """None of its tasks may be running."""
-    for place in range(HALL.hall_places):
-        if RINGS[place] == station:
-            release(address(RINGS[place]), 0)
+    place = 0
+    while place < HALL.hall_places and RINGS[place] != station:
+        place += 1
+    if place == HALL.hall_places:
+        return
+    release(address(RINGS[place]), 0)
     while HALL.hall_places and not RINGS[HALL.hall_places - 1]:
         HALL.hall_places -= 1
     fence()
     for number in range(1, HALL.hall_workers + 1):
         while acquire(address((c.seat_table + number * SEAT_BYTES)[HAZARD])) == station:
             c.sched_yield()
-    if increase(address(HALL.hall_rings), -1) == 1:
+    if increase(address(HALL.hall_wanted), -station.ring_workers) == station.ring_workers:
         increase(NEWS, 1)
         c.set_errand(0, 0)
 

@@ -1,4 +1,4 @@
-"""Puts tasks into slots, and takes them out again, under the GIL.
+"""Puts tasks into slots, under the GIL.
 
 Between finding a slot and publishing it nothing may run Python, which would let other threads in.
 So the references that a slot's last task held are dropped only afterwards.
@@ -15,24 +15,28 @@ from tunewright.backends.cpu.native.subset import (
     acquire,
     address,
     c,
-    c_int,
     increase,
     layout,
     release,
     stack,
 )
 from tunewright.megakernel.cpu.routines.hall import HOST, announce, note_core
+from tunewright.megakernel.cpu.routines.reaping import (
+    count_ranked,
+    drop,
+    following,
+    has_ended,
+    vacate,
+)
 from tunewright.megakernel.cpu.routines.records import (
     REFERENCES,
     conclude,
     lodger_at,
     slot_at,
-    withdraw,
 )
 from tunewright.megakernel.protocol import (
     ARGUMENTS,
     CLAIMED,
-    CODE,
     DEPENDENCIES,
     DEPENDENCY_COUNT,
     DEPENDENCY_FAILED,
@@ -43,16 +47,11 @@ from tunewright.megakernel.protocol import (
     OPCODE,
     PUBLISHED,
     RANK,
-    RANKED,
-    RESULT,
-    SLOT_WORDS,
     STATE_BITS,
-    STATE_MASK,
     STATUS,
     STOP,
     TAKEN,
     TENANT,
-    UNKNOWN_OPCODE,
 )
 
 # Why a task was not published. After RAISED, a Python exception is set.
@@ -99,17 +98,6 @@ def find_room(book: Word, tenant: Word) -> Word:
     return FULL
 
 
-def following(station: Word, index: Word) -> Word:
-    if index + 1 == station.ring_size:
-        return 0
-    return index + 1
-
-
-def has_ended(book: Word, index: Word) -> Word:
-    status = acquire(address(slot_at(book.book_station, index)[STATUS]))
-    return status >= lodger_at(book, index).lodger_end
-
-
 def publish(book: Word, draft: Word, words: Word, count: Word) -> Word:
     """Gives the slot, or the reason. The workers hear of it at the next `tell`."""
     index = find_room(book, draft.lodger_tenant)
@@ -134,6 +122,7 @@ def publish(book: Word, draft: Word, words: Word, count: Word) -> Word:
     lodger.lodger_noted = draft.lodger_noted
     lodger.lodger_born = draft.lodger_born
     lodger.lodger_launches = draft.lodger_launches
+    lodger.lodger_followers = 0
     lodger.lodger_end = sequence << STATE_BITS | DONE
     lodger.lodger_ranked = draft.draft_priority != NORMAL
     if lodger.lodger_ranked:
@@ -163,6 +152,7 @@ def link(book: Word, index: Word, causes: Word) -> Word:
         if other >= 0 and lodger_at(book, other).lodger_failures == failures:
             slot[DEPENDENCIES + slot[DEPENDENCY_COUNT]] = other
             slot[DEPENDENCY_COUNT] += 1
+            lodger_at(book, other).lodger_followers += 1
     return True
 
 
@@ -172,12 +162,6 @@ def fail_at_once(station: Word, slot: Word, sequence: Word) -> None:
     conclude(station, slot, DEPENDENCY_FAILED)
 
 
-def count_ranked(book: Word, change: Word) -> None:
-    book.book_ranked += change
-    if book.book_ranked <= 1:
-        release(address(book.book_station.ring_control[RANKED]), book.book_ranked)
-
-
 def tell(book: Word, is_urgent: Word) -> None:
     station = book.book_station
     if station.ring_control[EPOCH] != book.book_sequence:
@@ -185,92 +169,3 @@ def tell(book: Word, is_urgent: Word) -> None:
         if station.ring_gate:
             announce(is_urgent)
             note_core(HOST)
-
-
-def vacate(book: Word, index: Word, dropped: Word) -> Word:
-    """Empties a slot whose task has ended, and moves its references to `dropped`.
-
-    False if an exception is set, and then nothing is lost.
-    """
-    slot = slot_at(book.book_station, index)
-    lodger = lodger_at(book, index)
-    dropped[0] = 0
-    if not lodger.lodger_failures:
-        return True
-    if slot[STATUS] & STATE_MASK != DONE:
-        if not note_failure(slot, lodger):
-            return False
-        fail_dependants(book, index)
-    elif lodger.lodger_noted and not add_words(lodger.lodger_values, slot):
-        return False
-    elif lodger.lodger_launches:
-        c.launch_count[0] += lodger.lodger_launches
-    # With a later sequence number the status never falls, which makes waiting for it simple.
-    release(address(slot[STATUS]), lodger.lodger_end - DONE + (1 << STATE_BITS))
-    for position in range(REFERENCES):
-        dropped[position] = lodger[position]
-    lodger.lodger_failures = 0
-    book.book_held[lodger.lodger_tenant] -= 1
-    if lodger.lodger_ranked:
-        count_ranked(book, -1)
-    if lodger.lodger_block:
-        c.free(lodger.lodger_block)
-    return True
-
-
-def drop(dropped: Word) -> None:
-    if dropped[0]:
-        for position in range(REFERENCES):
-            c.Py_DecRef(dropped[position])
-
-
-def note_failure(slot: Word, lodger: Word) -> Word:
-    raiser = c.none
-    if lodger.lodger_entry and slot[CODE] > UNKNOWN_OPCODE:
-        raiser = slot[RESULT].raise_failure
-    failures = lodger.lodger_failures
-    length = failures.length
-    if add_words(failures, slot) and add(failures, raiser) and add(failures, lodger.lodger_causes):
-        return True
-    c.PyList_SetSlice(failures, length, failures.length, 0)
-    return False
-
-
-def add(items: Word, item: Word) -> Word:
-    return c_int(c.PyList_Append(items, item)) == 0
-
-
-def add_words(items: Word, slot: Word) -> Word:
-    words = c.PyBytes_FromStringAndSize(slot, SLOT_WORDS * WORD)
-    if not words:
-        return False
-    added = add(items, words)
-    c.Py_DecRef(words)
-    return added
-
-
-def fail_dependants(book: Word, index: Word) -> None:
-    """Once the slot is empty, a worker would take it for a success."""
-    station = book.book_station
-    end = lodger_at(book, index).lodger_end
-    any_failed = False
-    for other in range(station.ring_size):
-        lodger = lodger_at(book, other)
-        if lodger.lodger_failures and lodger.lodger_causes != c.none and lodger.lodger_end > end:
-            slot = slot_at(station, other)
-            for position in range(slot[DEPENDENCY_COUNT]):
-                if slot[DEPENDENCIES + position] == index:
-                    any_failed |= withdraw(station, slot, DEPENDENCY_FAILED)
-    if any_failed:
-        announce(True)
-
-
-def reap(book: Word, index: Word) -> Word:
-    """Empties the slot if its task has ended. False if an exception is set."""
-    if not lodger_at(book, index).lodger_failures or not has_ended(book, index):
-        return True
-    dropped = stack(REFERENCES * WORD)
-    if not vacate(book, index, dropped):
-        return False
-    drop(dropped)
-    return True

@@ -37,7 +37,10 @@ from tunewright.megakernel.protocol import (
     SUCCESS,
     TAKEN,
     TENANT,
+    Opcode,
 )
+
+JOIN = int(Opcode.JOIN)
 
 # A worker's row, after the program's cursor: when its present visit began, or 0; the nanoseconds
 # of its visits that ran tasks; and when the last of those ended.
@@ -76,6 +79,7 @@ class Book(NamedTuple):
     book_cursor: int = 0
     book_sequence: int = 0
     book_ranked: int = 0
+    book_swept: int = 0
 
 
 @layout
@@ -100,6 +104,8 @@ class Lodger(NamedTuple):
     """The task has ended once the status has reached this."""
     lodger_born: int
     lodger_launches: int
+    lodger_followers: int
+    """How often other slots name it as a dependency."""
 
 
 REFERENCES = 5
@@ -138,6 +144,8 @@ def conclude(station: Word, slot: Word, code: Word) -> None:
         counter = CANCELLATIONS
     elif code == DEPENDENCY_FAILED:
         counter = SKIPS
+    if slot[OPCODE] == JOIN:
+        counter = BY_OPCODE + JOIN
     increase(address(control[counter]), 1)
     slot[CODE] = code
     slot[ORDER] = increase(address(control[FINISHED]), 1)
