@@ -21,13 +21,13 @@ from time import monotonic
 from typing import Any
 
 from benchmarks.gpu import conformance, report
-from benchmarks.gpu.workloads import LARGE
+from benchmarks.gpu.workloads import LARGE, TASKS
 from benchmarks.harness import results
 from benchmarks.harness.options import add_selection, positive
 from benchmarks.harness.process import Worker, WorkerError
 
 FIGURES = ("copy", "launch", "matmul-bfloat16", "attention-bfloat16")
-STEPS = ("conformance", *FIGURES, *LARGE)
+STEPS = ("conformance", *FIGURES, *LARGE, *TASKS)
 
 _REQUIREMENTS = ("torch", "triton", "ml_dtypes")
 _CONFORMANCE_SHARE = 0.35  # Of the time limit, if there are benchmarks to run after it.
@@ -104,7 +104,8 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         help="small sizes and a few tests, to try the command under TRITON_INTERPRET=1 or on a "
         "software adapter; the times mean nothing",
     )
-    add_selection(parser, ["--steps"], STEPS, {"all": STEPS, "benchmarks": STEPS[1:]})
+    groups = {"all": STEPS, "benchmarks": STEPS[1:], "megakernel": tuple(TASKS)}
+    add_selection(parser, ["--steps"], STEPS, groups)
     parser.add_argument(
         "--seconds", type=positive(float), default=465.0, help="the time limit (default: 465)"
     )

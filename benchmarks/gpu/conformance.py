@@ -20,6 +20,9 @@ _TESTS = (
     "tests/backends/test_workloads.py",
     "tests/backends/test_conformance.py",
     "tests/language/conformance",
+    "tests/megakernel/gpu/test_tasks.py",
+    "tests/megakernel/gpu/test_once.py",
+    "tests/megakernel/gpu/test_inlining.py",
 )
 _FEW_TESTS = ("tests/language/conformance/test_ops.py::test_products",)
 _MOST_PROCESSES = 16

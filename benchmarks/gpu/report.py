@@ -6,13 +6,14 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-from benchmarks.gpu.workloads import LARGE, MEMORY_BOUND
+from benchmarks.gpu.workloads import LARGE, MEMORY_BOUND, TASKS
 from benchmarks.harness.results import SuiteResult
 from benchmarks.harness.tables import duration, percent, quotient, ratio, table
 
 Steps = Mapping[str, Mapping[str, Any]]
 
-_OURS = ("untuned", "tuned", "copy")
+_MODES = ("persistent", "once")
+_OURS = ("untuned", "tuned", "copy", "launches", *_MODES)
 _COLUMNS = ("untuned", "tuned", "eager", "compile", "cublas", "flash", "triton", "copy")
 _TARGETS = {
     "least_share_of_copy": ("memory-bound workloads over the copy bandwidth, the least", 0.85),
@@ -34,7 +35,7 @@ def summarise(device: str, tiny: bool, steps: Steps, elapsed: float) -> SuiteRes
     hardware = next((step["hardware"] for step in steps.values() if "hardware" in step), None)
     data = {"device": device, "hardware": hardware, "tiny": tiny, "elapsed_s": elapsed}
     failed = [(step, *pair) for step in steps for pair in failures(steps[step]).items()]
-    parts = [f"Device: {hardware or device}.", _times(steps)]
+    parts = [f"Device: {hardware or device}.", _times(steps), _tasks(steps)]
     if tiny:
         parts.append("This was a trial at small sizes: the times say nothing of a GPU.")
     elif device == "cuda":
@@ -92,6 +93,23 @@ def _times(steps: Steps) -> str:
             percent(_share_of_copy(steps, name)),
         ]
         for name, step in steps.items()
-        if "entries" in step
+        if "entries" in step and name not in TASKS
     ]
     return table(["step", *_COLUMNS, "score", "of copy"], rows) if rows else ""
+
+
+def _tasks(steps: Steps) -> str:
+    """The time for one task, and the megakernel's speed over that of each peer."""
+    columns, peers = (*_MODES, "launches", "graph"), ("launches", "graph")
+    pairs = [(mode, peer) for mode in _MODES for peer in peers]
+    rows = [
+        [
+            name,
+            *(duration(quotient(_seconds(steps, name, c), step["tasks"])) for c in columns),
+            *(ratio(_speed_over(steps, name, peer, ours=mode)) for mode, peer in pairs),
+        ]
+        for name, step in steps.items()
+        if "tasks" in step
+    ]
+    heads = ["a task in", *columns, *(f"{mode} over {peer}" for mode, peer in pairs)]
+    return table(heads, rows) if rows else ""

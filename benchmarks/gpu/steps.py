@@ -15,9 +15,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import tunewright as tw
 from benchmarks.functions import formulas
-from benchmarks.gpu import kernels
+from benchmarks.gpu import kernels, megakernel
 from benchmarks.gpu.race import Runner, race
-from benchmarks.gpu.workloads import LARGE, SMALL, WORKLOADS
+from benchmarks.gpu.workloads import LARGE, SMALL, TASKS, WORKLOADS
 from benchmarks.harness.entries import WrongResult
 from tunewright.runtime.devices import backend_for
 
@@ -37,6 +37,7 @@ class Steps:
             "launch": bench.launch,
             "matmul-bfloat16": bench.half_product,
             "attention-bfloat16": bench.half_attention,
+            **{name: partial(bench.tasks, name) for name in TASKS},
         }
         with torch.no_grad():
             outcome = figures.get(step, partial(bench.workload, step))()
@@ -85,6 +86,11 @@ class _Bench:
         if self.device == "cuda":
             runners["triton"] = self._peer(call_by_hand)
         return {"entries": race(runners, _close_to(a + b, 0), self.rounds)}
+
+    def tasks(self, name: str) -> Outcome:
+        # The whole device would not be idle until a persistent kernel had left it.
+        wait = (lambda: torch.cuda.current_stream().synchronize()) if self.takes_tensors else None
+        return megakernel.measure(name, self.device, self.tiny, wait or self._wait)
 
     def half_product(self) -> Outcome:
         size = 80 if self.tiny else 4096 if self.takes_tensors else 1024

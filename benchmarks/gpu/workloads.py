@@ -72,3 +72,10 @@ def _at_size(place: int) -> dict[str, Workload]:
 
 LARGE, SMALL = _at_size(0), _at_size(1)
 MEMORY_BOUND = ("gelu", "softmax", "layernorm", "matmul-thin", "jacobi")
+
+TASKS = {
+    "tasks-round-trip": (1, 1, 16),
+    "tasks-batch": (1024, 1, 16),
+    "tasks-chains": (8, 25, 4096),
+}
+"""For the megakernel: independent chains, the kernels in each, and the length of their arrays."""

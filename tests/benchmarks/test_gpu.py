@@ -27,7 +27,7 @@ def saved(folder):
 def test_a_tiny_run_from_a_bare_checkout(device, tmp_path):
     hide = f"import sys; sys.modules.update(dict.fromkeys({NOT_NEEDED}))"
     (tmp_path / "sitecustomize.py").write_text(hide)
-    steps = ["conformance", *FIGURES, "softmax"]
+    steps = ["conformance", *FIGURES, "softmax", "tasks-chains"]
     command = [sys.executable, "-m", "benchmarks.gpu", "--tiny", "--device", device]
     command += ["--steps", ",".join(steps), "--results", tmp_path]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(tmp_path), "src"])}
@@ -37,6 +37,7 @@ def test_a_tiny_run_from_a_bare_checkout(device, tmp_path):
     assert [report.failures(document["steps"][step]) for step in steps] == [{}] * len(steps)
     assert done.returncode == 0
     assert "say nothing of a GPU" in done.stdout
+    assert document["steps"]["tasks-chains"]["entries"]["once"]["median_s"] > 0
     assert document["steps"]["conformance"]["passed"] > 0
     assert document["figures"]["matmul_over_cublas"] > 0
     assert document["figures"]["attention_over_flash"] > 0

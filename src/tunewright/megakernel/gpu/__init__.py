@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tunewright.backends.gpu.inlining import GpuBackend
+from tunewright.backends.protocol import Backend
 from tunewright.megakernel.ring import Ring
 from tunewright.runtime.devices import backend_for
 from tunewright.support.errors import DeviceError
@@ -14,22 +15,23 @@ from tunewright.support.errors import DeviceError
 def open_ring(
     device: str, ops: Sequence[Any], slots: int, workers: int | None, mode: str, io: bool
 ) -> Ring:
-    kind = device.partition(":")[0]
-    if kind not in ("cuda", "webgpu"):
-        raise DeviceError(f"a megakernel runs on cpu, cuda or webgpu, but not on {device}")
-    if io:
-        raise DeviceError(f"workers on {device} cannot poll for I/O; use the CPU, or io=False")
-    if mode == "persistent" and kind == "webgpu":
-        raise DeviceError(
-            "a megakernel on webgpu cannot be persistent, because WebGPU does not promise that a "
-            "workgroup makes progress while another waits; use mode='once'"
-        )
-    backend = backend_for(device)
-    assert isinstance(backend, GpuBackend)
-    if mode == "once":
-        from tunewright.megakernel.gpu.once import OnceRing
-
-        return OnceRing(backend, ops, slots, workers)
+    from tunewright.megakernel.gpu.once import OnceRing
     from tunewright.megakernel.gpu.persistent import PersistentRing
 
-    return PersistentRing(backend, ops, slots, workers)
+    backend = offering(backend_for(device), mode, io)
+    return (PersistentRing if mode == "persistent" else OnceRing)(backend, ops, slots, workers)
+
+
+def offering(backend: Backend, mode: str, io: bool) -> GpuBackend:
+    """The back end, if it can run such a ring."""
+    name = backend.name
+    if not isinstance(backend, GpuBackend) or name.startswith("hip"):
+        raise DeviceError(f"a megakernel runs on cpu, cuda or webgpu, but not on {name}")
+    if io:
+        raise DeviceError(f"workers on {name} cannot poll for I/O; use the CPU, or io=False")
+    if mode == "persistent" and not backend.has_pointers:
+        raise DeviceError(
+            f"a megakernel on {name} cannot be persistent, because the device does not promise "
+            "forward progress to a workgroup while another waits; use mode='once'"
+        )
+    return backend

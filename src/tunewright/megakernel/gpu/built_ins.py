@@ -49,6 +49,13 @@ def copy(target: Any, source: Any) -> None:
 _ON_ELEMENTS = {Opcode.STORE: store, Opcode.LOAD: load, Opcode.ATOMIC_ADD: add, Opcode.CAS: cas}
 
 
+def sample_calls() -> list[tuple[Any, tuple[Any, ...]]]:
+    """Each of the kernels, with arguments of 32 bits."""
+    on_element = np.zeros(1, np.int32), np.zeros(1, np.int32), np.int32(0), np.int32(0)
+    both = np.zeros(_COPY_TILE, np.uint32), np.zeros(_COPY_TILE, np.uint32)
+    return [*((op, on_element) for op in _ON_ELEMENTS.values()), (copy, both)]
+
+
 def built_in_work(binder: Binder, opcode: Opcode, operands: Operands) -> Work:
     array = operands.array
     if array is None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.gpu.inlining import GpuBackend
-from tunewright.backends.records import Options
 from tunewright.ir.nodes import Array
 from tunewright.megakernel.gpu.program import build_program
 from tunewright.megakernel.gpu.routines import Routine
@@ -24,22 +23,20 @@ Buffers = Mapping[str, tuple[Any, int]]
 """For each table and the heap, its buffer and its size in bytes."""
 
 
-def ring_kernel(backend: GpuBackend, routines: Iterable[Routine]) -> tuple[Kernel, Options]:
-    listed = list(routines)
-    definition = build_program(listed, resident=backend.has_pointers)
-    threads = max([_FEWEST_THREADS, *(routine.source.threads for routine in listed)])
-    address_type: Any = "int64" if backend.has_pointers else "int32"
-    return Kernel(definition, address_type), backend.ring_options(threads)
+def ring_kernel(backend: GpuBackend, routines: Sequence[Routine]) -> Kernel:
+    definition = build_program(routines, resident=backend.has_pointers)
+    return Kernel(definition, "int64" if backend.has_pointers else "int32")
 
 
 class LoadedRing:
     def __init__(self, backend: GpuBackend, routines: tuple[Routine, ...]) -> None:
         self._memory, self._has_pointers = backend.memory(), backend.has_pointers
         self.numbers = {routine: number for number, routine in enumerate((None, *routines))}
-        kernel, options = ring_kernel(backend, routines)
+        kernel = ring_kernel(backend, routines)
+        threads = max([_FEWEST_THREADS, *(routine.source.threads for routine in routines)])
         self._parameters = kernel.definition.parameters
         self._longest = max((routine.longest for routine in routines), default=1)
-        self.kernel: Any = load_kernel(kernel, backend, options)
+        self.kernel: Any = load_kernel(kernel, backend, backend.ring_options(threads))
 
     def arguments(self, buffers: Buffers, **scalars: int) -> list[Any]:
         return [

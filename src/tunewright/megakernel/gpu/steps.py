@@ -10,23 +10,18 @@ from typing import Any, NamedTuple
 
 from tunewright.backends.arrays import DeviceArray, address_of, download
 from tunewright.backends.gpu.inlining import GpuBackend
-from tunewright.backends.gpu.phases import split_phases
-from tunewright.backends.gpu.script import Dispatch, Script
+from tunewright.backends.gpu.script import Dispatch
 from tunewright.backends.protocol import Memory
-from tunewright.backends.records import Options
-from tunewright.ir.nodes import Print
-from tunewright.megakernel.gpu import layout
-from tunewright.megakernel.gpu.routines import MODEST, Routine, Source
+from tunewright.megakernel.gpu.cuts import Cut, cut
+from tunewright.megakernel.gpu.routines import MODEST, Routine
 from tunewright.runtime.arena import share_buffers
 from tunewright.runtime.compile_cache import origin_of
 from tunewright.runtime.execute import bind, finished, resolve
 from tunewright.runtime.foreign import Borrower
-from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.placement import adopted
 from tunewright.runtime.program import Launch, Program, Switch
 from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.errors import DeviceError
-from tunewright.support.memo import Memo
 
 _MOST_PROGRAMS = 16
 
@@ -40,14 +35,6 @@ class Work(NamedTuple):
     value: Callable[[], Any] = lambda: None
     transient: Sequence[Any] = ()
     """The buffers whose contents matter neither before nor after."""
-
-
-class _Cut(NamedTuple):
-    script: Script
-    sources: list[Source]
-
-
-_cuts: Memo[tuple[str, Options, GpuBackend], _Cut] = Memo(512)
 
 
 class Binder:
@@ -96,7 +83,7 @@ class Binder:
     ) -> tuple[list[tuple[Routine, Dispatch]], Exception | None]:
         cuts = [self._cut(name, launch) for launch in program.launches]
         found: list[tuple[Routine, Dispatch]] = []
-        for launch, (script, sources) in zip(program.launches, cuts, strict=True):
+        for launch, (script, sources, _) in zip(program.launches, cuts, strict=True):
             arguments = [resolve(each, values) for each in launch.arguments]
             self._check(name, (each for each in arguments if type(each) in ARRAY_TYPES))
             try:
@@ -118,30 +105,14 @@ class Binder:
             if array.size and any(n % array.dtype.itemsize for n in (address_of(array), *steps)):
                 raise self._refusal(name, f"an array of {array.dtype} is not aligned; pass a copy")
 
-    def _cut(self, name: str, launch: Launch) -> _Cut:
+    def _cut(self, name: str, launch: Launch) -> Cut:
         loaded = launch.kernel.current() if isinstance(launch.kernel, Switch) else launch.kernel
         origin = origin_of(loaded)
         assert origin
-        key = origin[0].id, origin[1], self._backend
-        return _cuts.get(key, lambda: self._cut_anew(name, *origin))
-
-    def _cut_anew(self, name: str, kernel: Kernel, options: Options) -> _Cut:
-        backend = self._backend
-        script, phases = split_phases(backend.inlinable(kernel.request(backend, options)))
-        script = script.without_messages()
-        narrow = not backend.has_pointers
-        sources = [Source(phase, options.geometry.threads, narrow) for phase in phases]
-        messages = [message for phase in phases for message in phase.messages]
-        if not script.is_static:
-            raise self._refusal(name, "the values in its arrays steer its outermost loops")
-        if any(isinstance(message, Print) for message in messages):
-            raise self._refusal(name, "it prints")
-        if any(len(message.operands) > layout.MOST_OPERANDS for message in messages):
-            raise self._refusal(name, f"a check names over {layout.MOST_OPERANDS} numbers")
-        if any(source.cell_count > layout.MOST_CELLS for source in sources):
-            too_many = f"over {layout.MOST_CELLS} arrays, strides and numbers"
-            raise self._refusal(name, f"one of its loops takes {too_many}")
-        return _Cut(script, sources)
+        found = cut(*origin, self._backend)
+        if found.obstacle:
+            raise self._refusal(name, found.obstacle)
+        return found
 
     def _refusal(self, name: str, reason: str) -> DeviceError:
         return DeviceError(f"{name} cannot be a task on {self.memory.device}: {reason}")

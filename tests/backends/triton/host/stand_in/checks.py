@@ -14,9 +14,12 @@ import torch
 import tunewright as tw
 from tests.backends.triton.host import samples
 from tests.backends.triton.host.stand_in import gpu as stand_in
+from tests.megakernel.ops import wait_until
 from tunewright.backends.arrays import empty
 from tunewright.backends.triton import host
 from tunewright.backends.triton.host import graphs
+from tunewright.megakernel import protocol
+from tunewright.megakernel.gpu import layout
 
 FLOAT32, TWO = np.dtype(np.float32), np.float64(2)
 CALLS_TO_DECIDE = graphs.CALLS_BEFORE_CAPTURE + 2 * graphs.SAMPLES + 1
@@ -265,3 +268,26 @@ def test_an_unusable_cache_costs_one_warning(gpu, memory, tmp_path, monkeypatch)
     with pytest.warns(RuntimeWarning, match="unusable") as warned:
         host.load(samples.scale(), memory).launch([*vectors(memory), TWO], 1)
     assert len(warned) == len(gpu.launched) == 1
+
+
+def test_a_megakernel_stays_on_a_stream_of_its_own(gpu, memory, monkeypatch):
+    real = gpu._decode
+
+    def launch_and_stay(*arguments):
+        gpu.finished = False
+        return real(*arguments)
+
+    monkeypatch.setattr(gpu, "_decode", launch_and_stay)
+    with tw.Megakernel(workers=10**6, device="cuda") as mk:
+        ticket, feed = mk.submit("noop"), mk._ring._feed
+        wait_until(lambda: gpu.launched)
+        gpu.finished = True  # As if the watchdog had ended it.
+        wait_until(lambda: len(gpu.launched) == 2)
+        assert feed._orders.tolist() == [1, False] and not ticket.done()
+        feed._outcomes[0, layout.STATUS] = feed._slots[0, layout.STAMP] + protocol.DONE
+        assert ticket.result() is None
+        launch, gpu.finished = gpu.launched[0], True
+        assert (launch.groups, launch.threads) == (mk.workers, 128) == (132 * 16, 128)
+        assert launch.stream == stand_in.SIDE_STREAM
+        assert feed._orders.ctypes.data in map(launch.integer, range(len(launch.parameters)))
+    assert feed._orders[layout.STOP]

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 OUT_OF_MEMORY, ILLEGAL_ADDRESS, NOT_SUPPORTED = 2, 700, 801
+SIDE_STREAM = 55
 _OBSERVER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, *[ctypes.c_void_p] * 3)
 
 
@@ -132,10 +133,26 @@ class StandIn:
                 assert self.timed and end.timed
                 return end.at - self.at
 
+        class Stream:
+            def __init__(self, index):
+                self.index, self.number = index, SIDE_STREAM
+
+            def query(self):
+                return gpu.finished
+
+        @contextmanager
+        def on_stream(stream):
+            before, self.streams[stream.index] = self.streams[stream.index], stream.number
+            try:
+                yield
+            finally:
+                self.streams[stream.index] = before
+
         properties = SimpleNamespace(
             name="Stand-in", major=9, minor=0, multi_processor_count=132, total_memory=1 << 20
         )
         torch.Tensor.__dlpack_device__ = lambda tensor: (2, 0)
+        torch.Tensor.pin_memory = lambda tensor: tensor
         torch.version.cuda, torch.version.hip = "12.8", None
         torch._C._cuda_getDevice = lambda: self.device
         torch._C._cuda_getCurrentRawStream = lambda index: self.streams[index]
@@ -149,6 +166,8 @@ class StandIn:
             is_current_stream_capturing=lambda: self.capturing,
             device=on_device,
             Event=Event,
+            Stream=Stream,
+            stream=on_stream,
         )
 
         from tunewright.backends.triton.host.gpu import GpuMemory
