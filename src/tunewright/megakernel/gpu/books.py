@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
-from tunewright.backends.gpu.script import Dispatch
 from tunewright.megakernel import protocol as p
 from tunewright.megakernel.gpu import layout
+from tunewright.megakernel.gpu.jobs import Job
 from tunewright.megakernel.gpu.routines import Routine
 from tunewright.megakernel.gpu.steps import Work
 from tunewright.megakernel.ticket import cancelled, skipped
@@ -44,8 +44,7 @@ class Step:
     task: Task
     needs: Sequence[Step]
     flags: int = 0
-    routine: Routine | None = None
-    dispatch: Dispatch | None = None
+    job: Job | None = None
     is_join: bool = False
     """It only gathers needs, for a step that has more than a slot holds."""
     dependants: list[Step] = field(default_factory=list)
@@ -55,11 +54,17 @@ class Step:
     has_ended: bool = False
     error: BaseException | None = None
 
-    def uses(self) -> Iterator[tuple[Any, bool]]:
+    @property
+    def routine(self) -> Routine | None:
+        return self.job.routine if self.job else None
+
+    @property
+    def tiles(self) -> int:
+        return self.job.tiles if self.job else 1
+
+    def uses(self) -> Iterable[tuple[Any, bool]]:
         """Its arrays, each with whether it is written."""
-        if self.routine and self.dispatch:
-            for position, is_written in self.routine.source.arrays.items():
-                yield self.dispatch.arguments[position], is_written
+        return zip(self.job.arrays, self.job.routine.source.writes, strict=True) if self.job else ()
 
 
 class Books:
@@ -80,7 +85,7 @@ class Books:
         if opcode in _FENCES:
             earlier = self._joined(task, [each.last for each in self.unfinished], layout.FORGIVING)
             needs.append(self._enter(Step(task, earlier, layout.FORGIVING, is_join=True)))
-        steps = [Step(task, (), 0, *each) for each in work.dispatches]
+        steps = [Step(task, (), 0, job) for job in work.jobs]
         if work.failure or not steps:
             steps.append(Step(task, (), layout.DOOMED if work.failure else 0))
         task.steps = steps
@@ -197,7 +202,7 @@ class Books:
         if error and not (step.is_join or task.counter):
             cause = cause_of(step)
             task.counter, error = (p.SKIPS, skipped(cause)) if cause else (p.FAULTS, error)
-        step.has_ended, step.error, step.needs, step.dispatch = True, error, (), None
+        step.has_ended, step.error, step.needs, step.job = True, error, (), None
         if step.is_join:
             return
         self._start(task)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tunewright.backends.gpu.inlining import GpuBackend
 from tunewright.backends.gpu.phases import split_phases
@@ -15,7 +15,8 @@ from tunewright.runtime.kernel import Kernel
 from tunewright.support.memo import Memo
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Cut:
     script: Script
     sources: list[Source]
     obstacle: str | None

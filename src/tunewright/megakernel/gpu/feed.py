@@ -17,7 +17,7 @@ from tunewright.megakernel.gpu.compiled import LoadedRing
 from tunewright.megakernel.gpu.heap import Heap
 from tunewright.megakernel.gpu.layout import WORD
 from tunewright.megakernel.gpu.residence import Residence
-from tunewright.megakernel.gpu.slots import Seat, Words, error_of, fill, tiles_of, wrapped
+from tunewright.megakernel.gpu.slots import Seat, Words, error_of, fill, wrapped
 from tunewright.runtime.staging import uploaded
 
 ITEMS = 1 << 16
@@ -77,7 +77,7 @@ class Feed:
         before = self._published
         try:
             while self.loaded and (step := self._books.peek()):
-                shares = min(tiles_of(step), self._residence.most_shares)
+                shares = min(step.tiles, self._residence.most_shares)
                 if step.routine not in self.loaded.numbers or not self._has_room(step, shares):
                     break
                 self._seat(step, shares, self.loaded.numbers[step.routine])

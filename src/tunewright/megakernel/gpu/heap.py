@@ -26,6 +26,11 @@ class _Stretch:
     at: int = 0
     """Where it begins in the heap."""
 
+    def takes(self, low: int, array: Any) -> bool:
+        """Neighbours in one buffer are joined too, to save commands."""
+        shares_buffer = type(array) is DeviceArray and array.buffer is self.arrays[0].buffer
+        return low < self.high + shares_buffer
+
 
 class Heap:
     """One buffer with copies of NumPy's arrays, and on a device without pointers of all others."""
@@ -97,7 +102,7 @@ class Heap:
 def _stretches(uses: Iterable[tuple[Any, bool]]) -> list[_Stretch]:
     found: list[_Stretch] = []
     for low, high, array, is_written in sorted(map(_span, uses), key=lambda span: span[0]):
-        if not found or low >= found[-1].high:
+        if not (found and found[-1].takes(low, array)):
             found.append(_Stretch(low, high))
         last = found[-1]
         last.high = max(last.high, high)

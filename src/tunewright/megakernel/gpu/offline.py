@@ -32,6 +32,6 @@ def _routines(backend: GpuBackend, target: str, op: Any, args: Sequence[Any]) ->
     given = (values[name] for name in call.choices.operands)
     operands = tuple(each if isinstance(each, np.ndarray) else np.array(each)[()] for each in given)
     kernel, _, candidate, arguments = call.choices.call(call.selected, operands)
-    script, sources, _ = cut(kernel, candidate.options, backend)
-    for dispatch in script.dispatches(arguments, cast(Memory, None)):
-        yield sources[dispatch.phase].routine_for(dispatch.arguments)
+    own = cut(kernel, candidate.options, backend)
+    for dispatch in own.script.dispatches(arguments, cast(Memory, None)):
+        yield own.sources[dispatch.phase].routine_for(dispatch.arguments)

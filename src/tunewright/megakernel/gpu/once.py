@@ -17,7 +17,7 @@ from tunewright.megakernel.gpu.heap import Heap
 from tunewright.megakernel.gpu.layout import WORD
 from tunewright.megakernel.gpu.residence import Residence
 from tunewright.megakernel.gpu.ring import GpuRing
-from tunewright.megakernel.gpu.slots import Seat, Words, error_of, fill, tiles_of
+from tunewright.megakernel.gpu.slots import Seat, Words, error_of, fill
 from tunewright.runtime.staging import uploaded
 from tunewright.support.counters import count
 from tunewright.support.errors import Error
@@ -91,7 +91,7 @@ class OnceRing(GpuRing):
             wave, width = list[Step](), 0
             while width < self.workers and books.peek():
                 wave.append(books.take())
-                width += tiles_of(wave[-1])
+                width += wave[-1].tiles
             for step in wave:
                 books.release(step)
             waves.append(wave)
@@ -116,7 +116,7 @@ class OnceRing(GpuRing):
             self.workers, most_shares = self._residence.groups, self._residence.most_shares
         transient = {id(each) for task in {s.task for s in steps} for each in task.work.transient}
         heap = Heap(self.backend, (use for step in steps for use in step.uses()), transient)
-        shares = [min(tiles_of(step), most_shares) for step in steps]
+        shares = [min(step.tiles, most_shares) for step in steps]
         firsts = [0, *accumulate(shares)]
         seats = {s: Seat(n, layout.STAMP_STEP, firsts[n], shares[n]) for n, s in enumerate(steps)}
         slots, base = (

@@ -110,7 +110,7 @@ class PersistentRing(GpuRing):
         """What the device has done is no longer known. The watchdog ends the kernel."""
         self.books.is_closed = self._is_broken = True
         self._feed.stop()
-        self._in_use += [step.dispatch for step in self._feed.running]
+        self._in_use += [step.job for step in self._feed.running]
         self.books.fail([step for task in self.books.unfinished for step in task.steps], problem)
         self.note_progress(False)
         self.lock.notify_all()

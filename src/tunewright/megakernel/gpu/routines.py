@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from tunewright.backends.arrays import address_of
 from tunewright.backends.gpu.phases import Phase
-from tunewright.backends.gpu.script import Dispatch
 from tunewright.ir.analysis import written_arrays
 from tunewright.ir.dtypes import INT64
 from tunewright.ir.nodes import Array, Value, walk
@@ -27,6 +26,14 @@ class Argument(NamedTuple):
     parameter: int
     dimension: int | None = None
 
+    def number(self, arguments: Sequence[Any]) -> int:
+        """A scalar's bits, or an address or a stride in elements."""
+        given = arguments[self.parameter]
+        if isinstance(given, np.generic):
+            return int.from_bytes(given.tobytes(), "little", signed=True)
+        size = address_of(given) if self.dimension is None else given.strides[self.dimension]
+        return int(size // given.dtype.itemsize)
+
 
 class Source:
     """A phase, and what its routines have in common. A `narrow` device counts in 32 bits."""
@@ -39,10 +46,8 @@ class Source:
         self.open_lengths = {a.length: a.hint for a in axes if a.limit is None and a.static is None}
         """Each with its hint."""
         written = written_arrays(phase.definition.body)
-        self.arrays = {
-            n: p in written for n, p in enumerate(self.parameters) if isinstance(p, Array)
-        }
-        """By position, whether each is written."""
+        self.writes = [each in written for each in self.parameters if isinstance(each, Array)]
+        """For each array. They come before the scalars."""
         self.extents = {
             parameter
             for parameter, origin in zip(self.parameters, phase.origins, strict=True)
@@ -58,6 +63,11 @@ class Source:
             found.append(Argument(position))
             found += [Argument(position, n) for n, stride in enumerate(strides) if stride is None]
         return found
+
+    @cached_property
+    def places(self) -> list[int]:
+        """The number of the cell that holds each array's place."""
+        return [self.cells.index(Argument(position)) for position in range(len(self.writes))]
 
     @property
     def cell_count(self) -> int:
@@ -82,9 +92,7 @@ class Source:
         has_slices = len(limits) < len(self.open_lengths)
         longest = _power_of_two(max(extents, default=1)) if has_slices else 1
         if not self.narrow:
-            numbers = (self.number(cell, arguments, address_of) for cell in self.cells)
-            pairs = zip(numbers, map(self.unit, self.cells), strict=True)
-            is_round = not any(number % unit for number, unit in pairs if unit > 1)
+            is_round = not any(cell.number(arguments) % self.unit(cell) for cell in self.cells)
             return Routine(self, limits, longest, frozenset(), is_round)
         modest = frozenset(
             parameter
@@ -92,14 +100,6 @@ class Source:
             if isinstance(parameter, Value) and value.dtype == INT64 and abs(int(value)) <= MODEST
         )
         return Routine(self, limits, longest, modest, False)
-
-    def number(self, cell: Argument, arguments: Sequence[Any], place: Callable[[Any], int]) -> int:
-        """In elements for an array, whose `place` is in bytes. For a scalar, its bits."""
-        argument = arguments[cell.parameter]
-        if isinstance(argument, np.generic):
-            return int.from_bytes(argument.tobytes(), "little", signed=True)
-        size = place(argument) if cell.dimension is None else argument.strides[cell.dimension]
-        return int(size // argument.dtype.itemsize)
 
 
 class Routine(NamedTuple):
@@ -114,11 +114,6 @@ class Routine(NamedTuple):
 
     def unit(self, cell: Argument) -> int:
         return self.source.unit(cell) if self.is_round else 1
-
-    def cells(self, dispatch: Dispatch, place: Callable[[Any], int]) -> list[int]:
-        source = self.source
-        own = (source.number(c, dispatch.arguments, place) // self.unit(c) for c in source.cells)
-        return [*own, *dispatch.tiles]
 
 
 def _power_of_two(count: int) -> int:

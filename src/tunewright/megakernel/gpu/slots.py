@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -27,10 +26,6 @@ class Seat(NamedTuple):
     shares: int
 
 
-def tiles_of(step: Step) -> int:
-    return math.prod(step.dispatch.tiles) if step.dispatch else 1
-
-
 def wrapped(count: int) -> int:
     """As the device holds it."""
     return (count + 2**31) % 2**32 - 2**31
@@ -43,12 +38,12 @@ def fill(
     seat, task = seats[step], step.task
     needs = [seats[need] for need in step.needs if not need.has_ended]
     header = [number, seat.stamp, step.flags, task.opcode, task.tenant, wrapped(seat.first_item)]
-    header += [seat.shares, tiles_of(step), len(needs), 0]
+    header += [seat.shares, step.tiles, len(needs), 0]
     header += (word for need in needs for word in (need.slot, need.stamp))
     row = slots[seat.slot]
     row[: len(header)] = header
-    if step.routine and step.dispatch:
-        cells = step.routine.cells(step.dispatch, place)
+    if step.job:
+        cells = step.job.cells(place)
         row[layout.CELLS_AT :].view(np.int64)[: len(cells)] = cells
 
 
