@@ -138,6 +138,27 @@ def test_built_in_ops_and_batches():
     assert_replays(mk, cells, other, rows)
 
 
+def test_a_wrong_row_cancels_its_batch_as_it_does_without_a_log():
+    y = np.zeros(8)
+    with logging() as mk, pytest.raises(TypeError, match="a row is a tuple"):
+        mk.submit_many(axpy, [(np.ones(8), y, 1.0), np.ones((3, 8))])
+    assert not y.any() and type(mk.log[0].error) is CancelledError
+
+
+def test_a_global_is_replayed_as_each_task_found_it(monkeypatch):
+    first, second, x = np.zeros(8), np.ones(8), np.arange(8.0)
+    with logging() as mk:
+        for totals in (first, second, first):
+            monkeypatch.setitem(accumulate.__wrapped__.__globals__, "TOTALS", totals)
+            mk.submit(accumulate, x).result()
+        mk.submit(accumulate, x)
+        first[7] = 0
+    assert mk.log.replay().reason.startswith(
+        "task 3 (accumulate): captured array[7] is 21.0, not 7"
+    )
+    np.testing.assert_array_equal(second, x + 1)
+
+
 def test_the_first_task_to_differ_is_named_though_a_later_result_shows_it_first():
     x, y, z = np.ones((3, 8))
     with logging() as mk:

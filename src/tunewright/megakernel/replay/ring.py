@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from tunewright.megakernel.cpu.tickets import CpuTicket
 from tunewright.megakernel.protocol import FIRST_USER_OPCODE, Opcode
 from tunewright.megakernel.replay.log import Log
-from tunewright.megakernel.replay.steps import Step, built_in_step, call_step, transfer_step
+from tunewright.megakernel.replay.steps import (
+    Programs,
+    Step,
+    built_in_step,
+    call_step,
+    transfer_step,
+)
 from tunewright.megakernel.ring import Counters, Options, Ring
-from tunewright.megakernel.ticket import Ticket
+from tunewright.megakernel.ticket import Batch, Ticket
 
 if TYPE_CHECKING:
     from tunewright.megakernel.cpu.ring import CpuRing
@@ -42,7 +48,7 @@ class LoggedRing(Ring):
     """Whatever can tell the host that a task has ended first lets the log observe it."""
 
     def __init__(self, inner: CpuRing, ops: Sequence[Any]) -> None:
-        self._inner, self._ops, self.log = inner, ops, Log()
+        self._inner, self._programs, self.log = inner, list(map(Programs, ops)), Log()
         self.is_persistent, self.workers = inner.is_persistent, inner.workers
         inner.keeps_order = True
 
@@ -51,10 +57,25 @@ class LoggedRing(Ring):
     ) -> Ticket:
         submit = partial(self._inner.submit, opcode, args, kwargs)
         if opcode >= FIRST_USER_OPCODE:
-            op = self._ops[opcode - FIRST_USER_OPCODE]
-            return self._logged(op, args, kwargs, call_step(op, args, kwargs), submit, options)
+            programs = self._programs[opcode - FIRST_USER_OPCODE]
+            step = call_step(programs, args, kwargs)
+            return self._logged(programs.op, args, kwargs, step, submit, options)
         name, step = Opcode(opcode).name.lower(), built_in_step(opcode, args[0])
         return self._logged(name, args[0].given, {}, step, submit, options)
+
+    def submit_many(self, opcode: int, rows: Iterable[Any], options: Options) -> Ticket:
+        """One by one, but a wrong row has the same effect as without a log."""
+        tickets: list[Ticket] = []
+        try:
+            for row in rows:
+                if not isinstance(row, tuple | list):
+                    raise TypeError(f"a row is a tuple of arguments, not a {type(row).__name__}")
+                tickets.append(self.submit(opcode, tuple(row), {}, options))
+        except BaseException as error:
+            Batch(self, tickets).cancel()
+            error.add_note(f"At row {len(tickets)}. Rows that had not started are cancelled.")
+            raise
+        return Batch(self, tickets)
 
     def submit_transfer(self, transfers: Transfers, transfer: Transfer, options: Options) -> Ticket:
         args, step = (transfer.path, transfer.array, transfer.offset), transfer_step(transfer)

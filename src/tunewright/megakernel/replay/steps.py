@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from tunewright.megakernel.built_ins import Operands
 from tunewright.megakernel.protocol import NORMAL, Opcode
 from tunewright.megakernel.replay.snapshots import bytes_of, element_of
 from tunewright.megakernel.ring import Options, Ring
+from tunewright.runtime.dispatch import MAX_ENTRIES
 from tunewright.runtime.execute import MISS, bind, run_bound
+from tunewright.runtime.program import Program
 from tunewright.tuning.compare import compare
 from tunewright.tuning.values import Array, leaves
 
@@ -31,6 +34,9 @@ class Step(NamedTuple):
     """Whether it is open what a fault leaves written."""
 
 
+_UNREPEATABLE = Step((), {}, None)
+
+
 class Mismatch(Exception):
     """A step has found that it differs from the logged task."""
 
@@ -39,13 +45,30 @@ class NeedsPython(Exception):
     """A step has found that its program does not apply to these values."""
 
 
-def call_step(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
+class Programs:
+    """An op's latest programs, since binding one is far quicker than making it."""
+
+    def __init__(self, op: Any) -> None:
+        self.op = op
+        self._recent: deque[tuple[Hashable, Program]] = deque(maxlen=MAX_ENTRIES)
+
+    def candidates(self, structure: Hashable, flat: Sequence[Any]) -> Iterator[Program]:
+        yield from [program for known, program in tuple(self._recent) if known == structure]
+        if program := self.op._program(structure, flat):
+            self._recent.appendleft((structure, program))
+            yield program
+
+
+def call_step(programs: Programs, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Step:
     """The program is bound now, so arrays that the op has captured are replaced as well."""
-    structure, flat = op._leaves(args, kwargs)
-    program = op._program(structure, flat)
-    values = program and bind(program, flat)
-    if values is None or any(isinstance(value, DeviceArray) for value in values):
-        return Step((), {}, None)
+    structure, flat = programs.op._leaves(args, kwargs)
+    for program in programs.candidates(structure, flat):
+        if (values := bind(program, flat)) is not None:
+            break
+    else:
+        return _UNREPEATABLE
+    if any(isinstance(value, DeviceArray) for value in values):
+        return _UNREPEATABLE
     names = {id(leaf): path for path, leaf in (*leaves(args, "args"), *leaves(kwargs, "kwargs"))}
     written = {
         slot: names.get(id(values[slot]), f"args[{slot}]" if slot < len(flat) else "captured array")
