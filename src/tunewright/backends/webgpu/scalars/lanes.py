@@ -199,7 +199,7 @@ class Scalar(Lanes):
         size, least_whole = abs(self), 2.0**self.format.fraction
         if name == "trunc":
             return size.function("floor")
-        return self.select(size < least_whole, size + least_whole - least_whole, size)
+        return self.like(self.select(size < least_whole, size + least_whole - least_whole, size))
 
     # Comparisons
 
