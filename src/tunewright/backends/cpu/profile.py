@@ -13,6 +13,7 @@ from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.lowering import cpu_passes
 from tunewright.backends.cpu.schedule import make_schedule
 from tunewright.backends.cpu.schedule.records import (
+    SHORT,
     Buffer,
     Level,
     LoopStep,
@@ -93,13 +94,15 @@ class Profile:
 
     def pipelines_rows(self, least_bytes: int) -> bool:
         """Whether a tile makes several passes over whole rows of an array that is this large."""
-        return not self.has_register_tile and any(
+        # A product with so few rows waits for memory, as a reduction does.
+        return self.product_rows <= SHORT and any(
             access.array_bytes > least_bytes and access.contiguous and not access.contiguous.limit
             for phase in self.phases
             if phase.buffers
             for nest in phase.nests
             for access in nest.accesses
             if not any(level.spread for level in access.levels)
+            if nest.outer or not self.has_register_tile
         )
 
     def granules(self) -> list[int]:

@@ -124,12 +124,20 @@ def test_spread_rows_are_each_computed_once(rows):
     np.testing.assert_array_equal(function(np.ones(rows, "f4"), w, x), 1 + w.astype("f4") @ x)
 
 
-@pytest.mark.parametrize(("rows", "is_spread"), [(30, False), (30_000, True)])
-def test_only_rows_from_far_memory_are_spread(rows, is_spread):
-    w, x = np.zeros((rows, 200), bfloat16), np.zeros(200, "f4")
-    (kernel,) = tw.jit(np.matmul).plan(w, x, target="cpu:avx2").kernels
+@pytest.mark.parametrize(
+    ("function", "shape", "is_spread"),
+    [
+        (np.matmul, (30_000, 200), True),
+        (np.matmul, (30, 200), False),
+        (np.matmul, (60, 100_000), False),
+        (lambda w, x: w.T @ np.tanh(w @ x), (30_000, 200), False),
+    ],
+)
+def test_only_short_far_rows_that_are_read_once_are_spread(function, shape, is_spread):
+    w, x = np.zeros(shape, "f4"), np.zeros(shape[1], "f4")
+    kernel = tw.jit(function).plan(w, x, target="cpu:avx2").kernels[0]
     target = TARGETS["avx2"]
     written = kernel._choices.kernel.definition
-    definition = run_passes(written, cpu_passes(written, [96], Knobs()))
-    (nest,) = nests_in(make_schedule(definition, target, Knobs()).steps)
-    assert nest.levels[0].spread == is_spread
+    definition = run_passes(written, cpu_passes(written, kernel.selected.geometry.tile, Knobs()))
+    nests = nests_in(make_schedule(definition, target, Knobs()).steps)
+    assert any(level.spread for nest in nests for level in nest.levels) == is_spread

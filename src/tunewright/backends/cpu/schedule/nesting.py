@@ -98,7 +98,7 @@ class _NestPlanner:
             jammed = {axes[-2]: min(_SCANS_AT_ONCE, axes[-2].hint)}
         nest.levels = self._levels(axes, vector, unroll, 1, nest.roots, jammed)
         if tile and not vector:
-            spread_far_rows(nest, tile, costs)
+            spread_far_rows(nest, tile, costs, self._schedule.definition.body)
         if vector and not (in_order or vector.in_lanes):
             for load in far_transposes(nest, vector, costs):
                 self._home_of(load).lay_out(nest.levels, vector)

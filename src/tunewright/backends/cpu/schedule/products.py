@@ -9,12 +9,14 @@ from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.schedule.records import Buffer, Level, Nest, is_short
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.backends.cpu.targets import Target
-from tunewright.ir.analysis import volume
-from tunewright.ir.nodes import Axis, Value
+from tunewright.ir.analysis import use_counts, volume
+from tunewright.ir.nodes import Axis, Block, Value
 from tunewright.support.system import cache_sizes
 
 _SMALL_OPERAND_BYTES = 16 * 1024
 """An operand this small stays in the first-level cache however it is laid out."""
+_LONGEST_SPREAD_ROW_BYTES = 16 * 1024
+"""A longer row is stream enough by itself."""
 
 
 class RegisterTile(NamedTuple):
@@ -54,7 +56,7 @@ def _shape(
     rows, vectors = target.product_tile
     if vector.hint <= lanes:
         rows, vectors = 8, 1
-    elif row.hint <= 2:
+    elif row.hint <= 3:
         vectors *= 2
     elif row.hint <= 16 and row.hint % rows:
         # These divide the usual small batches, so no step is wasted.
@@ -62,18 +64,25 @@ def _shape(
     return knobs.rows or rows, knobs.unroll or vectors
 
 
-def spread_far_rows(nest: Nest, tile: RegisterTile, costs: VectorCosts) -> None:
+def spread_far_rows(nest: Nest, tile: RegisterTile, costs: VectorCosts, body: Block) -> None:
     """Makes long streams of rows that come from memory and are each read along their length.
 
     Neighbouring rows, read side by side, hide their order from the processor's prefetcher.
     """
+    dot, row = tile.dot, tile.row
+    terms = [v for v in costs.region(dot.operands) if {row, *dot.over} <= set(v.axes)]
     is_far = any(
-        load.op == "load" and not costs.is_leaf(load) and load.attribute.hint > cache_sizes()[1]
-        for load in costs.region(tile.dot.operands)
-        if tile.row in load.axes
+        load.attribute.hint > cache_sizes()[1]
+        and volume(dot.over) * load.dtype.itemsize <= _LONGEST_SPREAD_ROW_BYTES
+        for load in terms
+        if load.op == "load" and not costs.is_leaf(load)
     )
-    if is_far and tile.row.static is None:
-        nest.levels = [level._replace(spread=level.axis is tile.row) for level in nest.levels]
+    if not is_far or row.static is not None:
+        return
+    # Rows that are read a second time must stay in the cache, which long streams would not.
+    counts = use_counts(body)
+    if all(counts[term] == 1 for term in terms):
+        nest.levels = [level._replace(spread=level.axis is row) for level in nest.levels]
 
 
 def pack_operands(
