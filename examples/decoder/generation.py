@@ -11,9 +11,9 @@ import tunewright as tw
 from .checkpoint import read_config, read_weights
 from .model import Llama
 
-BLOCK = 32
+BLOCK = 64
 """A prompt goes through in blocks of this length, which read the weights once for all."""
-_WORTH_A_BLOCK = 8
+_WORTH_A_BLOCK = 12
 """Fewer tokens are quicker one at a time than padded to a block."""
 
 

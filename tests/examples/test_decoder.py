@@ -101,14 +101,7 @@ def test_each_position_is_one_launch_of_one_trace(folder, reference, monkeypatch
 
 def test_prompts_of_any_length_and_a_rewind(folder, reference):
     decoder, expected = Decoder(folder, len(TOKENS)), logits_of(reference, TOKENS)
-    for count in (
-        3,
-        11,
-        BLOCK,
-        2 * BLOCK + 2,
-        29,
-        9,
-    ):  # The last one's padding passes the capacity.
+    for count in (3, BLOCK, BLOCK + 2, 17):  # The last one's padding passes the capacity.
         end = decoder.position + count
         assert_close(decoder.feed(TOKENS[decoder.position : end]), expected[end - 1])
     assert decoder.position == decoder.capacity
