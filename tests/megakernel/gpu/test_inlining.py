@@ -58,7 +58,7 @@ def calls():
     ]
 
 
-def test_one_program_runs_them_all(device):
+def test_one_ring_runs_them_all(device):
     ours, alone = calls(), calls()
     with tw.Megakernel([op for op, *_ in ours], device=device, mode="once") as mk:
         tickets = [mk.submit(*call) for call in ours]

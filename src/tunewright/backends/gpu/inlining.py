@@ -19,7 +19,8 @@ class GpuBackend(Backend, Protocol):
     def memory(self) -> Memory: ...
 
     def inlinable(self, request: CompileRequest) -> Definition:
-        """With its bounds checks and tile sizes, and without loops over points."""
+        """With its bounds checks and tile sizes. Where a loop is still one over points, each
+        tile is a point, and wants one thread rather than a group."""
 
     def ring_options(self, threads: int) -> Options:
         """For a program of kernels that want at most so many threads in a group."""

@@ -16,6 +16,7 @@ from tunewright.backends.records import (
 )
 from tunewright.backends.webgpu import adapter, host
 from tunewright.backends.webgpu.adapter import Capabilities
+from tunewright.backends.webgpu.knobs import Knobs
 from tunewright.ir.nodes import Definition
 from tunewright.ir.printer import print_definition
 from tunewright.support.errors import DeviceError
@@ -59,12 +60,12 @@ class WebGpuBackend:
         return request.result("phase0", "wgsl", source, print_definition(definition), payload)
 
     def inlinable(self, request: CompileRequest) -> Definition:
-        from tunewright.backends.webgpu.lowering import lower_to_tiles
+        from tunewright.backends.webgpu.lowering import lower_to_inline
 
-        return lower_to_tiles(request, self.capabilities)
+        return lower_to_inline(request, self.capabilities)
 
     def ring_options(self, threads: int) -> Options:
-        return Options(Geometry((), threads))
+        return Options(Geometry((), threads), Knobs(never_waits=1).changed())
 
     def load(self, compiled: CompiledKernel) -> LoadedKernel:
         return host.load(compiled)

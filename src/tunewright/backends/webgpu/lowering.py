@@ -17,10 +17,9 @@ from tunewright.backends.webgpu.emit.shader import Shader, emit_shader
 from tunewright.backends.webgpu.knobs import Knobs
 from tunewright.backends.webgpu.narrowing import narrow_checks
 from tunewright.backends.webgpu.schedule import make_schedule, may_wait
-from tunewright.ir.nodes import Definition, Loop, walk
+from tunewright.ir.nodes import Definition, Loop, Value, walk
 from tunewright.ir.passes.bounds_checks import insert_bounds_checks
 from tunewright.ir.passes.dead_values import remove_dead_values
-from tunewright.ir.passes.lanes import points_to_lanes
 from tunewright.ir.passes.tile_sizes import open_spans, set_tile_sizes
 from tunewright.ir.pipeline import Pass, run_passes
 from tunewright.support.errors import CompileError
@@ -46,7 +45,8 @@ def lower(request: CompileRequest, capabilities: Capabilities) -> Lowered:
     script, phases = split_phases(definition)
     shaders = []
     for number, phase in enumerate(phases):
-        invocations = 1 if phase.loop and _points_wait(phase.loop) else geometry.threads
+        waits = phase.loop and _points_wait(phase.loop) and not knobs.never_waits
+        invocations = 1 if waits else geometry.threads
         schedule = make_schedule(phase, invocations, knobs)
         assumed = assumed_ranges(phase, ranges, capabilities)
         job = Job(phase, schedule, invocations, capabilities, request.address_type, assumed)
@@ -54,17 +54,23 @@ def lower(request: CompileRequest, capabilities: Capabilities) -> Lowered:
     return Lowered(definition, script, shaders)
 
 
-def lower_to_tiles(request: CompileRequest, capabilities: Capabilities) -> Definition:
-    """For a kernel that shares its workgroups with others: a tile's points become its lanes."""
+def lower_to_inline(request: CompileRequest, capabilities: Capabilities) -> Definition:
+    """Each point is a tile. A loop keeps the kind `points` if an invocation can run one alone."""
     definition = request.definition
     sizes = dict(zip(open_spans(definition), request.options.geometry.tile, strict=True))
-    for loop in walk(definition.body):
-        if isinstance(loop, Loop) and loop.kind == "points":
-            for span in loop.spans[:-1]:
-                sizes[span] = 1
+    for loop in _points_loops(definition):
+        sizes |= dict.fromkeys(loop.spans, 1)
     passes = _passes(request, capabilities)
     passes["tile sizes"] = partial(set_tile_sizes, sizes=[sizes[s] for s in open_spans(definition)])
-    return run_passes(definition, {**passes, "lanes": points_to_lanes})
+    definition = run_passes(definition, passes)
+    for loop in _points_loops(definition):
+        if may_wait(loop.body) or any(isinstance(s, Value) and s.axes for s in walk(loop.body)):
+            loop.kind = "parallel"
+    return definition
+
+
+def _points_loops(definition: Definition) -> list[Loop]:
+    return [s for s in walk(definition.body) if isinstance(s, Loop) and s.kind == "points"]
 
 
 def _passes(request: CompileRequest, capabilities: Capabilities) -> dict[str, Pass]:

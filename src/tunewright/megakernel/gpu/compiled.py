@@ -10,13 +10,12 @@ import numpy as np
 from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.gpu.inlining import GpuBackend
 from tunewright.ir.nodes import Array
-from tunewright.megakernel.gpu.program import build_program
+from tunewright.megakernel.gpu.program import POINTS_IN_GROUP, build_program
 from tunewright.megakernel.gpu.routines import Routine
 from tunewright.runtime.compile_cache import load_kernel
 from tunewright.runtime.kernel import Kernel
 from tunewright.support.memo import Memo
 
-_FEWEST_THREADS = 64
 _MOST_KEPT_ROUTINES = 32
 
 Buffers = Mapping[str, tuple[Any, int]]
@@ -33,7 +32,8 @@ class LoadedRing:
         self._memory, self._has_pointers = backend.memory(), backend.has_pointers
         self.numbers = {routine: number for number, routine in enumerate((None, *routines))}
         kernel = ring_kernel(backend, routines)
-        threads = max([_FEWEST_THREADS, *(routine.source.threads for routine in routines)])
+        wanted = (each.source.threads for each in routines if not each.source.by_points)
+        threads = max([POINTS_IN_GROUP, *wanted])
         self._parameters = kernel.definition.parameters
         self._longest = max((routine.longest for routine in routines), default=1)
         self.kernel: Any = load_kernel(kernel, backend, backend.ring_options(threads))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +40,8 @@ class OnceRing(GpuRing):
         self._residence = Residence(backend, workers) if backend.has_pointers else None
         most = self._residence.groups if self._residence else workers or layout.MOST_SHARES
         super().__init__(backend, ops, slots, min(most, layout.MOST_SHARES))
-        self._loaded: LoadedRing | None = None
+        self._loaded: dict[bool, LoadedRing] = {}
+        """By whether it goes by points."""
         self._unread: _Unread | None = None
 
     def wait(self, task: Task, timeout: float | None) -> None:
@@ -98,71 +99,77 @@ class OnceRing(GpuRing):
         return waves
 
     def _run(self, waves: list[list[Step]]) -> None:
-        steps = [step for wave in waves for step in wave]
+        parts = [
+            list(part) for wave in waves for _, part in groupby(sorted(wave, key=_kind), _kind)
+        ]
+        steps = [step for part in parts for step in part]
         self.note_progress(True)
         try:
-            self._unread = self._launch(steps, [len(wave) for wave in waves])
+            self._unread = self._launch(steps, parts)
         except BaseException as problem:
             self.books.fail(steps, problem)
             raise
         finally:
             self.note_progress(False)
 
-    def _launch(self, steps: list[Step], widths: list[int]) -> _Unread:
-        loaded = self._loaded = ring_with(self.backend, (s.routine for s in steps), self._loaded)
-        most_shares = self.workers
-        if self._residence:
-            self._residence.fit(loaded)
-            self.workers, most_shares = self._residence.groups, self._residence.most_shares
+    def _launch(self, steps: list[Step], parts: list[list[Step]]) -> _Unread:
+        loaded, residence = self._loaded, self._residence
+        for kind in {*map(_kind, steps)}:
+            routines = (step.routine for step in steps if _kind(step) == kind)
+            loaded[kind] = ring_with(self.backend, routines, loaded.get(kind))
+        if residence:
+            residence.fit(loaded[False])
+            self.workers = residence.groups
         transient = {id(each) for task in {s.task for s in steps} for each in task.work.transient}
         heap = Heap(self.backend, (use for step in steps for use in step.uses()), transient)
-        shares = [min(step.tiles, most_shares) for step in steps]
-        firsts = [0, *accumulate(shares)]
-        seats = {s: Seat(n, layout.STAMP_STEP, firsts[n], shares[n]) for n, s in enumerate(steps)}
-        slots, base = (
-            np.zeros((len(steps), layout.SLOT_WORDS), WORD),
-            self.memory.address(heap.buffer),
-        )
-        for step in steps:
-            fill(slots, step, seats, loaded.numbers[step.routine], lambda a: heap.address(a) - base)
+        seats = _seats(steps, residence.most_shares if residence else self.workers)
+        buffers = self._upload(seats, heap)
+        if residence:
+            control = self._launch_resident(residence, buffers, len(steps))
+        else:
+            control = self._launch_waves(parts, seats, buffers)
+        heap.copy_back()
+        return _Unread(steps, control, buffers["outcomes"][0])
+
+    def _upload(self, seats: dict[Step, Seat], heap: Heap) -> Buffers:
+        slots = np.zeros((len(seats), layout.SLOT_WORDS), WORD)
+        base, shares = self.memory.address(heap.buffer), [seat.shares for seat in seats.values()]
+        for step in seats:
+            number = self._loaded[_kind(step)].numbers[step.routine]
+            fill(slots, step, seats, number, lambda array: heap.address(array) - base)
         tables = {
             "slots": slots,
-            "items": np.repeat(np.arange(len(steps), dtype=WORD), shares),
-            "progress": np.zeros((len(steps), layout.PROGRESS_WORDS), WORD),
-            "outcomes": np.zeros((len(steps), layout.OUTCOME_WORDS), WORD),
+            "items": np.repeat(np.arange(len(seats), dtype=WORD), shares),
+            "progress": np.zeros((len(seats), layout.PROGRESS_WORDS), WORD),
+            "outcomes": np.zeros((len(seats), layout.OUTCOME_WORDS), WORD),
             "control": np.zeros(layout.HELD_AT, WORD),
         }
         if self._residence:
-            tables["orders"] = np.array([firsts[-1], True], WORD)
+            tables["orders"] = np.array([sum(shares), True], WORD)
             tables["control"] = self._residence.control(0)
-        buffers = {
+        return {
             name: (uploaded(self.memory, words.reshape(-1).view(np.uint8)), words.nbytes)
             for name, words in tables.items()
         } | {"heap": (heap.buffer, heap.size)}
-        if self._residence:
-            control = self._launch_resident(self._residence, loaded, buffers, heap, len(steps))
-        else:
-            ends = [firsts[end] for end in accumulate(widths, initial=0)]
-            control = self._launch_waves(loaded, buffers, heap, ends)
-        return _Unread(steps, control, buffers["outcomes"][0])
 
     def _launch_waves(
-        self, loaded: LoadedRing, buffers: Buffers, heap: Heap, ends: list[int]
+        self, parts: list[list[Step]], seats: dict[Step, Seat], buffers: Buffers
     ) -> Words:
-        waves = (loaded.arguments(buffers, first=a, groups=b - a) for a, b in pairwise(ends))
-        count("launches", len(ends) - 1)
-        self.memory.run([(loaded.kernel, arguments) for arguments in waves])
-        heap.copy_back()
+        launches = []
+        for part in parts:
+            loaded, first = self._loaded[_kind(part[0])], seats[part[0]].first_item
+            groups = sum(seats[step].shares for step in part)
+            launches.append((loaded.kernel, loaded.arguments(buffers, first=first, groups=groups)))
+        count("launches", len(launches))
+        self.memory.run(launches)
         return self._read_control(buffers)
 
-    def _launch_resident(
-        self, residence: Residence, loaded: LoadedRing, buffers: Buffers, heap: Heap, slots: int
-    ) -> Words:
+    def _launch_resident(self, residence: Residence, buffers: Buffers, slots: int) -> Words:
         """Groups that wait too long for a slow task leave, and the next launch goes on."""
+        loaded = self._loaded[False]
         while True:
             self.memory.run([(loaded.kernel, residence.next_launch(loaded, buffers, -1))])
             if (control := self._read_control(buffers))[layout.ENDED_SLOTS] == slots:
-                heap.copy_back()
                 return control
 
     def _read_control(self, buffers: Buffers) -> Words:
@@ -181,3 +188,14 @@ class OnceRing(GpuRing):
             if not step.has_ended:
                 self.books.end(step, None if outcomes is None else error_of(step, outcomes[slot]))
         self._unread = None
+
+
+def _kind(step: Step) -> bool:
+    """Whether it goes by points. Those that do have a program, and so a launch, of their own."""
+    return step.routine is not None and step.routine.source.by_points
+
+
+def _seats(steps: list[Step], most_shares: int) -> dict[Step, Seat]:
+    shares = [min(step.tiles, most_shares) for step in steps]
+    firsts = [0, *accumulate(shares)]
+    return {s: Seat(n, layout.STAMP_STEP, firsts[n], shares[n]) for n, s in enumerate(steps)}

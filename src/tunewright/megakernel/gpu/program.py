@@ -25,16 +25,22 @@ from tunewright.megakernel.gpu.routines import Routine
 from tunewright.megakernel.gpu.tables import Tables
 from tunewright.megakernel.words import Cell, Operand, Word, repeat, variable, when
 
+POINTS_IN_GROUP = 64
 _USUAL_GROUPS = 256
 
 
 def build_program(routines: Sequence[Routine], *, resident: bool) -> Definition:
-    """The routines are numbered from 1. A slot whose number is 0 runs nothing."""
+    """The routines are numbered from 1. A slot whose number is 0 runs nothing.
+
+    If one goes by points they all do, and a single thread then takes the part of a group.
+    """
     program = _Resident(routines) if resident else _Waves(routines)
     build = program.builder
     groups = program.parameter("groups").cast(INT64).value
-    span = build.span("group", build.constant(0), groups, _USUAL_GROUPS, 1)
-    with build.loop([span], kind="parallel"):
+    by_points = any(routine.source.by_points for routine in routines)
+    size = POINTS_IN_GROUP if by_points else 1
+    span = build.span("group", build.constant(0), groups, _USUAL_GROUPS * size, size)
+    with build.loop([span], kind="points" if by_points else "parallel"):
         program.serve(Word(build, span.start).cast(WORD))
     return build.finish()
 

@@ -40,6 +40,7 @@ class Source:
 
     def __init__(self, phase: Phase, threads: int, narrow: bool) -> None:
         self.phase, self.threads, self.narrow = phase, threads, narrow
+        self.by_points = phase.loop is not None and phase.loop.kind == "points"
         self.parameters = phase.definition.parameters
         values = (each for each in walk(phase.definition.body) if isinstance(each, Value))
         axes = (axis for value in values for axis in value.axes)
