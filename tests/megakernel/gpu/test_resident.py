@@ -15,7 +15,7 @@ from tests.megakernel.gpu.ops import OPS, TWO, axpy, entries, gather, new_log, n
 from tests.megakernel.ops import wait_until
 from tunewright.backends.triton.host import offline
 from tunewright.megakernel import template
-from tunewright.megakernel.gpu import feed
+from tunewright.megakernel.gpu import compiled, feed
 from tunewright.megakernel.gpu.offline import compile_ring
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.placement import memory_of
@@ -103,6 +103,19 @@ def test_a_lost_device_fails_the_tickets_and_closes_the_ring(monkeypatch):
             mk.submit("noop").result()
         with pytest.raises(tw.Error, match="closed"):
             mk.submit("noop")
+
+
+def test_a_program_that_does_not_compile_fails_only_the_tasks_that_need_it(monkeypatch):
+    def refuse(*_):
+        raise tw.CompileError("too large")
+
+    threads.plug_in(monkeypatch)
+    with tw.Megakernel(OPS, device="card") as mk:
+        mk.submit("noop").result()
+        monkeypatch.setattr(compiled, "load_kernel", refuse)
+        with pytest.raises(tw.CompileError, match="too large"):
+            mk.submit(axpy, ramp(), ramp(), TWO).result()
+        assert mk.submit("noop").result() is None
 
 
 @pytest.mark.gpu("cuda")

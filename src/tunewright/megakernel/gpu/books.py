@@ -100,10 +100,8 @@ class Books:
         return task
 
     def _joined(self, task: Task, needs: list[Step], flags: int) -> list[Step]:
-        needs, most = (
-            [each for each in needs if each.error or not each.has_ended],
-            p.MOST_DEPENDENCIES,
-        )
+        most = p.MOST_DEPENDENCIES
+        needs = [each for each in needs if each.error or not each.has_ended]
         while len(needs) > most:
             parts = (needs[start : start + most] for start in range(0, len(needs), most))
             needs = [self._enter(Step(task, part, flags, is_join=True)) for part in parts]

@@ -53,5 +53,8 @@ FAILED_SHARE = 1 << 15
 MOST_SHARES = FAILED_SHARE - 1
 
 # control
-ENDED_SLOTS, NEXT_ITEM, LEAVING, HELD_AT = range(protocol.CONTROL_WORDS, protocol.CONTROL_WORDS + 4)
-"""`LEAVING` is the number of the last launch to give up. Then comes each group's item."""
+ENDED_SLOTS, NEXT_ITEM, KNOWN_ITEMS, STOPPED, LEAVING, HELD_AT = (
+    protocol.CONTROL_WORDS + n for n in range(6)
+)
+"""`KNOWN_ITEMS` and `STOPPED` repeat the orders. `LEAVING` is the number of the last launch to give
+up. Then comes the item that each group holds."""

@@ -162,7 +162,8 @@ class PersistentRing(GpuRing):
         except CompileError as problem:
             known = present.numbers if present else {None: 0}
             with self.lock:
-                self.books.fail([step for step in steps if step.routine not in known], problem)
+                unfit = {step.task for step in steps if step.routine not in known}
+                self.books.fail([step for step in steps if step.task in unfit], problem)
             return present
         with self.lock:
             self.workers = self._residence.groups

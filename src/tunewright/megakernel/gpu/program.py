@@ -138,11 +138,19 @@ class _Resident(_Program):
         held.write(item)
 
     def _await_item(self, item: Word) -> Word:
+        """The host's memory is far away. The group that is next in line watches it for all."""
+
         def look() -> tuple[Word, Word]:
-            # The host publishes its last item before it says to stop.
-            may_come = self.shared("orders", layout.STOP).acquire().equals(0)
-            published = self.shared("orders", layout.PUBLISHED).acquire()
-            return item - published < 0, may_come  # Both wrap.
+            known = self.control(layout.KNOWN_ITEMS).acquire()
+            with when(known.equals(item), known):
+                # The host publishes its last item before it says to stop.
+                stop = self.shared("orders", layout.STOP).acquire()
+                known.set(self.shared("orders", layout.PUBLISHED).acquire())
+                with when(known.differs(item)):
+                    self.control(layout.KNOWN_ITEMS).release(known)
+                with when(known.equals(item) & stop.differs(0)):
+                    self.control(layout.STOPPED).write(1)
+            return item - known < 0, self.control(layout.STOPPED).read().equals(0)  # Items wrap.
 
         return self._await(look)
 

@@ -33,7 +33,7 @@ class Residence:
     def control(self, first_item: int) -> Words:
         """A fresh control block, in which each group holds one of the first items."""
         words = np.zeros(layout.HELD_AT + self.groups, np.int64)
-        words[layout.NEXT_ITEM] = first_item + self.groups
+        words[[layout.KNOWN_ITEMS, layout.NEXT_ITEM]] = first_item, first_item + self.groups
         words[layout.HELD_AT :] = first_item + np.arange(self.groups)
         return words.astype(layout.WORD)
 

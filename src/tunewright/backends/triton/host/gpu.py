@@ -35,7 +35,7 @@ _LEGACY_STREAM = 1
 
 
 class GpuMemory(TorchMemory):
-    patience = 1 << 14  # A look at the host's memory takes a microsecond or more.
+    patience = 1 << 14  # A look takes in the order of a microsecond.
 
     def __init__(self, platform: str, index: int) -> None:
         super().__init__()
