@@ -196,10 +196,10 @@ class Scalar(Lanes):
 
     def _whole_size(self, name: str) -> Self:
         """Without AVX-512, lavapipe's float64 `trunc` and `round` are wrong. Its `floor` is not."""
-        size, least_whole = abs(self), 2.0**self.format.fraction
+        size, least_whole = self.like(abs(self)), 2.0**self.format.fraction
         if name == "trunc":
             return size.function("floor")
-        return self.like(self.select(size < least_whole, size + least_whole - least_whole, size))
+        return self.select(size < least_whole, size + least_whole - least_whole, size)
 
     # Comparisons
 
