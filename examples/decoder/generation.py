@@ -8,7 +8,7 @@ import numpy as np
 
 import tunewright as tw
 
-from .checkpoint import read_config, read_weights
+from .checkpoint import locate, read_config, read_weights
 from .model import Llama
 
 BLOCK = 64
@@ -24,7 +24,9 @@ class CacheFullError(Exception):
 class Decoder:
     """One text. `position` counts its tokens; lowering it forgets the later ones."""
 
-    def __init__(self, folder: Path, capacity: int | None = None):
+    def __init__(self, model: str | Path, capacity: int | None = None):
+        """`model` is a folder, or a name on the Hugging Face hub."""
+        self.folder = folder = locate(model)
         self.config = config = read_config(folder)
         self.capacity = config.longest if capacity is None else capacity
         if not 0 < self.capacity <= config.longest:
