@@ -17,9 +17,9 @@ from benchmarks.harness.process import Worker, WorkerError
 from benchmarks.harness.tables import duration, quotient, ratio, table
 from benchmarks.harness.timing import Timer
 
-SIZE, TARGETS = 64, 1024
+SIZE = 64
 OURS, PEER = "tunewright", "ThreadPoolExecutor + Numba"
-BATCHES = {OURS: 64 * TARGETS, PEER: TARGETS}
+BATCHES = {OURS: 10_000, PEER: 1000}
 _IDLE_SECONDS = 1.0
 
 
@@ -48,11 +48,10 @@ class Entrant:
         """Each task of a batch is guarded and bound on its own, as a single one is."""
         runner, op, x = self._runner, self._op, np.arange(SIZE, dtype=np.float32)
         count = BATCHES[self._name] if batched else 1
-        targets = np.zeros((min(count, TARGETS), SIZE), np.float32)
-        views = list(targets)
-        rows = [(x, views[n % len(views)], 2.0) for n in range(count)]
+        targets = np.zeros((count, SIZE), np.float32)  # Tasks that shared one would race.
+        rows = [(x, y, 2.0) for y in targets]
 
-        def round_trip(y: Any = views[0]) -> None:
+        def round_trip(y: Any = targets[0]) -> None:
             runner.submit(op, x, y, 2.0).result()
 
         def batch() -> None:
@@ -63,8 +62,7 @@ class Entrant:
 
         call = batch if batched else round_trip
         call()
-        expected = np.broadcast_to(2 * x * (count // len(views)), targets.shape)
-        np.testing.assert_array_equal(targets, expected)
+        np.testing.assert_array_equal(targets, np.broadcast_to(2 * x, targets.shape))
         self._timer = Timer(call, ())
 
     def round(self, seconds: float) -> tuple[float, float]:

@@ -106,7 +106,7 @@ def test_exit_with_work_left():
 
 def test_fork():
     printed = run_script("""
-        import warnings
+        import asyncio, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
         log = new_log()
         with tw.Megakernel(OPS, workers=1) as mk:
@@ -115,7 +115,8 @@ def test_fork():
             with holding(mk):
                 ticket = mk.submit(note, log, 1)
                 if not (child := os.fork()):
-                    for attempt in (ticket.result, mk.drain, lambda: mk.submit("noop")):
+                    awaiting = lambda: asyncio.run(asyncio.wait_for(ticket, 30))
+                    for attempt in (ticket.result, awaiting, mk.drain, lambda: mk.submit("noop")):
                         with pytest.raises(tw.Error, match="parent|fork"):
                             attempt()
                     with tw.Megakernel(OPS) as own:

@@ -92,9 +92,14 @@ class Megakernel:
         **kwargs: Any,
     ) -> Ticket:
         """Queues `op(*args, **kwargs)` to run after those tickets' tasks. Waits for a free slot."""
-        opcode = self._opcode(op)
+        try:  # Each call that the common case saves is a twentieth of a round trip.
+            opcode = self._opcodes[op]
+        except (KeyError, TypeError):
+            opcode = self._opcode(op)
         if opcode < FIRST_USER_OPCODE:
             args, kwargs = (operands_of(opcode, args, kwargs),), {}
+        if after == () and priority == "normal" and tenant is None:
+            return self._ring.submit(opcode, args, kwargs, _PLAIN)
         return self._ring.submit(opcode, args, kwargs, self._options(after, priority, tenant))
 
     def submit_many(
@@ -212,8 +217,6 @@ class Megakernel:
             ) from None
 
     def _options(self, after: After, priority: str | int, tenant: Hashable) -> Options:
-        if after == () and priority == "normal" and tenant is None:
-            return _PLAIN
         if priority not in _PRIORITIES or isinstance(priority, bool | float):
             choices = ", ".join(PRIORITIES)
             raise ValueError(

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from tunewright.megakernel.ring import Ring
 
 _QUICK_LOOKS = 16
+_GLANCE = 1e-9
+"""Unlike a timeout of 0, it raises if the task can never end."""
 _SHORTEST_NAP, _LONGEST_NAP = 1e-3, 10e-3
 _SKIPPED = "This task did not run, because one that it depends on ended with this error."
 
@@ -64,7 +66,7 @@ class Ticket:
 
     def _look(self) -> bool:
         """As `_wait`, but it blocks no longer than it must to make the task run."""
-        return self._wait(0.0 if self._ring.is_persistent else _SHORTEST_NAP)
+        return self._wait(_GLANCE if self._ring.is_persistent else _SHORTEST_NAP)
 
     def _outcome(self) -> tuple[Any, BaseException | None]:
         """The value or the error of a task that has ended."""

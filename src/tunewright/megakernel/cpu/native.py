@@ -56,6 +56,8 @@ _METHODS = (
 )
 
 _hall_lock = threading.Lock()
+_attached: set[RingMemory] = set()
+"""Workers may visit these, whoever else has let go of them."""
 
 
 @once
@@ -97,7 +99,7 @@ def _words(*shape: int) -> NDArray[np.int64]:
 
 
 class RingMemory:
-    """It must outlive its attachment, and has each built-in function as an attribute."""
+    """It has each built-in function as an attribute."""
 
     submit_call: Callable[..., int]
     submit_calls: Callable[..., int]
@@ -150,16 +152,18 @@ class RingMemory:
 
     def attach(self) -> int:
         """Gives the number of its workers."""
-        if (workers := self._in_hall("attach")) < 0:
+        _attached.add(self)
+        if (workers := self._in_hall("attach")) > 0:
+            return workers
+        self.detach()
+        if workers < 0:
             raise DeviceError(f"at most {hall.MOST_RINGS} megakernels can be open; close some")
-        if not workers:
-            self.detach()
-            raise DeviceError("the system would not start a thread for the megakernel")
-        return workers
+        raise DeviceError("the system would not start a thread for the megakernel")
 
     def detach(self) -> None:
         """It may be called again."""
         self._in_hall("detach")
+        _attached.discard(self)
 
     def _in_hall(self, name: str) -> int:
         with _hall_lock:

@@ -26,6 +26,8 @@ from tunewright.support.errors import Error
 from tunewright.support.system import thread_count, usable_cores
 
 _BULK_WAIT_NS = 30_000
+_LONG_WAIT = 0.1
+"""Seconds, after which a waiter sees whether it has been closed, or a tenant has changed."""
 _now = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
 
 
@@ -157,9 +159,6 @@ class Resident(Ring):
         with self._running():
             return self._until(wait, timeout)
 
-    def _await_progress(self, finished: int, timeout: float) -> None:
-        self._until(partial(self.memory.wait_for_count, finished + 1), timeout)
-
     def make_room(self, reason: int, tenant: int, finished: int, in_bulk: bool) -> None:
         """Waits until it is worth trying again. So many tasks had ended before the last try."""
         memory = self.memory
@@ -181,7 +180,15 @@ class Resident(Ring):
             return
         if in_bulk and memory.wait_for_count(finished + len(memory.slots) // 4, _BULK_WAIT_NS, 0):
             return
-        self._await_progress(finished, 5 * LOOK_NS / 1e9)
+        progress = partial(memory.wait_for_count, finished + 1)
+        if progress(_BULK_WAIT_NS, 0):
+            return
+        # A task is counted before its slot is free, and its worker may have been held up between.
+        held = memory.held.sum()
+        self.sweep()
+        unfinished = memory.book[FIELDS["book_sequence"]] - self.finished()
+        if held == memory.held.sum() <= unfinished:
+            self._until(progress, _LONG_WAIT)
 
     def _is_blocked(self, reason: int, tenant: int) -> bool:
         held, quotas = self.memory.held, self.memory.quotas
@@ -193,7 +200,7 @@ class Resident(Ring):
         with self._running():
             last = self._control[p.EPOCH] << p.STATE_BITS
             while tasks := [task for task in self._runnable() if task[1] < last]:
-                self._await_task(*tasks[-1], 5 * LOOK_NS / 1e9)
+                self._await_task(*tasks[-1], _LONG_WAIT)
 
     def _await_task(self, slot: int, end: int, timeout: float) -> None:
         self._until(partial(self.memory.wait_for_status, slot, end), timeout)
@@ -237,7 +244,7 @@ class Resident(Ring):
                     callback()
 
     def _close_later(self) -> None:
-        keep_forever(self)  # A worker may use all of it until the process ends.
+        keep_forever(self)  # Even the interpreter's end must not free what a worker uses.
         with suppress(RuntimeError):  # The interpreter is exiting.
             threading.Thread(target=self.close, args=(None,), daemon=True).start()
 

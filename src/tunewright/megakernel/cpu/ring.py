@@ -23,6 +23,8 @@ from tunewright.runtime.dispatch import Dispatcher
 Causes = tuple[Any, ...] | None
 """Each dependency's list of failures and its slot, in turn."""
 
+_new = object.__new__
+
 
 class CpuRing(Resident):
     def __init__(
@@ -38,16 +40,19 @@ class CpuRing(Resident):
     ) -> Ticket:
         if opcode < FIRST_USER_OPCODE:
             return self._submit_built_in(opcode, args[0], options)
-        op, (after, priority, tenant) = self._ops[opcode], options
-        ticket = CpuTicket(self, [])
+        op, after, priority, tenant = self._ops[opcode], options[0], options[1], options[2]
         causes = self._causes(after, priority) if after else None
+        ticket = _new(CpuTicket)  # A constructor in Python would take a tenth of a round trip.
+        ticket._ring, ticket._known = self, None
+        failures = ticket._failures = []
+        values = ticket._values = []
         if not kwargs:
             ticket._slot = self._submit_call(
-                ticket._failures, ticket._values, causes, opcode, priority, tenant, args, op.entries
+                failures, values, causes, opcode, priority, tenant, args, op.entries
             )
             if ticket._slot >= 0:
                 return ticket
-        head = ticket._failures, ticket._values, causes, opcode, priority, tenant
+        head = failures, values, causes, opcode, priority, tenant
         if not kwargs and ticket._slot != NO_PLAN:
             ticket._slot = self._insist(partial(self._submit_call, *head, args, op.entries), tenant)
         if kwargs or ticket._slot == NO_PLAN:

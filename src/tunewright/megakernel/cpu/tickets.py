@@ -22,7 +22,6 @@ LOOK_NS = 20_000_000
 NO_SLOT = -1
 _WRAPPED = (list, bytes)
 """A value that is yet to be made, and a slot's words."""
-_UNKNOWN: Any = object()
 
 
 class Failures(list[Any]):
@@ -42,9 +41,10 @@ class CpuTicket(Ticket):
     __slots__ = ("_failures", "_known", "_slot", "_values")
     _ring: CpuRing
     _slot: int
+    _known: tuple[Any, BaseException | None] | None
 
     def __init__(self, ring: CpuRing, failures: list[Any]) -> None:
-        self._ring, self._failures, self._known = ring, failures, _UNKNOWN
+        self._ring, self._failures, self._known = ring, failures, None
         self._values: list[Any] = []
 
     def result(self, timeout: float | None = None) -> Any:
@@ -73,16 +73,15 @@ class CpuTicket(Ticket):
         return _words(self._failures[0] if self._failures else self._values[-1])[p.ORDER]
 
     def _outcome(self) -> tuple[Any, BaseException | None]:
-        if self._known is _UNKNOWN:
+        if self._known is None:
             try:
                 outcome = (None, self._error()) if self._failures else (self._value(), None)
             except Exception as error:
                 outcome = None, error
-            if self._known is _UNKNOWN:  # Another thread may have been quicker.
+            if self._known is None:  # Another thread may have been quicker.
                 self._known = outcome
                 self._let_go()
-        known: tuple[Any, BaseException | None] = self._known
-        return known
+        return self._known
 
     def _let_go(self) -> None:
         """What makes a value holds the task's arguments."""

@@ -218,7 +218,7 @@ def run_program(station: Word, number: Word) -> None:
 
 def announce(is_urgent: Word) -> None:
     """Unless it is urgent, a worker that is busy now may as well come to it next."""
-    increase(NEWS, 1)
+    increase(NEWS, 1)  # A full barrier, which pairs with the fence of a worker that goes to sleep.
     if acquire(address(DUTY.duty_spinner)):
         return
     if is_urgent or not acquire(address(DUTY.duty_touring)) or not DUTY.duty_dozer:
