@@ -89,7 +89,8 @@ class RingProgram:
                 self.poll()
             is_open = self.control(p.STOP).acquire().equals(0)
             slot, status, verdict = self.number(-1), self.number(0), self.number(_READY)
-            waiting = self.control(p.EPOCH).acquire().differs(self.control(p.TAKEN).read())
+            # Running ahead of the epoch would take from the host the lines that it is writing.
+            waiting = self.control(p.EPOCH).acquire() - self.control(p.TAKEN).read() >= 1
             with when(is_open & waiting, slot, status, verdict):
                 self.search(cursor, slot, status, verdict)
             idle.set((idle + 1).where(slot < 0, 0))
