@@ -65,6 +65,8 @@ def locate(model: str | Path) -> Path:
     """The folder itself, or else the download of the hub's model of that name."""
     if Path(model).is_dir():
         return Path(model)
+    if Path(model).is_absolute() or str(model).startswith((".", "~")):
+        raise CheckpointError(f"there is no folder {model}")
     from huggingface_hub import snapshot_download
 
     try:

@@ -22,7 +22,7 @@ class CacheFullError(Exception):
 
 
 class Decoder:
-    """One text. `position` counts its tokens; lowering it forgets the later ones."""
+    """One text, and its key-value cache."""
 
     def __init__(self, model: str | Path, capacity: int | None = None):
         """`model` is a folder, or a name on the Hugging Face hub."""
@@ -33,7 +33,18 @@ class Decoder:
             raise ValueError(f"the capacity must be from 1 to {config.longest}, not {capacity}")
         # A block's padding needs room too. No token sees it, and later ones overwrite it.
         self.model = Llama(config, read_weights(folder, config), self.capacity + BLOCK)
-        self.position = 0
+        self._position = 0
+
+    @property
+    def position(self) -> int:
+        """The count of the text's tokens. Lowering it forgets the later ones."""
+        return self._position
+
+    @position.setter
+    def position(self, count: int) -> None:
+        if not 0 <= operator.index(count) <= self._position:
+            raise ValueError(f"the position must be from 0 to {self._position}, not {count}")
+        self._position = operator.index(count)
 
     def feed(self, tokens: Sequence[int]) -> np.ndarray:
         """Appends the tokens to the text, and gives the logits of the next."""
@@ -46,7 +57,7 @@ class Decoder:
             with tw.settings(tune="cache-only"):  # Tuning would pause the text for seconds.
                 logits = self.model.forward(block, self.position + done, len(taken) - 1)
             done += len(taken)
-        self.position += done
+        self._position += done
         return logits
 
     def generate(self, prompt: Sequence[int]) -> Iterator[int]:

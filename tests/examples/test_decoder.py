@@ -109,6 +109,20 @@ def test_prompts_of_any_length_and_a_rewind(folder, reference):
     assert_close(decoder.feed([7]), logits_of(reference, [*TOKENS[:20], 7])[-1])
 
 
+@pytest.mark.parametrize("position", [-3, 4])
+def test_the_position_stays_within_the_text(folder, position):
+    decoder = Decoder(folder)
+    decoder.feed(TOKENS[:3])
+    with pytest.raises(ValueError, match="from 0 to 3"):
+        decoder.position = position
+    assert decoder.position == 3
+
+
+def test_a_mistyped_path_is_not_taken_for_a_name(tmp_path):
+    with pytest.raises(CheckpointError, match="there is no folder"):
+        locate(tmp_path / "absent")
+
+
 def test_the_cache_is_not_read_beyond_the_position(folder, reference):
     decoder = Decoder(folder)
     for cache in decoder.model.keys + decoder.model.values:
