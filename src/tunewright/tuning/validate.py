@@ -174,7 +174,11 @@ class Expectation:
                 slack = min(self._sensitivity().get(path, 0.0), self._most_slack)
                 verdict = compare(got[path], leaf, path, self._length, slack)
             largest = max(largest, verdict.largest_error)
-            if not verdict.ok and not self._within_spread(got[path], leaf, path, slack):
+            if not (
+                verdict.ok
+                or self._within_spread(got[path], leaf, path, slack)
+                or self._matches_in_double(got[path], leaf, path)
+            ):
                 return self._refusal(verdict, largest)
             if length < self._length:
                 nearest = leaf if verdict.ok else self._spreads[path].nearest(got[path], leaf)
@@ -258,6 +262,22 @@ class Expectation:
                     each.include(found.get(known))
                 self._runs += 1
         return True
+
+    def _matches_in_double(self, got: Any, expected: Any, path: str) -> bool:
+        """The error may be the reference's own: `np.einsum` adds float32 terms one by one."""
+        precise = self._in_double.get(path)
+        if not (is_ordered(precise) and getattr(expected, "dtype", None) == np.float32):
+            return False
+        return compare(got, np.asarray(precise, np.float32), path, self._length).ok
+
+    @cached_property
+    def _in_double(self) -> dict[str, Any]:
+        """Wider copies do not overlap as the arguments may, so nothing may be written."""
+        if not self._jittered or self.changes or self._length <= _FEW_TERMS:
+            return {}
+        args, kwargs = self._original
+        wide = (x.astype(np.float64) if x.dtype == np.float32 else x for x in args)
+        return self._outputs_of(self._reference, Copies(tuple(wide), kwargs))
 
     def _has_time(self) -> bool:
         self._cut_short = not self._may_probe()

@@ -151,6 +151,16 @@ def test_a_sum_that_is_cut_into_chunks_keeps_its_whole_tolerance():
     assert compiled.tune(*workload.make_inputs(), budget=0.01).winner.status == "ok"
 
 
+def test_a_plan_may_be_more_accurate_than_numpy():
+    def squares(x):
+        return np.einsum("nd,nd->d", x, x)
+
+    x, compiled = np.full((1_000_000, 4), 0.3, "f4"), tw.jit(squares, strict=True)
+    assert abs(squares(x)[0] / 90_000 - 1) > 1e-3
+    assert compiled.tune(x, budget=0.01).winner.status == "ok"
+    np.testing.assert_allclose(compiled(x), 90_000, rtol=1e-5)
+
+
 def settling(x):
     for _ in range(60):
         x = 0.3 + 0.5 * x**2
