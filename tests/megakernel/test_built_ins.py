@@ -78,6 +78,7 @@ def test_wrong_arguments(mk, error, args):
 
 
 @needs_two_cores
+@pytest.mark.filterwarnings("ignore:a task of .* failed")
 def test_a_fence_waits_for_earlier_work_only(mk):
     log = new_log()
     mk.submit(poke, np.zeros(1), 5)

@@ -92,6 +92,28 @@ def test_a_changed_global_is_noticed(monkeypatch):
         assert mk.submit_many(function, [(np.ones(1),)] * 2).result() == [3, 3]
 
 
+def test_a_keyword_that_is_also_an_option_is_refused():
+    shift, x = tw.jit(lambda x, priority=0, *, tenant=5: x + priority), np.zeros(1)
+    with tw.Megakernel([shift]) as mk:
+        for options in ({"priority": 3}, {"tenant": None}):
+            with pytest.raises(TypeError, match="could be meant for the megakernel or for"):
+                mk.submit(shift, x, **options)
+            with pytest.raises(TypeError, match="could be meant"):
+                mk.submit_many(shift, iter([(x, 1), (x,)]), **options)
+        first = mk.submit(shift, x, 7, priority=3)
+        assert first.result() == 7 and mk.submit(shift, x, after=first).result() == 0
+        assert mk.submit_many(shift, iter([(x, 1)]), priority=3).result() == [1]
+
+
+def test_keywords_in_any_order():
+    line, x = tw.jit(lambda x, /, a=1.0, b=0.0: a * x + b), np.full(1, 10.0)
+    with tw.Megakernel([line]) as mk:
+        for keywords in ({"a": 2.0}, {"b": 2.0}, {"a": 2.0, "b": 3.0}, {"b": 2.0, "a": 3.0}):
+            assert mk.submit(line, x, **keywords).result() == line.__wrapped__(x, **keywords)
+        with pytest.raises(TypeError, match=r"no option 'a'.* row by position"):
+            mk.submit_many(line, [(x,)], a=2.0)
+
+
 def test_an_overlap_is_refused_after_a_call_without_one():
     x = np.ones(8)
     with tw.Megakernel([axpy]) as mk:

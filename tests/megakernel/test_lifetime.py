@@ -9,6 +9,7 @@ import pytest
 import tunewright as tw
 from tests.megakernel.ops import OPS, entries, hold, new_log, note, run_script, wait_until
 from tunewright.megakernel import lifetime
+from tunewright.megakernel.cpu import native
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -93,6 +94,19 @@ def test_a_task_that_outlasts_an_interrupt_frees_the_workers_when_it_ends(monkey
     gate[1] = 1
     wait_until(lambda: mk._ring._closed)
     assert ticket.result() is None
+
+
+def test_a_ring_whose_making_is_interrupted_keeps_its_memory(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = set(native._attached)
+    monkeypatch.setattr(lifetime, "watch", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        tw.Megakernel()
+    gc.collect()
+    (memory,) = native._attached - before
+    memory.detach()
 
 
 def test_exit_with_work_left():

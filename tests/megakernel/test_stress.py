@@ -50,6 +50,7 @@ def test_a_million_tasks_run_once_each_and_in_order():
 
 
 @pytest.mark.parametrize("mode", ["persistent", "once"])
+@pytest.mark.filterwarnings("ignore:a task of .* failed")
 def test_faults_and_cancellations_reach_exactly_their_dependants(mode):
     share = 4000
     (runs, stamps), clock = np.zeros((2, PRODUCERS * share), int), np.zeros(1, int)

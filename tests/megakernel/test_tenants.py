@@ -49,12 +49,32 @@ def test_waiting_for_a_paused_quota_is_refused(mk):
         ticket.result()
 
 
-def test_once_does_not_hang_on_a_ring_full_of_paused_work():
-    with tw.Megakernel(slots=2, mode="once") as mk:
-        mk.tenant("a").pause()
-        mk.submit_many("noop", [()] * 2, tenant="a")
+def test_a_ring_full_of_paused_work_refuses_more(mk):
+    mk.tenant("a").pause()
+    mk.submit("noop", after=mk.submit_many("noop", [()] * 7, tenant="a"))
+    for tenant in ("a", "b"):
         with pytest.raises(tw.Error, match="no room"):
-            mk.submit("noop")
+            mk.submit("noop", tenant=tenant, priority="urgent")
+    mk.tenant("a").resume()
+    assert mk.submit("noop").result() is None
+
+
+def test_a_quota_that_another_tenant_holds_up_refuses_more(mk):
+    mk.tenant("a").pause()
+    mk.submit("noop", after=mk.submit("noop", tenant="a"), tenant=mk.tenant("b", quota=1))
+    with pytest.raises(tw.Error, match="no room"):
+        mk.submit("noop", tenant="b")
+
+
+def test_once_does_not_wait_for_ever_for_a_paused_task():
+    with tw.Megakernel(mode="once") as mk:
+        mk.tenant("a").pause()
+        batch = mk.submit_many("noop", [()] * 2, tenant="a")
+        for ticket in (batch, mk.submit("noop", after=batch)):
+            with pytest.raises(tw.Error, match="paused tenant is resumed"):
+                ticket.result()
+        mk.tenant("a").resume()
+        assert batch.result() == [None, None]
 
 
 def test_removal(mk):

@@ -41,11 +41,11 @@ class Refusal(NamedTuple):
     program: Program
     suspects_call: bool = False
     """Tracing raised, which as a rule means that NumPy will too."""
-    in_segments: Callable[[Sequence[Any]], Any] | None = None
+    in_segments: Callable[..., Any] | None = None
 
-    def attempt(self, leaves: Sequence[Any]) -> Any:
+    def attempt(self, leaves: Sequence[Any], stand_in: Callable[..., Any] | None = None) -> Any:
         """Runs the call in segments, or else gives MISS and leaves it all to NumPy."""
-        return self.in_segments(leaves) if self.in_segments else MISS
+        return self.in_segments(leaves, stand_in) if self.in_segments else MISS
 
     def finishing_with(self, finish: Callable[..., Any]) -> Program:
         def attempt_first(*leaves: Any) -> Any:

@@ -150,6 +150,18 @@ class JitFunction(Dispatcher, Generic[P, R]):
                 raise
             return None
 
+    def _fall_back_on(
+        self, stand_in: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Serves a call on the host that has no program, with a copy of the function."""
+        call = Call(self._traced_function, *flatten(args, kwargs))
+        known = self._variants.find(call)
+        result = known.attempt(call.leaves, stand_in) if isinstance(known, Refusal) else MISS
+        if result is not MISS:
+            return result
+        count("fallbacks")
+        return stand_in(*args, **kwargs)
+
     def _variant_for(self, call: Call) -> tuple[Variant | Refusal, bool]:
         """Also whether it is one that was known."""
         found = self._variants.find(call)

@@ -70,15 +70,16 @@ class Segmented:
         self._own_ns: list[int] = []
         self._numpy_ns: list[int] = []
 
-    def __call__(self, leaves: Sequence[Any]) -> Any:
+    def __call__(self, leaves: Sequence[Any], stand_in: Callable[..., Any] | None = None) -> Any:
         """MISS, with nothing changed, if the caller is to run it in NumPy."""
+        function = stand_in or self._function
         if self.is_given_up:
             return MISS
         if len(self._numpy_ns) < len(self._own_ns):
-            return self._race(leaves)
+            return self._race(function, leaves)
         balance, plans, started = _Balance(self._cache), self._cache.plans, _clock()
         try:
-            finish = run_in_segments(self._function, leaves, self._structure, balance.compute)
+            finish = run_in_segments(function, leaves, self._structure, balance.compute)
         except (Unsupported, Exception):
             self._failures += 1
             self.is_given_up = self._failures >= _MOST_FAILURES or balance.gain_ns < 0
@@ -93,16 +94,16 @@ class Segmented:
             self._own_ns[len(self._numpy_ns) :] = [elapsed]
         return result
 
-    def _race(self, leaves: Sequence[Any]) -> Any:
+    def _race(self, function: Callable[..., Any], leaves: Sequence[Any]) -> Any:
         """Real calls take turns, so that nothing runs twice."""
         containers: list[Any] = []
         args, kwargs = unflatten(leaves, self._structure, containers.append)
         if {list, dict}.intersection(map(type, containers)):  # A change to these would be lost.
             self._is_settled, self._own_ns = True, []
-            return self(leaves)
+            return self(leaves, function)
         started = _clock()
         count("fallbacks")
-        result = self._function(*args, **kwargs)
+        result = function(*args, **kwargs)
         self._numpy_ns.append(_clock() - started)
         ratio = statistics.median(self._own_ns) / max(statistics.median(self._numpy_ns), 1)
         if len(self._numpy_ns) >= _ROUNDS or not 1 / _CLEAR_RATIO < ratio < _CLEAR_RATIO:

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Never, Self, cast
 
 from tunewright.megakernel import lifetime
 from tunewright.megakernel.built_ins import BUILT_INS, operands_of, rows_of
-from tunewright.megakernel.protocol import FIRST_USER_OPCODE, MOST_OPCODES, NORMAL, PRIORITIES
+from tunewright.megakernel.keywords import UNSET, clashes, refuse_ambiguous
+from tunewright.megakernel.protocol import (
+    FIRST_USER_OPCODE,
+    MOST_OPCODES,
+    NORMAL,
+    PRIORITIES,
+    Opcode,
+)
 from tunewright.megakernel.report import Report, report_of
 from tunewright.megakernel.ring import Options, Ring
 from tunewright.megakernel.templates import checked_count
@@ -58,6 +65,9 @@ class Megakernel:
         workers = None if workers is None else checked_count("workers", workers, 2**62)
         self._opcodes: dict[Any, int] = {op: n for n, op in enumerate(self._ops, FIRST_USER_OPCODE)}
         self._opcodes |= BUILT_INS
+        self._names = [opcode.name.lower() for opcode in Opcode]
+        self._names += (getattr(op, "__name__", repr(op)) for op in self._ops)
+        self._clashes = {self._opcodes[op]: found for op in self._ops if (found := clashes(op))}
         device = device or "cpu"
         if replay and device != "cpu":
             raise ConfigError(f"replay=True needs the device 'cpu', not {device!r}")
@@ -67,7 +77,7 @@ class Megakernel:
         if device == "cpu":
             self._extend(cast("CpuRing", self._ring), io, replay)
         self._tenants = Tenants(self._ring)
-        lifetime.watch(self, self._ring)
+        lifetime.watch(self, self._ring, self._names)
 
     @property
     def workers(self) -> int:
@@ -86,9 +96,9 @@ class Megakernel:
         op: Op,
         /,
         *args: Any,
-        after: After = (),
-        priority: str | int = "normal",
-        tenant: Hashable = None,
+        after: After = UNSET,
+        priority: str | int = UNSET,
+        tenant: Hashable = UNSET,
         **kwargs: Any,
     ) -> Ticket:
         """Queues `op(*args, **kwargs)` to run after those tickets' tasks. Waits for a free slot."""
@@ -98,8 +108,11 @@ class Megakernel:
             opcode = self._opcode(op)
         if opcode < FIRST_USER_OPCODE:
             args, kwargs = (operands_of(opcode, args, kwargs),), {}
-        if after == () and priority == "normal" and tenant is None:
+        if after is UNSET and priority is UNSET and tenant is UNSET:
             return self._ring.submit(opcode, args, kwargs, _PLAIN)
+        if opcode in self._clashes:
+            given = after, priority, tenant
+            refuse_ambiguous(self._names[opcode], self._clashes[opcode], given, len(args))
         return self._ring.submit(opcode, args, kwargs, self._options(after, priority, tenant))
 
     def submit_many(
@@ -108,12 +121,23 @@ class Megakernel:
         rows: Iterable[Sequence[Any]],
         /,
         *,
-        after: After = (),
-        priority: str | int = "normal",
-        tenant: Hashable = None,
+        after: After = UNSET,
+        priority: str | int = UNSET,
+        tenant: Hashable = UNSET,
+        **kwargs: Never,
     ) -> Ticket:
         """Queues `op(*row)` for each row. The one ticket's result lists theirs."""
-        opcode, options = self._opcode(op), self._options(after, priority, tenant)
+        opcode = self._opcode(op)
+        if kwargs:
+            raise TypeError(
+                f"submit_many has no option {next(iter(kwargs))!r}; an op's arguments go into each "
+                "row by position, and only submit takes them by keyword"
+            )
+        if opcode in self._clashes:
+            rows, given = list(rows), (after, priority, tenant)
+            for row in rows:
+                refuse_ambiguous(self._names[opcode], self._clashes[opcode], given, len(row))
+        options = self._options(after, priority, tenant)
         checked = rows if opcode >= FIRST_USER_OPCODE else rows_of(opcode, rows)
         return self._ring.submit_many(opcode, checked, options)
 
@@ -157,8 +181,7 @@ class Megakernel:
 
     def report(self, stall_after: float = 1.0) -> Report:
         """It is `stalled` if work is unfinished, and none has ended for so many seconds."""
-        names = [getattr(op, "__name__", repr(op)) for op in self._ops]
-        return report_of(self._ring.counters(), names, self._tenants.names(), stall_after)
+        return report_of(self._ring.counters(), self._names, self._tenants.names(), stall_after)
 
     def close(self) -> None:
         """Runs what was submitted, cancels what a paused tenant holds up, and frees the workers."""
@@ -174,7 +197,7 @@ class Megakernel:
         traceback: TracebackType | None,
     ) -> None:
         if error is None:
-            self.close()
+            lifetime.close(self._ring)
         else:
             lifetime.abandon(self._ring, error)
 
@@ -217,19 +240,22 @@ class Megakernel:
             ) from None
 
     def _options(self, after: After, priority: str | int, tenant: Hashable) -> Options:
+        priority = "normal" if priority is UNSET else priority
         if priority not in _PRIORITIES or isinstance(priority, bool | float):
             choices = ", ".join(PRIORITIES)
             raise ValueError(
                 f"there is no priority {priority!r}; choose from: {choices}, or 0 to 4"
             )
         tickets: list[Ticket] = []
-        for ticket in (after,) if isinstance(after, Ticket) else after or ():
+        for ticket in (
+            (after,) if isinstance(after, Ticket) else () if after is UNSET else after or ()
+        ):
             if not isinstance(ticket, Ticket):
                 raise TypeError(f"`after` takes tickets, not {type(ticket).__name__}")
             if ticket._ring is not self._ring:
                 raise ValueError("a task cannot depend on a ticket of another megakernel")
             tickets += ticket._members if type(ticket) is Batch else (ticket,)
-        number = 0 if tenant is None else self._tenants.number_of(tenant)
+        number = 0 if tenant is None or tenant is UNSET else self._tenants.number_of(tenant)
         return Options(tuple(tickets), _PRIORITIES[priority], number)
 
 

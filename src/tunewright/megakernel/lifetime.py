@@ -5,7 +5,9 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+import warnings
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tunewright.megakernel.ring import Ring
@@ -13,12 +15,13 @@ from tunewright.megakernel.ring import Ring
 _GRACE_SECONDS = 1.0
 """For a task that is running when the user wants out. Machine code cannot be interrupted."""
 
-_open: set[Ring] = set()
+_open: dict[Ring, Sequence[str]] = {}
+"""Each with the names of its opcodes."""
 _all: weakref.WeakSet[Ring] = weakref.WeakSet()
 
 
-def watch(owner: object, ring: Ring) -> None:
-    _open.add(ring)
+def watch(owner: object, ring: Ring, names: Sequence[str]) -> None:
+    _open[ring] = names
     _all.add(ring)
     weakref.finalize(owner, _dropped, ring).atexit = False
 
@@ -34,12 +37,20 @@ def close(ring: Ring) -> None:
 
 
 def abandon(ring: Ring, error: BaseException) -> None:
-    _end(ring, None if isinstance(error, Exception) else _GRACE_SECONDS)
+    ring.close(None if isinstance(error, Exception) else _GRACE_SECONDS)
+    _open.pop(ring, None)
 
 
 def _end(ring: Ring, patience: float | None) -> None:
+    fault = ring.unasked_fault() if ring in _open else None  # Closing makes transfers fail.
     ring.close(patience)
-    _open.discard(ring)
+    if (names := _open.pop(ring, None)) and fault:
+        warnings.warn(
+            f"a task of {names[fault.opcode]} failed, and no ticket was asked for its result: "
+            f"{type(fault.error).__name__}: {fault.error}",
+            RuntimeWarning,
+            stacklevel=4,
+        )
 
 
 def _dropped(ring: Ring) -> None:

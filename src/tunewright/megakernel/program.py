@@ -1,19 +1,18 @@
-"""Builds the program that workers run, in the kernel IR, for any device.
+"""Builds the program that the CPU's workers run, in the kernel IR.
 
-Its parameters are the slots, the control block, the workers' rows, a heap for each width, whatever
-the dialect adds, and four numbers: the first and the end of the workers that this launch runs, the
-most tasks that each takes, and the empty searches in a row after which a persistent one leaves.
+Its parameters are the slots, the control block, the workers' rows, a heap for each width, and four
+numbers: the first and the end of the workers that this launch runs, the most tasks that each takes,
+and the empty searches in a row after which a persistent one leaves.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from tunewright.ir.builder import Builder
-from tunewright.ir.dtypes import BOOL, INT64, DType
+from tunewright.ir.dtypes import BOOL, INT64
 from tunewright.ir.nodes import Array, Definition
 from tunewright.ir.passes.dead_values import remove_dead_values
 from tunewright.megakernel import protocol as p
@@ -22,30 +21,26 @@ from tunewright.megakernel.words import Cell, Operand, Word, repeat, variable, w
 
 Mode = Literal["persistent", "once", "report"]
 
+HEAP_TYPES = (INT64, np.dtype(np.int32), np.dtype(np.int8))
 _READY, _WAITING, _DOOMED = range(3)
 _HEAP_HINT = 1 << 30
 
 
 class RingProgram:
-    """A device's dialect is a subclass. It gives its word type, heaps, user ops and polling."""
-
-    word: DType = INT64
-    heap_types: Sequence[DType] = (INT64, np.dtype(np.int32), np.dtype(np.int8))
-
     def __init__(self, workgroup_size: int, slot_count: int, io: bool, mode: Mode) -> None:
         self.workgroup_size, self.slot_count = workgroup_size, slot_count
         self.io, self.mode = io, mode
         self.builder = Builder(f"megakernel_{mode}")
         self.slots = self.table("slots", p.SLOT_WORDS)
-        self.control_block = self.builder.array("control", self.word, (1,), 8 * p.CONTROL_WORDS)
+        self.control_block = self.builder.array("control", INT64, (1,), 8 * p.CONTROL_WORDS)
         self.workers = self.table("workers", p.WORKER_WORDS)
         self.heaps = [
             self.builder.array(f"heap{8 * dtype.itemsize}", dtype, (1,), _HEAP_HINT)
-            for dtype in self.heap_types
+            for dtype in HEAP_TYPES
         ]
 
     def table(self, name: str, width: int) -> Array:
-        return self.builder.array(name, self.word, (width, 1), 8 * width * self.slot_count)
+        return self.builder.array(name, INT64, (width, 1), 8 * width * self.slot_count)
 
     def field(self, slot: Word, position: Operand) -> Cell:
         return Cell(self.builder, self.slots, slot, position)
@@ -54,15 +49,13 @@ class RingProgram:
         return Cell(self.builder, self.control_block, position)
 
     def number(self, initial: Operand) -> Word:
-        return variable(self.builder, initial, self.word)
+        return variable(self.builder, initial, INT64)
 
     def flag(self, initial: Operand) -> Word:
         return variable(self.builder, initial, BOOL)
 
-    # What dialects replace
-
     def run_user_op(self, slot: Word, opcode: Word, code: Word) -> None:
-        """Sets `code` if it knows the opcode. Here, the first argument is a function's address."""
+        """Sets `code` if it knows the opcode. The first argument is a function's address."""
         with when((opcode >= Opcode.READ) & (opcode < self.control(p.OPCODE_COUNT).read()), code):
             code.set(self.field(slot, p.ARGUMENTS).atomic("call", slot))
 
@@ -70,13 +63,11 @@ class RingProgram:
         with when(self.control(p.POLL).acquire().differs(0)):
             self.control(p.POLL).atomic("call", 0)
 
-    # The program
-
     def build(self) -> Definition:
         build = self.builder
         names = ("first_worker", "end_worker", "quantum", "patience")
-        first, end, quantum, patience = (Word(build, build.scalar(n, self.word)) for n in names)
-        span = build.span("worker", first.cast(INT64).value, end.cast(INT64).value, 1, 1)
+        first, end, quantum, patience = (Word(build, build.scalar(n, INT64)) for n in names)
+        span = build.span("worker", first.value, end.value, 1, 1)
         with build.loop([span], kind="parallel"):
             self.serve(Word(build, span.start), quantum, patience)
         return remove_dead_values(build.finish())
@@ -194,12 +185,10 @@ class RingProgram:
 
     def copy(self, heap: Array, target: Word, source: Word, count: Word) -> None:
         build, size = self.builder, self.workgroup_size
-        span = build.span("element", build.constant(0), count.cast(INT64).value, size, size)
+        span = build.span("element", build.constant(0), count.value, size, size)
         with build.loop([span]):
             offsets = build.coordinates(span)
-            to, start = (
-                build.pointwise("add", w.cast(INT64).value, offsets) for w in (target, source)
-            )
+            to, start = (build.pointwise("add", w.value, offsets) for w in (target, source))
             build.store(heap, [to], build.load(heap, [start]))
 
     def finish(self, slot: Word, status: Word, code: Word) -> None:

@@ -29,10 +29,9 @@ class Report(NamedTuple):
 
 
 def report_of(
-    counters: Counters, op_names: Sequence[str], tenants: Mapping[int, Hashable], stall: float
+    counters: Counters, names: Sequence[str], tenants: Mapping[int, Hashable], stall: float
 ) -> Report:
     control = counters.control
-    names = [*(opcode.name.lower() for opcode in p.Opcode), *op_names]
     by_opcode: dict[str, int] = {}
     for opcode, name in enumerate(names):
         if (count := control[p.BY_OPCODE + opcode]) and opcode != p.Opcode.JOIN:

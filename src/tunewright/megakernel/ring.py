@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tunewright.megakernel.ticket import Batch, Ticket
+
+if TYPE_CHECKING:
+    from tunewright.megakernel.awaiting import Waiter
+
+NO_ROOM = "there is no room for the task: a paused tenant holds up the others"
+HELD_UP = "the task cannot run until a paused tenant is resumed"
 
 
 class Options(NamedTuple):
@@ -27,9 +33,34 @@ class Counters(NamedTuple):
     """For how long a task that could run, or is running, has gone without any task ending."""
 
 
+class Fault(NamedTuple):
+    opcode: int
+    error: BaseException
+
+
 class Ring:
     is_persistent: bool
     workers: int
+
+    def __init__(self) -> None:
+        self.waiters: dict[object, Waiter] = {}
+        """By event loop."""
+
+    def rouse(self) -> None:
+        """After the host has changed a tenant or cancelled tasks."""
+        for waiter in list(self.waiters.values()):
+            waiter.rouse()
+
+    def glance(self) -> tuple[int, bool]:
+        """How many tickets' tasks have ended, and whether more will without a `rouse`.
+
+        In mode `once` it runs what was submitted, and blocks no longer than it must for that.
+        """
+        raise NotImplementedError
+
+    def unasked_fault(self) -> Fault | None:
+        """The first whose error no ticket has raised."""
+        raise NotImplementedError
 
     def submit(
         self, opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options

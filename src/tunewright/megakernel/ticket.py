@@ -10,15 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tunewright.megakernel.ring import Ring
 
-_QUICK_LOOKS = 16
-_GLANCE = 1e-9
-"""Unlike a timeout of 0, it raises if the task can never end."""
-_SHORTEST_NAP, _LONGEST_NAP = 1e-3, 10e-3
 _SKIPPED = "This task did not run, because one that it depends on ended with this error."
 
 
 class Ticket:
-    """A device's ring has a subclass, which defines `cancel`, `_wait` and `_outcome`."""
+    """A device's ring has a subclass, which defines what raises `NotImplementedError`."""
 
     __slots__ = ("__weakref__", "_ring")
     _ring: Ring
@@ -35,6 +31,7 @@ class Ticket:
             raise TimeoutError(f"the task has not ended after {timeout} s")
         value, error = self._outcome()
         if error is not None:
+            self._acknowledge()
             raise error
         return value
 
@@ -44,14 +41,10 @@ class Ticket:
 
     def __await__(self) -> Generator[Any, None, Any]:
         """Cancelling the coroutine that waits leaves the task alone."""
-        import asyncio
+        if not self.done():
+            from tunewright.megakernel.awaiting import until_done  # It loads asyncio.
 
-        clock, looks = asyncio.get_running_loop().time, 0
-        started = clock()
-        while not self._look():
-            looks += 1
-            nap = min(max((clock() - started) / 16, _SHORTEST_NAP), _LONGEST_NAP)
-            yield from asyncio.sleep(0 if looks < _QUICK_LOOKS else nap).__await__()
+            yield from until_done(self)
         return self.result()
 
     def __repr__(self) -> str:
@@ -64,9 +57,9 @@ class Ticket:
         """Whether it has ended. In mode `once`, any timeout but 0 first runs what was submitted."""
         raise NotImplementedError
 
-    def _look(self) -> bool:
-        """As `_wait`, but it blocks no longer than it must to make the task run."""
-        return self._wait(_GLANCE if self._ring.is_persistent else _SHORTEST_NAP)
+    def _acknowledge(self) -> None:
+        """The user has its error, so closing need not warn of the fault behind it."""
+        raise NotImplementedError
 
     def _outcome(self) -> tuple[Any, BaseException | None]:
         """The value or the error of a task that has ended."""
@@ -90,6 +83,11 @@ class Batch(Ticket):
 
         deadline = Deadline(timeout)
         return all(member._wait(deadline.left()) for member in self._members)
+
+    def _acknowledge(self) -> None:
+        for member in self._members:
+            if member._outcome()[1] is not None:
+                member._acknowledge()
 
     def _outcome(self) -> tuple[Any, BaseException | None]:
         outcomes = [member._outcome() for member in self._members]

@@ -67,6 +67,7 @@ def test_one_ring_runs_them_all(device):
         np.testing.assert_equal(list(call[1:]), args)
 
 
+@pytest.mark.filterwarnings("ignore:a task of .* failed")
 def test_a_failure_ends_the_loops_around_it(device):
     links, ends = np.array([0, 2, 77], np.int32), np.full(3, -1, np.int32)
     with tw.Megakernel([chase], device=device, mode="once") as mk:

@@ -189,6 +189,7 @@ def test_writers_in_a_row_are_both_named():
     assert outcome.task.number == 2 and "last seen before task 1 (axpy)" in outcome.reason
 
 
+@pytest.mark.filterwarnings("ignore:a task of .* failed")
 def test_faults_recur_and_what_did_not_run_is_left_out():
     x, out = np.arange(8.0), np.zeros(8)
     with logging(workers=1) as mk:
@@ -208,6 +209,7 @@ def test_faults_recur_and_what_did_not_run_is_left_out():
 @pytest.mark.parametrize(
     ("logged", "run", "reason"), [(0, 99, "it succeeds, but raised"), (99, 0, "but did not")]
 )
+@pytest.mark.filterwarnings("ignore:a task of .* failed")
 def test_a_fault_in_one_run_alone(logged, run, reason):
     where = np.array([logged])
     with logging() as mk:
@@ -217,6 +219,7 @@ def test_a_fault_in_one_run_alone(logged, run, reason):
     assert outcome.task.number == 0 and reason in outcome.reason and "BoundsError" in outcome.reason
 
 
+@pytest.mark.filterwarnings("ignore:a task of .* failed")
 def test_transfers_replay_without_their_files(tmp_path):
     source, target, x, last = tmp_path / "in", tmp_path / "out", np.zeros(16)[::2], ()
     np.arange(36.0).tofile(source)

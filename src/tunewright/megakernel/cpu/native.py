@@ -29,7 +29,7 @@ from tunewright.backends.cpu.native.subset import FIELDS, WORD
 from tunewright.megakernel import protocol as p
 from tunewright.megakernel.cpu.routines import hall, submitting, waiting
 from tunewright.megakernel.cpu.routines.records import Book, Lodger, Station
-from tunewright.megakernel.program import Mode, RingProgram
+from tunewright.megakernel.program import HEAP_TYPES, Mode
 from tunewright.megakernel.templates import CPU_OPTIONS, template
 from tunewright.runtime.compile_cache import load_kernel
 from tunewright.runtime.devices import backend_for
@@ -135,7 +135,8 @@ class RingMemory:
             ring_gate=mode == "persistent",
         )
         tables = map(address_of, (self.station, self.lodgers, self.held, self.quotas))
-        self.book[:] = Book(*tables, p.rank_step(size))  # type: ignore[call-arg]
+        self.faults: list[list[Any]] = []
+        self.book[:] = Book(*tables, p.rank_step(size), id(self.faults))  # type: ignore[call-arg]
         for name, definition in _definitions().items():
             setattr(self, name, built_in(definition, self.book))
 
@@ -143,7 +144,7 @@ class RingMemory:
         words = [pool_address(), 1, address_of(self._fault)]
         for array in (self.slots, self.control, self.rows):
             words += (address_of(array), *array.shape, *array.strides)
-        for dtype in RingProgram.heap_types:  # Each heap is all of memory.
+        for dtype in HEAP_TYPES:  # Each heap is all of memory.
             words += (0, NO_QUOTA, dtype.itemsize)
         return [*words, 0, 1, _QUANTUM, _PATIENCE]
 

@@ -13,6 +13,7 @@ from tunewright.backends.arrays import address_of
 from tunewright.backends.cpu.native.loader import function_address, keep_forever
 from tunewright.backends.cpu.native.subset import FIELDS, WORD
 from tunewright.megakernel.built_ins import Operands
+from tunewright.megakernel.keywords import positional_names
 from tunewright.megakernel.protocol import ARGUMENTS, RESULT, SUCCESS
 from tunewright.runtime.dispatch import MAX_ENTRIES, Dispatcher, make_room
 from tunewright.runtime.encode import Memory, encode
@@ -26,6 +27,7 @@ class UserOp:
 
     def __init__(self, function: Dispatcher, workers: int) -> None:
         self.function, self._workers = function, workers
+        self.parameters = positional_names(function)
         self.is_plain = True
         """Whether every value so far was ready when its task was published."""
         self.entries: list[Any] = []

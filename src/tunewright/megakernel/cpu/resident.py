@@ -19,13 +19,14 @@ from tunewright.megakernel import protocol as p
 from tunewright.megakernel.cpu.native import NO_QUOTA, RingMemory, routines
 from tunewright.megakernel.cpu.routines.publish import CLOSED, OVER_QUOTA
 from tunewright.megakernel.cpu.routines.records import BUSY, LAST, SINCE
-from tunewright.megakernel.cpu.tickets import LOOK_NS, NO_SLOT
+from tunewright.megakernel.cpu.tickets import LOOK_NS, NO_SLOT, Faults
 from tunewright.megakernel.program import Mode
-from tunewright.megakernel.ring import Counters, Deadline, Ring
+from tunewright.megakernel.ring import HELD_UP, NO_ROOM, Counters, Deadline, Fault, Ring
 from tunewright.support.errors import Error
 from tunewright.support.system import thread_count, usable_cores
 
 _BULK_WAIT_NS = 30_000
+_GLANCE = 1e-3
 _LONG_WAIT = 0.1
 """Seconds, after which a waiter sees whether it has been closed, or a tenant has changed."""
 _now = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
@@ -33,11 +34,13 @@ _now = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
 
 class Resident(Ring):
     def __init__(self, slots: int, workers: int | None, mode: Mode, io: bool) -> None:
+        super().__init__()
         self.is_persistent = self.is_live = mode == "persistent"
         """It is live while its tasks run with no help from whoever waits."""
         self.memory = RingMemory(slots, min(workers or thread_count(), usable_cores()), io, mode)
         self.address, self.native = address_of(self.memory.station), routines()
         self.wait_for_task, self.sweep = self.memory.wait_for_task, self.memory.sweep
+        self.faults = Faults(self.memory.faults)
         self.before_close: list[Callable[[], None]] = []
         self.after_close: list[Callable[[], None]] = []
         self._control = self.memory.control.data
@@ -84,25 +87,31 @@ class Resident(Ring):
 
     def _runnable(self) -> list[tuple[int, int]]:
         """The unfinished tasks that will end without anybody resuming a tenant."""
-        tasks, control = self._unfinished(), self.memory.control
+        tasks = self._unfinished()
+        held_up = self._held_up(tasks)
+        return [task for task in tasks if task[0] not in held_up] if held_up else tasks
+
+    def _held_up(self, tasks: list[tuple[int, int]] | None = None) -> dict[int, int]:
+        """The slots of the other unfinished tasks, with their tenants."""
+        control, held = self.memory.control, dict[int, int]()
         if not control[p.PAUSED : p.BY_TENANT].any():
-            return tasks
-        runnable, held = [], set[int]()
-        for slot, end in tasks:
+            return held
+        for slot, end in self._unfinished() if tasks is None else tasks:
             words = self.memory.slots[slot].tolist()
-            is_held = words[p.STATUS] == end - p.DONE + p.PUBLISHED and (
+            if words[p.STATUS] == end - p.DONE + p.PUBLISHED and (
                 control[p.PAUSED + words[p.TENANT]]
                 or (held and words[p.OPCODE] in (p.Opcode.FENCE, p.Opcode.SHUTDOWN))
-                or held.intersection(words[p.DEPENDENCIES :][: words[p.DEPENDENCY_COUNT]])
-            )
-            held.add(slot) if is_held else runnable.append((slot, end))
-        return runnable
+                or held.keys() & words[p.DEPENDENCIES :][: words[p.DEPENDENCY_COUNT]]
+            ):
+                held[slot] = words[p.TENANT]
+        return held
 
     def cancel(self, tasks: Iterable[tuple[int, int]]) -> None:
         if not self._is_forked:
             for slot, end in reversed(list(tasks)):  # Dependants first, so that all count alike.
                 self.memory.cancel(slot, end)
             self.sweep()
+            self.rouse()
 
     def cancel_all(self, tenant: int | None) -> None:
         self.cancel(self._unfinished(tenant))
@@ -111,6 +120,7 @@ class Resident(Ring):
         self.memory.quotas[tenant] = NO_QUOTA if quota is None else quota
         self._control[p.PAUSED + tenant] = paused
         self.memory.move_gate(0)
+        self.rouse()
 
     def recycle_tenant(self, tenant: int) -> bool:
         if self._unfinished(tenant):
@@ -157,7 +167,23 @@ class Resident(Ring):
         if (ended := wait(0, 0)) or (timeout is not None and timeout <= 0):
             return ended
         with self._running():
-            return self._until(wait, timeout)
+            if self.is_persistent or timeout is not None:
+                return self._until(wait, timeout)
+            while not self._until(wait, LOOK_NS / 1e9):
+                if slot in self._held_up() and not wait(0, 0):
+                    raise Error(HELD_UP)
+            return True
+
+    def glance(self) -> tuple[int, bool]:
+        memory = self.memory
+        with self._running():
+            if self._control[p.STOP] and self._control[p.EPOCH] != self._control[p.TAKEN]:
+                self.cancel_all(None)
+            if not self.is_persistent and (tasks := self._runnable()):
+                self._await_task(*tasks[-1], _GLANCE)
+        is_busy = bool(self._runnable())
+        # A task is counted as finished before its ticket can tell, so this counts emptied slots.
+        return int(memory.book[FIELDS["book_sequence"]] - memory.held.sum()), is_busy
 
     def make_room(self, reason: int, tenant: int, finished: int, in_bulk: bool) -> None:
         """Waits until it is worth trying again. So many tasks had ended before the last try."""
@@ -175,8 +201,7 @@ class Resident(Ring):
                 raise Error(f"the tenant is paused, and has used up its quota of {quota} tasks")
         if not self.is_persistent:
             self.drain(False)
-            if self._is_blocked(reason, tenant) and self.finished() == finished:
-                raise Error("there is no room for the task: a paused tenant holds up the others")
+            self._refuse_if_blocked(reason, tenant)
             return
         if in_bulk and memory.wait_for_count(finished + len(memory.slots) // 4, _BULK_WAIT_NS, 0):
             return
@@ -188,13 +213,14 @@ class Resident(Ring):
         self.sweep()
         unfinished = memory.book[FIELDS["book_sequence"]] - self.finished()
         if held == memory.held.sum() <= unfinished:
+            self._refuse_if_blocked(reason, tenant)
             self._until(progress, _LONG_WAIT)
 
-    def _is_blocked(self, reason: int, tenant: int) -> bool:
-        held, quotas = self.memory.held, self.memory.quotas
-        is_full = held.sum() == len(self.memory.slots)
-        lacks_room = held[tenant] >= quotas[tenant] if reason == OVER_QUOTA else is_full
-        return bool(lacks_room) and not self._runnable()
+    def _refuse_if_blocked(self, reason: int, tenant: int) -> None:
+        tenants = list(self._held_up().values())
+        is_at_quota = reason == OVER_QUOTA and tenants.count(tenant) >= self.memory.quotas[tenant]
+        if is_at_quota or len(tenants) == len(self.memory.slots):
+            raise Error(NO_ROOM)
 
     def drain(self, report_only: bool) -> None:
         with self._running():
@@ -206,6 +232,10 @@ class Resident(Ring):
         self._until(partial(self.memory.wait_for_status, slot, end), timeout)
 
     # Watching and closing
+
+    def unasked_fault(self) -> Fault | None:
+        self.sweep()
+        return self.faults.first()
 
     def counters(self) -> Counters:
         waiting, now = self._unfinished(), self._closed or _now()
@@ -250,6 +280,7 @@ class Resident(Ring):
 
     def forget(self) -> None:
         self._is_forked, self.is_live, self._closing = True, False, threading.Lock()
+        self.faults.lock = threading.RLock()
         self.memory.book[FIELDS["book_closed"]] = True
 
 

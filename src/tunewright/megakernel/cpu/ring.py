@@ -9,6 +9,7 @@ from typing import Any
 
 from tunewright.megakernel import protocol as p
 from tunewright.megakernel.built_ins import GIVE_ELEMENTS, NO_OPERANDS, element_of
+from tunewright.megakernel.cpu.deferring import deferred
 from tunewright.megakernel.cpu.ops import PythonCalls, UserOp, built_in_words
 from tunewright.megakernel.cpu.resident import Resident
 from tunewright.megakernel.cpu.routines.publish import NO_PLAN
@@ -42,6 +43,8 @@ class CpuRing(Resident):
             return self._submit_built_in(opcode, args[0], options)
         op, after, priority, tenant = self._ops[opcode], options[0], options[1], options[2]
         causes = self._causes(after, priority) if after else None
+        if kwargs and op.parameters[len(args) :][: len(kwargs)] == tuple(kwargs):
+            args, kwargs = (*args, *kwargs.values()), {}
         ticket = _new(CpuTicket)  # A constructor in Python would take a tenth of a round trip.
         ticket._ring, ticket._known = self, None
         failures = ticket._failures = []
@@ -60,7 +63,7 @@ class CpuRing(Resident):
         if ticket._slot != NO_PLAN:
             return ticket
         calls = PythonCalls()
-        words, kept = calls.task(1, partial(op.function, *args, **kwargs))
+        words, kept = calls.task(1, deferred(op.function, args, kwargs))
         return self._submit_words(opcode, words, kept, calls.decode, causes, priority, tenant)
 
     def _bind_and_submit(
@@ -90,7 +93,7 @@ class CpuRing(Resident):
                 args, key = _arguments(rows[len(values)]), len(values) + 1
                 if self._bind_and_submit(op, head, args, {}) == NO_PLAN:
                     op.is_plain = False
-                    words, kept = calls.task(key, partial(op.function, *args))
+                    words, kept = calls.task(key, deferred(op.function, args, {}))
                     self._insist(
                         partial(self.memory.submit_words, *head, kept, words, None), tenant
                     )
@@ -108,9 +111,8 @@ class CpuRing(Resident):
     ) -> Ticket:
         """A task whose slot has these arguments. `kept` lives until it ends."""
         after, priority, tenant = options
-        return self._submit_words(
-            opcode, words, kept, decode, self._causes(after, priority), priority, tenant
-        )
+        causes = self._causes(after, priority) if after else None
+        return self._submit_words(opcode, words, kept, decode, causes, priority, tenant)
 
     def _submit_words(
         self,
@@ -123,10 +125,12 @@ class CpuRing(Resident):
         tenant: int,
     ) -> CpuTicket:
         ticket = CpuTicket(self, Failures.decoded_by(decode) if decode else [])
-        head = ticket._failures, ticket._values, causes, opcode, priority, tenant
         noted = decode or self.keeps_order or None
-        submit = partial(self.memory.submit_words, *head, kept, tuple(words), noted)
-        ticket._slot = self._insist(submit, tenant)
+        head = ticket._failures, ticket._values, causes, opcode, priority, tenant
+        task = *head, kept, tuple(words), noted
+        ticket._slot = self.memory.submit_words(*task)
+        if ticket._slot < 0:
+            ticket._slot = self._insist(partial(self.memory.submit_words, *task), tenant)
         return ticket
 
     def _submit_built_in(self, opcode: int, operands: Any, options: Options) -> Ticket:

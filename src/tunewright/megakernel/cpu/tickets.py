@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from array import array
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tunewright.megakernel import protocol as p
-from tunewright.megakernel.ring import Deadline
+from tunewright.megakernel.ring import Deadline, Fault
 from tunewright.megakernel.ticket import Ticket, cancelled, skipped
 from tunewright.support.errors import DeviceError, InternalError
 
@@ -38,9 +39,11 @@ class Failures(list[Any]):
 
 
 class CpuTicket(Ticket):
-    __slots__ = ("_failures", "_known", "_slot", "_values")
+    __slots__ = ("_failures", "_known", "_origin", "_slot", "_values")
     _ring: CpuRing
     _slot: int
+    _origin: list[Any]
+    """The failures of the ticket that its error comes from."""
     _known: tuple[Any, BaseException | None] | None
 
     def __init__(self, ring: CpuRing, failures: list[Any]) -> None:
@@ -83,6 +86,10 @@ class CpuTicket(Ticket):
                 self._let_go()
         return self._known
 
+    def _acknowledge(self) -> None:
+        if self._failures:
+            self._ring.faults.acknowledge(self._failures, self._origin)
+
     def _let_go(self) -> None:
         """What makes a value holds the task's arguments."""
         for value in self._values:
@@ -102,11 +109,8 @@ class CpuTicket(Ticket):
         while _words(record[0])[p.CODE] == p.DEPENDENCY_FAILED:
             failures = next(each for each in record[2][::2] if each)
             record, is_own = min(_records(failures), key=_sequence), False
-        try:
-            _raise(_words(record[0]), record[1], getattr(failures, "decode", None))
-        except BaseException as error:
-            return error if is_own else skipped(error)
-        return InternalError("a task failed without an error")
+        self._origin, error = failures, _error_of(failures, record)
+        return error if is_own else skipped(error)
 
 
 class CpuBatch(CpuTicket):
@@ -137,6 +141,43 @@ class CpuBatch(CpuTicket):
 
     def _value(self) -> Any:
         return self._values if self._is_plain else list(map(_finished, self._values))
+
+
+class Faults:
+    """The lists of failures of the tickets that have a fault which nobody has asked about."""
+
+    def __init__(self, fresh: list[list[Any]]) -> None:
+        self._fresh, self.lock = fresh, threading.RLock()
+        self._unasked: dict[int, list[Any]] = {}
+
+    def acknowledge(self, *lists: list[Any]) -> None:
+        with self.lock:
+            self._gather()
+            for failures in lists:
+                self._unasked.pop(id(failures), None)
+
+    def first(self) -> Fault | None:
+        with self.lock:
+            self._gather()
+            failures = next(iter(self._unasked.values()), [])
+        for record in sorted(_records(failures), key=_sequence):
+            words = _words(record[0])
+            if words[p.CODE] not in (p.CANCELLED, p.DEPENDENCY_FAILED):
+                return Fault(words[p.OPCODE], _error_of(failures, record))
+        return None
+
+    def _gather(self) -> None:
+        fresh = self._fresh.copy()  # Native code may add to it meanwhile.
+        self._unasked.update((id(failures), failures) for failures in fresh)
+        del self._fresh[: len(fresh)]
+
+
+def _error_of(failures: list[Any], record: tuple[Any, ...]) -> BaseException:
+    try:
+        _raise(_words(record[0]), record[1], getattr(failures, "decode", None))
+    except BaseException as error:
+        return error
+    return InternalError("a task failed without an error")
 
 
 def _finished(value: Any) -> Any:

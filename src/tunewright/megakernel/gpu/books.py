@@ -6,6 +6,7 @@ A task is a chain of steps, each of which takes a slot. The ring's lock must be 
 from __future__ import annotations
 
 import heapq
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from tunewright.megakernel.gpu import layout
 from tunewright.megakernel.gpu.jobs import Job
 from tunewright.megakernel.gpu.routines import Routine
 from tunewright.megakernel.gpu.steps import Work
+from tunewright.megakernel.ring import Fault
 from tunewright.megakernel.ticket import cancelled, skipped
 from tunewright.support.errors import DeviceError
 
@@ -53,6 +55,8 @@ class Step:
     is_published: bool = False
     has_ended: bool = False
     error: BaseException | None = None
+    origin: Task | None = None
+    """The task that its error comes from."""
 
     @property
     def routine(self) -> Routine | None:
@@ -72,6 +76,7 @@ class Books:
         self.control = [0] * p.CONTROL_WORDS
         self.unfinished: dict[Task, None] = {}
         self.is_closed = False
+        self.unasked: dict[weakref.ref[Task], Fault] = {}
         self.by_tenant: Counter[int] = Counter()
         self._rank_step, self._order = p.rank_step(slots), count()
         self._ready: list[tuple[int, int, Step]] = []
@@ -197,9 +202,13 @@ class Books:
 
     def _close(self, step: Step, error: BaseException | None) -> None:
         task = step.task
-        if error and not (step.is_join or task.counter):
+        if error:
             cause = cause_of(step)
-            task.counter, error = (p.SKIPS, skipped(cause)) if cause else (p.FAULTS, error)
+            step.origin = next(need.origin for need in step.needs if need.error) if cause else task
+            if not (step.is_join or task.counter):
+                task.counter, error = (p.SKIPS, skipped(cause)) if cause else (p.FAULTS, error)
+                if not cause:
+                    self._note_fault(task, error)
         step.has_ended, step.error, step.needs, step.job = True, error, (), None
         if step.is_join:
             return
@@ -214,6 +223,12 @@ class Books:
             if task.opcode == p.Opcode.SHUTDOWN and not error:
                 self.is_closed = True
                 self.cancel_all(None)
+
+    def _note_fault(self, task: Task, error: BaseException) -> None:
+        """Nobody can ask about a task that is gone, so no later fault is the first unasked."""
+        last = next(reversed(self.unasked), None)
+        if last is None or last():
+            self.unasked[weakref.ref(task)] = Fault(task.opcode, error)
 
 
 def cause_of(step: Step) -> BaseException | None:

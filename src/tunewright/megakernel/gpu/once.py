@@ -18,6 +18,7 @@ from tunewright.megakernel.gpu.layout import WORD
 from tunewright.megakernel.gpu.residence import Residence
 from tunewright.megakernel.gpu.ring import GpuRing
 from tunewright.megakernel.gpu.slots import Seat, Words, error_of, fill
+from tunewright.megakernel.ring import HELD_UP
 from tunewright.runtime.staging import uploaded
 from tunewright.support.counters import count
 from tunewright.support.errors import Error
@@ -50,7 +51,11 @@ class OnceRing(GpuRing):
             if timeout != 0 and not task.last.has_ended:
                 self.drain(False)
             if timeout is None and not task.last.has_ended:
-                raise Error("the task cannot run until a paused tenant is resumed")
+                raise Error(HELD_UP)
+
+    def glance(self) -> tuple[int, bool]:
+        self.drain(False)
+        return self.books.control[p.FINISHED], False
 
     def make_room(self) -> bool:
         before = len(self.books.unfinished)

@@ -17,6 +17,7 @@ from tunewright.megakernel.gpu.compiled import LoadedRing, ring_with
 from tunewright.megakernel.gpu.feed import MOST_SLOTS, Feed
 from tunewright.megakernel.gpu.residence import Residence
 from tunewright.megakernel.gpu.ring import GpuRing
+from tunewright.megakernel.protocol import FINISHED
 from tunewright.megakernel.ring import Deadline, Options
 from tunewright.megakernel.ticket import Ticket
 from tunewright.support.errors import CompileError
@@ -61,7 +62,15 @@ class PersistentRing(GpuRing):
         with self.lock:
             self._until(lambda: task.last.has_ended, timeout)
 
+    def glance(self) -> tuple[int, bool]:
+        self.check_process()
+        with self.lock:
+            self._advance()
+            return self.books.control[FINISHED], self._has_work()
+
     def make_room(self) -> bool:
+        if not self._has_work():
+            return False
         before = len(self.books.unfinished)
         self._until(lambda: len(self.books.unfinished) < before, 10 * _LONGEST_NAP)
         return True

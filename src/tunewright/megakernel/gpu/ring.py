@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+import weakref
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -12,7 +13,7 @@ from tunewright.megakernel import protocol as p
 from tunewright.megakernel.gpu.books import Books, Task
 from tunewright.megakernel.gpu.built_ins import built_in_work
 from tunewright.megakernel.gpu.steps import Binder, Work
-from tunewright.megakernel.ring import Counters, Options, Ring
+from tunewright.megakernel.ring import NO_ROOM, Counters, Fault, Options, Ring
 from tunewright.megakernel.ticket import Ticket
 from tunewright.support.errors import Error
 
@@ -30,7 +31,12 @@ class GpuTicket(Ticket):
         with self._ring.lock:
             is_cancelled = self._ring.books.cancel(self._task)
             self._ring.stir()
+        self._ring.rouse()
         return is_cancelled
+
+    def _acknowledge(self) -> None:
+        with self._ring.lock:
+            self._ring.books.unasked.pop(weakref.ref(self._task.last.origin or self._task), None)
 
     def _wait(self, timeout: float | None) -> bool:
         if not self._task.last.has_ended:
@@ -49,6 +55,7 @@ class GpuTicket(Ticket):
 
 class GpuRing(Ring):
     def __init__(self, backend: GpuBackend, ops: Sequence[Any], slots: int, workers: int) -> None:
+        super().__init__()
         self.backend, self.memory, self.workers = backend, backend.memory(), workers
         self.books, self.lock = Books(slots), threading.Condition()
         self._ops, self._slots, self._binder = ops, slots, Binder(backend)
@@ -102,7 +109,7 @@ class GpuRing(Ring):
             if is_at_quota and books.control[p.PAUSED + tenant]:
                 raise Error(f"the tenant is paused, and has used up its quota of {quota} tasks")
             if not self.make_room():
-                raise Error("there is no room for the task: a paused tenant holds up the others")
+                raise Error(NO_ROOM)
 
     def _check_open(self, tenant: int) -> None:
         self.check_process()
@@ -120,11 +127,16 @@ class GpuRing(Ring):
             self._quotas[tenant] = quota
             self.books.pause(tenant, paused)
             self.stir()
+        self.rouse()
 
     def cancel_all(self, tenant: int | None) -> None:
         with self.lock:
             self.books.cancel_all(tenant)
             self.stir()
+        self.rouse()
+
+    def unasked_fault(self) -> Fault | None:
+        return next(iter(self.books.unasked.copy().values()), None)
 
     def recycle_tenant(self, tenant: int) -> bool:
         with self.lock:

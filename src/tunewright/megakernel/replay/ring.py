@@ -16,7 +16,7 @@ from tunewright.megakernel.replay.steps import (
     call_step,
     transfer_step,
 )
-from tunewright.megakernel.ring import Counters, Options, Ring
+from tunewright.megakernel.ring import Counters, Fault, Options, Ring
 from tunewright.megakernel.ticket import Batch, Ticket
 
 if TYPE_CHECKING:
@@ -40,6 +40,9 @@ class LoggedTicket(Ticket):
             self._log._observe()
         return has_ended
 
+    def _acknowledge(self) -> None:
+        self._inner._acknowledge()
+
     def _outcome(self) -> tuple[Any, BaseException | None]:
         return self._inner._outcome()
 
@@ -50,7 +53,7 @@ class LoggedRing(Ring):
     def __init__(self, inner: CpuRing, ops: Sequence[Any]) -> None:
         self._inner, self._programs, self.log = inner, list(map(Programs, ops)), Log()
         self.is_persistent, self.workers = inner.is_persistent, inner.workers
-        inner.keeps_order = True
+        self.waiters, inner.keeps_order = inner.waiters, True
 
     def submit(
         self, opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
@@ -112,6 +115,12 @@ class LoggedRing(Ring):
     def close(self, patience: float | None) -> None:
         self._inner.close(patience)
         self.log._observe()
+
+    def glance(self) -> tuple[int, bool]:
+        return self._inner.glance()
+
+    def unasked_fault(self) -> Fault | None:
+        return self._inner.unasked_fault()
 
     def set_tenant(self, tenant: int, quota: int | None, paused: bool) -> None:
         self._inner.set_tenant(tenant, quota, paused)

@@ -191,9 +191,13 @@ def visit(station: Word) -> Word:
         row = station.ring_rows + number * WORKER_WORDS * WORD
         if not acquire(address(row[SINCE])) and replace(address(row[SINCE]), 0, began):
             is_open = acquire(address(station.ring_gate)) > 0
-            if is_open and not acquire(address(DUTY.duty_dozer)) and not DUTY.duty_spinner:
-                wake_one()
             finished = acquire(address(control[FINISHED]))
+            events = acquire(NEWS) + finished
+            # Workers must not keep waking each other for tasks that a paused tenant holds up.
+            is_moving = (events != station.ring_barren) | (control[TAKEN] != finished)
+            is_watched = acquire(address(DUTY.duty_dozer)) | DUTY.duty_spinner
+            if is_open and is_moving and not is_watched:
+                wake_one()
             if is_open:
                 run_program(station, number)
             elif control[POLL]:
@@ -202,6 +206,8 @@ def visit(station: Word) -> Word:
             if progress:
                 row[LAST] = clock(c.CLOCK_MONOTONIC)
                 row[BUSY] += row[LAST] - began
+            else:
+                station.ring_barren = events
             increase(address(row[SINCE]), -began)
             return progress
     return False

@@ -20,6 +20,7 @@ from tunewright.megakernel.cpu.routines.records import (
     withdraw,
 )
 from tunewright.megakernel.protocol import (
+    CANCELLED,
     CODE,
     DEPENDENCIES,
     DEPENDENCY_COUNT,
@@ -63,7 +64,7 @@ def vacate(book: Word, index: Word, dropped: Word) -> Word:
     if not lodger.lodger_failures:
         return True
     if slot[STATUS] & STATE_MASK != DONE:
-        if not note_failure(slot, lodger):
+        if not note_fault(book.book_faults, slot, lodger) or not note_failure(slot, lodger):
             return False
         fail_dependants(book, index)
     elif lodger.lodger_noted and not add_words(lodger.lodger_values, slot):
@@ -90,6 +91,17 @@ def drop(dropped: Word) -> None:
     if dropped[0]:
         for position in range(REFERENCES):
             c.Py_DecRef(dropped[position])
+
+
+def note_fault(faults: Word, slot: Word, lodger: Word) -> Word:
+    if slot[CODE] == CANCELLED or slot[CODE] == DEPENDENCY_FAILED:
+        return True
+    if faults.length:
+        last = faults.items[faults.length - 1]
+        # Nobody can ask about a fault whose ticket is gone, so no later one is the first unasked.
+        if last == lodger.lodger_failures or last.references == 1:
+            return True
+    return add(faults, lodger.lodger_failures)
 
 
 def note_failure(slot: Word, lodger: Word) -> Word:

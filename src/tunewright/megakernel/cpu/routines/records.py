@@ -62,6 +62,8 @@ class Station(NamedTuple):
     ring_word_count: int
     ring_gate: int
     """Tasks run while this is above zero."""
+    ring_barren: int = -1
+    """The news and the tasks ended, added up, before the last visit that found nothing to do."""
 
 
 @layout
@@ -74,6 +76,8 @@ class Book(NamedTuple):
     """For each tenant, its slots that are not empty."""
     book_quotas: int
     book_rank_step: int
+    book_faults: int
+    """A list, to which a task that faults adds its ticket's list of failures."""
     book_closed: int = 0
     book_keeps_order: int = 0
     book_cursor: int = 0
