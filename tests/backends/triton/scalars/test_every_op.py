@@ -14,6 +14,7 @@ from tunewright.runtime.devices import backend_for
 from tunewright.runtime.kernel import Kernel
 
 HALVES = (np.dtype(np.float16), np.dtype(ml_dtypes.bfloat16))
+GPU_ATOMICS = [name for name in ATOMICS if name != "call"]  # Only a CPU calls by address.
 TARGETS = {"cuda:sm_80": "ptx", "hip:gfx942": "amdgcn"}
 
 
@@ -49,7 +50,7 @@ def everything(build, a, b, new_place):
             yield build.reduce(name, a, [axis])
             if not reduction.locates:
                 yield build.scan(name, a, axis)
-    for name in ATOMICS if kind != "b" else ():
+    for name in GPU_ATOMICS if kind != "b" else ():
         expected = b if name == "cas" else None
         yield build.atomic(Store(*new_place(), a, atomic=name, expected=expected))
 
