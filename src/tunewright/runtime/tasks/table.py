@@ -10,6 +10,7 @@ from typing import Any, cast
 from tunewright.backends.cpu.native.kernel import scalar_bits
 from tunewright.backends.cpu.native.routines import task_table as rows
 from tunewright.backends.cpu.native.routines.plan import Offset
+from tunewright.backends.cpu.native.routines.scratch import LINE
 from tunewright.backends.cpu.native.subset import WORD
 from tunewright.runtime.encode import Memory
 from tunewright.runtime.program import Launch, Number, View
@@ -33,13 +34,13 @@ class Table:
             self._seats.append((home, next(places[home])))
         ready_words = -(-max(map(next, places)) // rows.BITS)
         # A line is left for the word before a piece's.
-        words_at = _whole_lines(rows.DESK_READY + ready_words * WORD) + rows.LINE
+        words_at = _whole_lines(rows.DESK_READY + ready_words * WORD) + LINE
         most_words = max(_word_count(launch.arguments) for launch in launches)
         desk_bytes = _whole_lines(words_at + (rows.GRAPH + most_words) * WORD)
         first_counter = rows.RUN_DESKS + graph.threads * desk_bytes
         joins = [after for after in self._waiting if len(after) > 1]
-        self._counters = dict(zip(joins, count(first_counter, rows.LINE)))
-        self.state_bytes = first_counter + len(joins) * rows.LINE
+        self._counters = dict(zip(joins, count(first_counter, LINE)))
+        self.state_bytes = first_counter + len(joins) * LINE
         head = rows.GraphRow(
             graph_roots=self._marks(self._waiting[()]),
             graph_sinks=len(graph.tasks) - len(set().union(*self._waiting)),
@@ -113,4 +114,4 @@ def _word_count(arguments: Sequence[Any]) -> int:
 
 
 def _whole_lines(size: int) -> int:
-    return -(-size // rows.LINE) * rows.LINE
+    return -(-size // LINE) * LINE

@@ -7,7 +7,6 @@ there are too many, their address.
 from __future__ import annotations
 
 from tunewright.backends.cpu.native.routines.call import (
-    FAULT_BYTES,
     NO_ARENA,
     admit,
     bind,
@@ -18,7 +17,7 @@ from tunewright.backends.cpu.native.routines.call import (
 )
 from tunewright.backends.cpu.native.routines.guards import check_watches
 from tunewright.backends.cpu.native.routines.objects import FAILED, YES, items_of
-from tunewright.backends.cpu.native.routines.plan import SPECIAL_BASES, Slot
+from tunewright.backends.cpu.native.routines.plan import FAULT_BYTES, SPECIAL_BASES, Slot
 from tunewright.backends.cpu.native.subset import WORD, Word, acquire, address, c, each, stack
 from tunewright.megakernel.cpu.routines.hall import announce
 from tunewright.megakernel.cpu.routines.publish import NO_PLAN, RAISED, find_room, publish

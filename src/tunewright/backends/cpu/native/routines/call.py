@@ -16,6 +16,7 @@ from tunewright.backends.cpu.native.routines.objects import FAILED, NO, YES, cal
 from tunewright.backends.cpu.native.routines.plan import (
     ARENA,
     FAULT,
+    FAULT_BYTES,
     SPECIAL_BASES,
     ZERO,
     Conversion,
@@ -31,7 +32,6 @@ OWNER, ENTRIES = 0, 1  # The items of a dispatcher's state.
 HEAD = 1  # An item of an entry.
 LARGEST_STACK_ARENA = 8 << 10
 LARGEST_STACK_FRAME = 16 << 10
-FAULT_BYTES = 16 * WORD
 NO_ARENA = -1
 
 

@@ -6,15 +6,14 @@ a body's environment points.
 
 from __future__ import annotations
 
-from tunewright.backends.cpu.native.routines.plan import Offset
-from tunewright.backends.cpu.native.routines.scratch import LARGEST_KEPT
+from tunewright.backends.cpu.native.routines.plan import FAULT_BYTES, Offset
+from tunewright.backends.cpu.native.routines.scratch import LARGEST_KEPT, LINE
 from tunewright.backends.cpu.native.routines.task_table import (
     DESK_FAULT,
     DESK_LOOP,
     FAULT,
     GRAPH,
     LAUNCHER,
-    LINE,
     RUN_FAULT_LOCK,
     THREADS,
 )
@@ -32,7 +31,6 @@ from tunewright.backends.cpu.native.subset import (
     stack,
 )
 
-FAULT_BYTES = 16 * WORD
 WRONG_GROUPS = -3
 SPINS_BEFORE_YIELDING, SPINS_BEFORE_NAPPING, NAP_US = 512, 4096, 50
 

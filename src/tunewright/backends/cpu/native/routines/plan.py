@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tunewright.backends.cpu.native.subset import layout
+from tunewright.backends.cpu.native.subset import WORD, layout
 
 INTEGER, BOOLEAN, SINGLE, DOUBLE = range(4)
 
 # A launch's words are offsets from bases. Each slot has a base, and these come before the slots'.
 ZERO, ARENA, FAULT = -1, -2, -3
 SPECIAL_BASES = 3
+FAULT_BYTES = 16 * WORD
 
 
 @layout

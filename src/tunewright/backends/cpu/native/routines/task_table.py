@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tunewright.backends.cpu.native.routines.scratch import LINE
 from tunewright.backends.cpu.native.subset import layout
 
 # The words of the launch: those of every kernel, these three, and then the pieces' bases.
@@ -11,7 +12,6 @@ LAUNCHER, THREADS, FAULT, GRAPH, NOTHING, WORKSPACE = range(6)
 BITS = 64
 
 # Words that several threads change have a line each. Offsets are in bytes.
-LINE = 64
 RUN_FINISHED, RUN_FAULT_LOCK, RUN_DESKS = LINE, 2 * LINE, 3 * LINE
 DESK_LOOP, DESK_FAULT, DESK_READY = LINE, 2 * LINE, 4 * LINE
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from tunewright.backends.cpu.native.routines.workers import OPAQUE_BYTES, start_thread
 from tunewright.backends.cpu.native.subset import (
     WORD,
     Word,
@@ -28,7 +29,6 @@ MAX_IO_THREADS = 4
 PIECE_BYTES = 8 << 20
 # A strided array goes through a buffer that stays in the cache.
 BOUNCE_BYTES = 256 << 10
-OPAQUE_BYTES = 128
 FILE_MODE = 0o666
 
 # A transfer's failure is an `errno`, or this.
@@ -147,14 +147,9 @@ def post_completion(queue: Word, transfer: Word) -> None:
 
 
 def start_io_thread(queue: Word) -> Word:
-    """Gives an `errno`. The thread inherits a mask that blocks every signal."""
-    signals = stack(OPAQUE_BYTES)
-    before = stack(OPAQUE_BYTES)
-    c.sigfillset(signals)
-    c.pthread_sigmask(c.SIG_SETMASK, signals, before)
+    """Gives an `errno`."""
     handle = queue + THREADS + queue.io_threads * WORD
-    refusal = c_int(c.pthread_create(handle, 0, serve_transfers, queue))
-    c.pthread_sigmask(c.SIG_SETMASK, before, 0)
+    refusal = start_thread(handle, 0, serve_transfers, queue)
     if not refusal:
         queue.io_threads += 1
     return refusal

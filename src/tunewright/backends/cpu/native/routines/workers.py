@@ -309,19 +309,14 @@ def lock_hiring() -> None:
 
 
 def hire(wanted: Word, for_good: Word) -> None:
-    """Start as many as the system allows. They inherit a mask that blocks every signal."""
-    signals = stack(OPAQUE_BYTES)
-    before = stack(OPAQUE_BYTES)
+    """Start as many as the system allows."""
     attributes = stack(OPAQUE_BYTES)
     lock_hiring()
-    c.sigfillset(signals)
-    c.pthread_sigmask(c.SIG_SETMASK, signals, before)
     c.pthread_attr_init(attributes)
     c.pthread_attr_setstacksize(attributes, STACK_BYTES)
     while CREW.workers < wanted and start_worker(CREW.workers + 1, attributes):
         CREW.workers += 1
     c.pthread_attr_destroy(attributes)
-    c.pthread_sigmask(c.SIG_SETMASK, before, 0)
     if for_good:
         CREW.permanent = min(wanted, CREW.workers)
     release(address(CREW.hiring), 0)
@@ -332,4 +327,15 @@ def start_worker(number: Word, attributes: Word) -> Word:
     c.memset(seat, 0, SEAT_BYTES)
     c.pthread_mutex_init(seat + MUTEX, 0)
     c.pthread_cond_init(seat + CONDITION, 0)
-    return c_int(c.pthread_create(address(seat.thread), attributes, work, number)) == 0
+    return start_thread(address(seat.thread), attributes, work, number) == 0
+
+
+def start_thread(handle: Word, attributes: Word, routine: Word, argument: Word) -> Word:
+    """Gives an `errno`. The thread inherits a mask that blocks every signal."""
+    signals = stack(OPAQUE_BYTES)
+    before = stack(OPAQUE_BYTES)
+    c.sigfillset(signals)
+    c.pthread_sigmask(c.SIG_SETMASK, signals, before)
+    refusal = c_int(c.pthread_create(handle, attributes, routine, argument))
+    c.pthread_sigmask(c.SIG_SETMASK, before, 0)
+    return refusal
