@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from tunewright.backends.protocol import Backend
@@ -17,7 +17,7 @@ from tunewright.graph.strategies import DEFAULT_STRATEGY, Strategy, runs_as_task
 from tunewright.graph.tracing import Trace
 from tunewright.ir.nodes import Array
 from tunewright.runtime.launch_tuning import LaunchChoices, backed_by
-from tunewright.runtime.program import KernelCall, Launch, Program, View
+from tunewright.runtime.program import KernelCall, Launch, Program, View, lifetimes_of, peak_of
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord
 
@@ -155,34 +155,22 @@ class Specialisation:
         for choices, candidate, uses in zip(self.choices, candidates, self.uses, strict=True):
             for number in uses:
                 calls[number] = choices.call(candidate, self.steps[number].arguments)
-        first, lifetimes = self._first_allocation, self.lifetimes()
-        temporaries = {
-            slot: (self.allocations[slot - first].size, *lifetimes[slot])
-            for slot in lifetimes.keys() - self._results
-        }
-        return list(task_graphs(calls, temporaries, first))
+        temporaries = {n: life for n, life in self._lives().items() if n not in self._results}
+        return list(task_graphs(calls, temporaries, self._first_allocation))
 
     @property
     def _first_allocation(self) -> int:
         return len(self.trace.guards) + len(self.trace.captured) + self.trace.derived_count
 
-    def lifetimes(self) -> dict[int, tuple[int, int]]:
-        """For the slot of each allocation, the first and the last step that uses it."""
-        first, spans = self._first_allocation, dict[int, tuple[int, int]]()
-        for number, step in enumerate(self.steps):
-            for view in step.arguments:
-                if type(view) is View and view.slot >= first:
-                    spans[view.slot] = spans.get(view.slot, (number,))[0], number
-        return spans
+    def _lives(self) -> dict[int, tuple[int, int, int]]:
+        """For the slot of each allocation, its size and the first and last step that uses it."""
+        first = self._first_allocation
+        spans = lifetimes_of((step.arguments for step in self.steps), first)
+        return {slot: (self.allocations[slot - first].size, *span) for slot, span in spans.items()}
 
     def peak_bytes(self) -> int:
         """The most that its allocations hold at once, when its steps run in turn."""
-        changes = [0] * (len(self.steps) + 1)
-        for slot, (start, end) in self.lifetimes().items():
-            size = self.allocations[slot - self._first_allocation].size
-            changes[start] += size
-            changes[end + 1] -= size
-        return max(accumulate(changes))
+        return peak_of(self._lives().values())
 
     def program_with(
         self, candidates: Sequence[LaunchCandidate], records: Sequence[TuningRecord | None] = ()

@@ -6,9 +6,11 @@ arrays, then the derived numbers, then the allocations.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -185,12 +187,27 @@ class Program:
     @cached_property
     def lifetimes(self) -> dict[int, tuple[int, int]]:
         """For the slot of each intermediate, the first and last launch that uses it."""
-        spans: dict[int, tuple[int, int]] = {}
-        for step, launch in enumerate(self.launches):
-            for view in launch.arguments:
-                if isinstance(view, View) and view.slot >= self.first_allocation:
-                    spans[view.slot] = (spans.get(view.slot, (step,))[0], step)
+        spans = lifetimes_of((each.arguments for each in self.launches), self.first_allocation)
         return {slot: span for slot, span in spans.items() if slot not in self.results}
+
+
+def lifetimes_of(steps: Iterable[Sequence[Any]], first_slot: int) -> dict[int, tuple[int, int]]:
+    """For each slot from that one on, the first and the last step whose arguments have it."""
+    spans: dict[int, tuple[int, int]] = {}
+    for step, arguments in enumerate(steps):
+        for view in arguments:
+            if isinstance(view, View) and view.slot >= first_slot:
+                spans[view.slot] = (spans.get(view.slot, (step,))[0], step)
+    return spans
+
+
+def peak_of(lives: Iterable[tuple[int, int, int]]) -> int:
+    """The most bytes that are alive at once, given each size with its first and last step."""
+    changes: Counter[int] = Counter()
+    for size, first, last in lives:
+        changes[first] += size
+        changes[last + 1] -= size
+    return max(accumulate(changes[step] for step in sorted(changes)), default=0)
 
 
 def _layout(array: Any) -> Guard:

@@ -158,13 +158,10 @@ class Usage:
     def _account(self, program: Program, elapsed_ns: int, is_tuned: bool) -> tuple[float, int]:
         """The seconds that a call takes, and the number of calls until the next look."""
         key, seconds = _key(program), elapsed_ns / 1e9
-        estimate = (
-            sum(launch.estimated_ns for launch in program.kernel_launches) / 1e9 + _NATIVE_PATH
-        )
+        launches = program.kernel_launches
+        estimate = sum(launch.estimated_ns for launch in launches) / 1e9 + _NATIVE_PATH
         # A short call's time is all overhead that the native path does not have.
-        in_python = (
-            len(program.kernel_launches) if len(program.kernel_launches) <= _MANY_LAUNCHES else 0
-        )
+        in_python = len(launches) if len(launches) <= _MANY_LAUNCHES else 0
         overhead = 4 * _PYTHON_PATH * in_python
         each = seconds if seconds > overhead else min(seconds, estimate)
         if not program.is_on_host:  # The call's time is that of queueing, or of copying.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from tunewright.runtime.program import KernelCall
+from tunewright.runtime.program import KernelCall, peak_of
 from tunewright.runtime.tasks.ancestry import Ancestry
 
 _LINE = 64
@@ -34,13 +34,12 @@ def plan_workspace(calls: Sequence[KernelCall], sizes: Mapping[int, int]) -> Wor
     for number, call in enumerate(calls):
         for slot in call.slots & sizes.keys():
             users[slot].append(number)
-    born, dying, changes = defaultdict(list), defaultdict(list), [0] * (len(calls) + 1)
+    born, dying = defaultdict(list), defaultdict(list)
     for slot, numbers in users.items():
         born[numbers[0]].append(slot)
         dying[numbers[-1]].append(slot)
-        changes[numbers[0]] += sizes[slot]
-        changes[numbers[-1] + 1] -= sizes[slot]
-    pool = _Blocks(_data_flow(calls), max(_MODEST_BYTES, 2 * max(accumulate(changes))))
+    peak = peak_of((sizes[slot], numbers[0], numbers[-1]) for slot, numbers in users.items())
+    pool = _Blocks(_data_flow(calls), max(_MODEST_BYTES, 2 * peak))
     blocks: dict[int, int] = {}
     for number in range(len(calls)):
         for slot in sorted(born[number], key=sizes.__getitem__, reverse=True):
