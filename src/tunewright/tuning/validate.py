@@ -265,8 +265,8 @@ class Expectation:
 
     def _matches_in_double(self, got: Any, expected: Any, path: str) -> bool:
         """The error may be the reference's own: `np.einsum` adds float32 terms one by one."""
-        precise = self._in_double.get(path)
-        if not (is_ordered(precise) and getattr(expected, "dtype", None) == np.float32):
+        is_single = getattr(expected, "dtype", None) == np.float32
+        if not (is_single and is_ordered(precise := self._in_double.get(path))):
             return False
         return compare(got, np.asarray(precise, np.float32), path, self._length).ok
 
