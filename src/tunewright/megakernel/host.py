@@ -247,9 +247,8 @@ class Megakernel:
                 f"there is no priority {priority!r}; choose from: {choices}, or 0 to 4"
             )
         tickets: list[Ticket] = []
-        for ticket in (
-            (after,) if isinstance(after, Ticket) else () if after is UNSET else after or ()
-        ):
+        after = () if after is UNSET else after
+        for ticket in (after,) if isinstance(after, Ticket) else after or ():
             if not isinstance(ticket, Ticket):
                 raise TypeError(f"`after` takes tickets, not {type(ticket).__name__}")
             if ticket._ring is not self._ring:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -38,7 +39,7 @@ class Fault(NamedTuple):
     error: BaseException
 
 
-class Ring:
+class Ring(ABC):
     is_persistent: bool
     workers: int
 
@@ -51,17 +52,18 @@ class Ring:
         for waiter in list(self.waiters.values()):
             waiter.rouse()
 
+    @abstractmethod
     def glance(self) -> tuple[int, bool]:
         """How many tickets' tasks have ended, and whether more will without a `rouse`.
 
         In mode `once` it runs what was submitted, and blocks no longer than it must for that.
         """
-        raise NotImplementedError
 
+    @abstractmethod
     def unasked_fault(self) -> Fault | None:
         """The first whose error no ticket has raised."""
-        raise NotImplementedError
 
+    @abstractmethod
     def submit(
         self, opcode: int, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options
     ) -> Ticket:
@@ -69,41 +71,40 @@ class Ring:
 
         A built-in op has one argument, its `Operands`.
         """
-        raise NotImplementedError
 
     def submit_many(self, opcode: int, rows: Iterable[Any], options: Options) -> Ticket:
         """Each row is what `submit` takes as `args`."""
         return Batch(self, [self.submit(opcode, tuple(row), {}, options) for row in rows])
 
+    @abstractmethod
     def drain(self, report_only: bool) -> None:
         """Returns when all that was submitted has ended, or is held up by a paused tenant."""
-        raise NotImplementedError
 
+    @abstractmethod
     def set_tenant(self, tenant: int, quota: int | None, paused: bool) -> None:
         """The quota is the most unfinished tasks that it may have: 0 if it has been removed."""
-        raise NotImplementedError
 
+    @abstractmethod
     def cancel_all(self, tenant: int | None) -> None:
         """Cancels the tasks that have not started: a tenant's, or with None everyone's."""
-        raise NotImplementedError
 
-    def counters(self) -> Counters:
-        raise NotImplementedError
+    @abstractmethod
+    def counters(self) -> Counters: ...
 
     def recycle_tenant(self, tenant: int) -> bool:
         """Clears a removed tenant's count, if it has no task left. Another then follows it."""
         return False
 
+    @abstractmethod
     def close(self, patience: float | None) -> None:
         """Cancels what has not started, waits so many seconds for the rest, and frees the workers.
 
         It may be called again. Afterwards `submit` raises, and tickets and counters still answer.
         """
-        raise NotImplementedError
 
+    @abstractmethod
     def forget(self) -> None:
         """In the child of a fork: it must never wait for the parent's work."""
-        raise NotImplementedError
 
 
 class Deadline:

@@ -5,6 +5,7 @@ A `Fail` would stop the group. Here whatever follows one runs under a branch tha
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from tunewright.ir.dtypes import BOOL
@@ -15,9 +16,9 @@ Outcome = tuple[Value, list[Value]]
 """Whether nothing has failed, and the next value of each carry of the loop around."""
 
 
-class Catching(Rewriter):
-    def report(self, failure: Fail) -> None:
-        raise NotImplementedError
+class Catching(Rewriter, ABC):
+    @abstractmethod
+    def report(self, failure: Fail) -> None: ...
 
     def attempt(self, block: Block, around: Sequence[Carry] = ()) -> Outcome:
         for position, statement in enumerate(block):

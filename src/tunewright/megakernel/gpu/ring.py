@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 import weakref
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -68,12 +69,12 @@ class GpuRing(Ring):
 
     # What each mode defines. But for `wait`, the lock is held.
 
-    def wait(self, task: Task, timeout: float | None) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def wait(self, task: Task, timeout: float | None) -> None: ...
 
+    @abstractmethod
     def make_room(self) -> bool:
         """Lets some task end. False if none can."""
-        raise NotImplementedError
 
     def stir(self) -> None:
         """Something may have become ready."""
