@@ -74,7 +74,15 @@ class Ring(ABC):
 
     def submit_many(self, opcode: int, rows: Iterable[Any], options: Options) -> Ticket:
         """Each row is what `submit` takes as `args`."""
-        return Batch(self, [self.submit(opcode, tuple(row), {}, options) for row in rows])
+        tickets: list[Ticket] = []
+        try:
+            for row in rows:
+                tickets.append(self.submit(opcode, arguments_of(row), {}, options))
+        except BaseException as error:
+            Batch(self, tickets).cancel()
+            note_row(error, len(tickets))
+            raise
+        return Batch(self, tickets)
 
     @abstractmethod
     def drain(self, report_only: bool) -> None:
@@ -105,6 +113,16 @@ class Ring(ABC):
     @abstractmethod
     def forget(self) -> None:
         """In the child of a fork: it must never wait for the parent's work."""
+
+
+def arguments_of(row: Any) -> tuple[Any, ...]:
+    if not isinstance(row, tuple | list):
+        raise TypeError(f"a row is a tuple of one task's arguments, not a {type(row).__name__}")
+    return tuple(row)
+
+
+def note_row(error: BaseException, row: int) -> None:
+    error.add_note(f"At row {row}. Rows that had not started are cancelled.")
 
 
 class Deadline:

@@ -32,6 +32,16 @@ def mk(device, mode):
         yield made
 
 
+def test_a_bad_row_cancels_what_has_not_started(mk):
+    log, held = new_log(), mk.tenant("held")
+    held.pause()
+    with pytest.raises(TypeError, match="a row is a tuple") as caught:
+        mk.submit_many(note, [(log, np.int32(1)), (log, np.int32(2)), log], tenant="held")
+    held.resume()
+    assert "row 2" in caught.value.__notes__[0]
+    assert mk.drain().cancelled == 2 and not entries(log)
+
+
 def test_a_chain_on_views_of_numpy_arrays(mk):
     x, whole = ramp(), np.ones(400, np.float32)
     first = mk.submit(axpy, x, whole[100:300], TWO)

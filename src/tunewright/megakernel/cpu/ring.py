@@ -16,7 +16,7 @@ from tunewright.megakernel.cpu.routines.publish import NO_PLAN
 from tunewright.megakernel.cpu.tickets import NO_SLOT, CpuBatch, CpuTicket, Decode, Failures
 from tunewright.megakernel.program import Mode
 from tunewright.megakernel.protocol import FIRST_USER_OPCODE
-from tunewright.megakernel.ring import Options
+from tunewright.megakernel.ring import Options, arguments_of, note_row
 from tunewright.megakernel.tenants import JOINS
 from tunewright.megakernel.ticket import Ticket
 from tunewright.runtime.dispatch import Dispatcher
@@ -90,7 +90,7 @@ class CpuRing(Resident):
             while len(values) < len(rows):
                 if self._insist(submit, tenant, in_bulk=True) != NO_PLAN:
                     continue
-                args, key = _arguments(rows[len(values)]), len(values) + 1
+                args, key = arguments_of(rows[len(values)]), len(values) + 1
                 if self._bind_and_submit(op, head, args, {}) == NO_PLAN:
                     op.is_plain = False
                     words, kept = calls.task(key, deferred(op.function, args, {}))
@@ -157,7 +157,7 @@ class CpuRing(Resident):
             yield
         except BaseException as error:
             self.cancel(batch._slots())
-            error.add_note(f"At row {len(batch._values)}. Rows that had not started are cancelled.")
+            note_row(error, len(batch._values))
             raise
 
     def _causes(self, after: Sequence[Any], priority: int) -> Causes:
@@ -184,12 +184,6 @@ class CpuRing(Resident):
             if (slot := submit()) >= 0 or slot == NO_PLAN:
                 return slot
             self.make_room(slot, tenant, finished, in_bulk)
-
-
-def _arguments(row: Any) -> tuple[Any, ...]:
-    if not isinstance(row, tuple | list):
-        raise TypeError(f"a row is a tuple of one task's arguments, not a {type(row).__name__}")
-    return tuple(row)
 
 
 def _element(dtype: Any, code: int, result: int) -> Any:

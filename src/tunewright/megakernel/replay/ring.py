@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
@@ -17,7 +17,7 @@ from tunewright.megakernel.replay.steps import (
     transfer_step,
 )
 from tunewright.megakernel.ring import Counters, Fault, Options, Ring
-from tunewright.megakernel.ticket import Batch, Ticket
+from tunewright.megakernel.ticket import Ticket
 
 if TYPE_CHECKING:
     from tunewright.megakernel.cpu.ring import CpuRing
@@ -65,20 +65,6 @@ class LoggedRing(Ring):
             return self._logged(programs.op, args, kwargs, step, submit, options)
         name, step = Opcode(opcode).name.lower(), built_in_step(opcode, args[0])
         return self._logged(name, args[0].given, {}, step, submit, options)
-
-    def submit_many(self, opcode: int, rows: Iterable[Any], options: Options) -> Ticket:
-        """One by one, but a wrong row has the same effect as without a log."""
-        tickets: list[Ticket] = []
-        try:
-            for row in rows:
-                if not isinstance(row, tuple | list):
-                    raise TypeError(f"a row is a tuple of arguments, not a {type(row).__name__}")
-                tickets.append(self.submit(opcode, tuple(row), {}, options))
-        except BaseException as error:
-            Batch(self, tickets).cancel()
-            error.add_note(f"At row {len(tickets)}. Rows that had not started are cancelled.")
-            raise
-        return Batch(self, tickets)
 
     def submit_transfer(self, transfers: Transfers, transfer: Transfer, options: Options) -> Ticket:
         args, step = (transfer.path, transfer.array, transfer.offset), transfer_step(transfer)
