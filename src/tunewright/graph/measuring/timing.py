@@ -87,6 +87,7 @@ def report(spec: Specialisation, call: Call, record: TuningRecord | None) -> rep
     timed = reports.FunctionReport(spec.name, call.describe(), kernels, None, strategies=record)
     subject = Subject(spec, call)
     reference = Reference(spec, subject)
+    Quiet().wait("compiled", _PATIENCE)  # Tuning may have ended with a run of NumPy.
     timed = timed._replace(median_ns=time_plan(spec, call, reports.BUDGET))
     if not reference.is_numpy:
         return timed
