@@ -34,17 +34,27 @@ from tunewright.support.errors import (
 from tunewright.support.settings import override as settings
 from tunewright.tuning.autotune import autotune
 
+# What loads on first use: the module, and the name in it unless the module itself is meant.
+_LAZY = {
+    "Megakernel": ("tunewright.megakernel", "Megakernel"),
+    "exact": ("tunewright.exact", None),
+    "megakernel": ("tunewright.megakernel", None),
+    "sheaf": ("tunewright.sheaf", None),
+    "verify": ("tunewright.proofs.verify", "verify"),
+}
+
 if TYPE_CHECKING:
     from tunewright.megakernel import Megakernel
 else:
 
     def __getattr__(name: str) -> Any:
-        if name not in ("Megakernel", "megakernel"):
+        if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from importlib import import_module
 
-        package = import_module("tunewright.megakernel")
-        return package.Megakernel if name == "Megakernel" else package
+        path, member = _LAZY[name]
+        module = import_module(path)
+        return getattr(module, member) if member else module
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
