@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from benchmarks.exact import suite as exact
 from benchmarks.functions import growth
 from benchmarks.functions import suite as functions
 from benchmarks.harness import results
@@ -21,6 +22,7 @@ _SUITES = {
     "kernels": kernels,
     "megakernel": megakernel,
     "tuner": tuner,
+    "exact": exact,
 }
 _DEFAULT_SUITE = "functions"
 

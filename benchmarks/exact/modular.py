@@ -1,0 +1,1 @@
+"""Modular products beside python-flint and galois."""

@@ -1,0 +1,7 @@
+"""Exact linear algebra: modular, p-adic and rational."""
+
+from tunewright.exact.modular import matmul_mod
+
+__all__ = [
+    "matmul_mod",
+]
