@@ -14,6 +14,8 @@ from tunewright.ir.dtypes import INT64, DType
 
 AMBIENT = frozenset({"constant", "scalar", "extent"})
 """Ops whose values are in scope everywhere, and stand in no block."""
+PAIRS = "pairs"
+"""Marks a dot whose int32 operands each hold two int16 terms. Only the CPU's passes make one."""
 
 
 @dataclass(eq=False)
@@ -33,7 +35,7 @@ class Value:
     | `load` | an index for each dimension, and perhaps a mask | the array |
     | `scan` | one | a name in `REDUCTIONS`, and the axis to accumulate along |
     | `reduce` | one | a name in `REDUCTIONS` |
-    | `dot` | two, whose products are summed | |
+    | `dot` | two, whose products are summed | perhaps `PAIRS` |
 
     Where a mask is false, memory is not touched and a load's result is unspecified.
     """

@@ -16,6 +16,7 @@ from tunewright.backends.records import Boundedness, Geometry, LaunchCandidate, 
 from tunewright.ir.analysis import written_arrays
 from tunewright.ir.nodes import Definition, Loop, Span, Value, walk
 from tunewright.ir.passes.block_reductions import blockable_reductions, blocked_axis
+from tunewright.ir.passes.paired_dots import narrow_products
 from tunewright.ir.passes.tile_sizes import open_spans
 from tunewright.ir.products import bare_product
 from tunewright.support.system import cache_sizes
@@ -37,9 +38,10 @@ def rank_candidates(
     ruled = Knobs() if any(fixed) else _chain_knobs(definition, target)
     if ruled.softmax_block:
         fixed = [1 if _is_batch(span, definition) else None for span in open_spans(definition)]
-    plain = _Structure(definition, target, ruled, threads, fixed)
+    paired = int(target.multiplies_pairs and bool(narrow_products(definition)))
+    plain = _Structure(definition, target, ruled._replace(paired=paired), threads, fixed)
     others = [
-        _Structure(definition, target, knobs, threads, fixed)
+        _Structure(definition, target, knobs._replace(paired=paired), threads, fixed)
         for knobs in (() if ruled.changed() else _structures(definition, plain.model))
     ]
     best, *rest = sorted([plain, *others], key=lambda structure: structure.best.score)
@@ -102,6 +104,8 @@ def _variations(definition: Definition, target: Target, best: _Structure) -> Ite
     knobs = Knobs(**dict(best.best.options.knobs))
     if knobs.prefetch:
         yield knobs._replace(prefetch=0)
+    if knobs.paired:
+        yield knobs._replace(paired=0)
     if best.fixed:
         return
     if knobs.softmax_block or knobs.chained:

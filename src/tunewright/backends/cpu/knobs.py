@@ -24,6 +24,8 @@ class Knobs(NamedTuple):
     """Results are written past the caches."""
     prefetch: int = 0
     """Loads fetch what lies this many rows ahead."""
+    paired: int = 0
+    """A product of narrow integers takes two terms in each multiply-add."""
     blas: int = 0
     """NumPy's BLAS runs in place of our code."""
 

@@ -39,6 +39,10 @@ def cpu_passes(
         passes["running maxima"] = partial(run_maxima, size=knobs.softmax_block)
     if knobs.reduction_block:
         passes["blocked reductions"] = partial(block_reductions, size=knobs.reduction_block)
+    if knobs.paired:
+        from tunewright.ir.passes.paired_dots import pair_dots
+
+        passes["paired dots"] = pair_dots
     # Last, because the scheduler gives a loop to every reduction that it finds.
     passes["dead values"] = remove_dead_values
     return passes

@@ -29,6 +29,11 @@ class Target:
         return self.narrowest_masked_lane == 1
 
     @property
+    def multiplies_pairs(self) -> bool:
+        """Whether one instruction sums the products of neighbouring int16 lanes into int32."""
+        return self.architecture == "x86_64"
+
+    @property
     def triple(self) -> str:
         from llvmlite import binding
 

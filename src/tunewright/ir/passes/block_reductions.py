@@ -28,7 +28,7 @@ def blocked_axis(reduction: Value) -> Axis:
     return max(reduction.over, key=lambda axis: axis.hint)
 
 
-def _terms(reduction: Value) -> list[Value]:
+def blocked_terms(reduction: Value) -> list[Value]:
     axis = blocked_axis(reduction)
     found = ancestors(reduction.operands, lambda value: axis in value.axes)
     return [value for value in found if axis in value.axes]
@@ -39,14 +39,14 @@ def _can_block(reduction: Value, written: set[Array]) -> bool:
         term.over
         or term.op in ("bound", "scan", "rename")
         or (term.op == "load" and term.attribute in written)
-        for term in _terms(reduction)
+        for term in blocked_terms(reduction)
     )
 
 
 def _runs_along_memory(reduction: Value) -> bool:
     """Then it is read in long runs already, which short blocks would cut up."""
     axis = blocked_axis(reduction)
-    loads = (term for term in _terms(reduction) if term.op == "load")
+    loads = (term for term in blocked_terms(reduction) if term.op == "load")
     return all(element_stride(load.attribute, load.indices, axis) == 1 for load in loads)
 
 
@@ -83,7 +83,7 @@ class _Blocker(Rewriter):
         values, axes = dict(self.values), dict(self.axes)
         self.axes[axis] = span.axis
         with build.loop([span], [total]):
-            for term in _terms(value):
+            for term in blocked_terms(value):
                 counts = term.op == "iota"
                 self.values[term] = build.coordinates(span) if counts else super().value(term)
             combine = REDUCTIONS[reduction_name(value)].combine

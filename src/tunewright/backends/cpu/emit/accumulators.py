@@ -6,11 +6,17 @@ from collections.abc import Sequence
 
 from tunewright.backends.cpu.emit.frame import Frame
 from tunewright.backends.cpu.llvm.builder import Function
-from tunewright.backends.cpu.llvm.types import F64, I64, Reg, Type, constant
+from tunewright.backends.cpu.llvm.types import F64, I16, I32, I64, Reg, Type, constant
 from tunewright.backends.cpu.math import lower_pointwise, register_type
 from tunewright.ir.analysis import reduction_name
 from tunewright.ir.nodes import Value
 from tunewright.ir.ops import REDUCTIONS
+
+_PAIR_PRODUCTS = {
+    4: "llvm.x86.sse2.pmadd.wd",
+    8: "llvm.x86.avx2.pmadd.wd",
+    16: "llvm.x86.avx512.pmaddw.d.512",
+}
 
 
 def _halves(fn: Function, vector: Reg) -> tuple[Reg, Reg]:
@@ -87,6 +93,32 @@ class BlockedSum(Accumulator):
         while total.type.lanes > self._lanes:
             total = self._fn.add(*_halves(self._fn, total))
         return self._fn.cast("fptrunc", total, self._type)
+
+
+class PairedSum(Accumulator):
+    """A dot of words that each hold two int16 terms. LLVM fuses its two steps where it can."""
+
+    def add(self, terms: Sequence[Reg], lanes: int, mask: Reg | None) -> None:
+        fn = self._fn
+        width = min(max(lanes, min(_PAIR_PRODUCTS)), self._target.vector_bytes // 4)
+        left, right = (self._native_pieces(fn.splat(term, lanes), width) for term in terms)
+        sums = fn.joined(
+            [
+                fn.call(_PAIR_PRODUCTS[width], I32.times(width), *pair)
+                for pair in zip(left, right, strict=True)
+            ]
+        )
+        if lanes < width:
+            sums = fn.shuffle(sums, None, range(lanes)) if lanes > 1 else fn.extract(sums, 0)
+        super().add([sums], lanes, mask)
+
+    def _native_pieces(self, words: Reg, width: int) -> list[Reg]:
+        fn, lanes = self._fn, words.type.lanes
+        if lanes == 1:
+            words = fn.splat(words, width)
+        elif lanes < width:
+            words = fn.shuffle(words, None, [lane % lanes for lane in range(width)])
+        return [fn.bitcast(piece, I16.times(2 * width)) for piece in fn.pieces(words, width)]
 
 
 class Count(Accumulator):

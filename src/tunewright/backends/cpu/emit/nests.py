@@ -6,7 +6,13 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 
-from tunewright.backends.cpu.emit.accumulators import Accumulator, BlockedSum, Count, Locator
+from tunewright.backends.cpu.emit.accumulators import (
+    Accumulator,
+    BlockedSum,
+    Count,
+    Locator,
+    PairedSum,
+)
 from tunewright.backends.cpu.emit.addresses import Addresses
 from tunewright.backends.cpu.emit.arrays import ArrayAccess
 from tunewright.backends.cpu.emit.atomics import update_atomically
@@ -27,7 +33,7 @@ from tunewright.backends.cpu.schedule.records import (
     is_short,
 )
 from tunewright.ir.analysis import ancestors, reduction_name
-from tunewright.ir.nodes import Axis, Store, Value
+from tunewright.ir.nodes import PAIRS, Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
 
 
@@ -265,6 +271,8 @@ class NestEmitter:
         kind = Accumulator
         if REDUCTIONS[reduction_name(value)].locates:
             kind = Locator
+        elif value.attribute == PAIRS:
+            kind = PairedSum
         elif any(level.sum_block for level in levels):
             kind = BlockedSum
         elif not kept and counted_mask(value) and not self._has_home(value.operands[0]):

@@ -157,7 +157,9 @@ class _NestPlanner:
                 tiled = reduction is self._product and not own
                 levels = levels if tiled else _with_sum_block(levels)
             if reduction is self._product and not own:
-                levels[-1] = _unrolled(levels[-1])
+                # LLVM regroups the integer sums of unrolled steps, and then spills the tile.
+                if reduction.dtype.kind == "f" or is_short(levels[-1].axis):
+                    levels[-1] = _unrolled(levels[-1])
             elif not own and copies == 1 and 0 < (levels[-1].axis.static or 0) <= 2 * SHORT:
                 cheap = sum(map(element_cost, self._costs.region(reduction.operands))) <= SHORT
                 levels[-1] = _unrolled(levels[-1]) if cheap else levels[-1]

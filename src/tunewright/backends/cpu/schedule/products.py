@@ -10,13 +10,15 @@ from tunewright.backends.cpu.schedule.records import Buffer, Level, Nest, is_sho
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import use_counts, volume
-from tunewright.ir.nodes import Axis, Block, Value
+from tunewright.ir.nodes import PAIRS, Axis, Block, Value
 from tunewright.support.system import cache_sizes
 
 _SMALL_OPERAND_BYTES = 16 * 1024
 """An operand this small stays in the first-level cache however it is laid out."""
 _LONGEST_SPREAD_ROW_BYTES = 16 * 1024
 """A longer row is stream enough by itself."""
+_PAIRED_ROWS = 4
+"""Integer sums have no latency to hide, and their products need registers of their own."""
 
 
 class RegisterTile(NamedTuple):
@@ -44,6 +46,8 @@ def find_register_tile(
             shares = any(row not in operand.axes for operand in streamed)
             if shares and row in dot.axes and row is not vector and row.hint > 1:
                 rows, vectors = _shape(row, vector, costs.lanes, target, knobs)
+                if dot.attribute == PAIRS and target.registers < 32 and not knobs.rows:
+                    rows = min(rows, _PAIRED_ROWS)
                 return RegisterTile(dot, row, min(rows, row.hint), vectors)
     return None
 
