@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ _WITNESSES_DECIDE_BELOW = 3_317_044_064_679_887_385_961_981
 
 
 def whole_number(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value):
-        raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
-    return operator.index(value)
+    if not isinstance(value, bool):
+        with suppress(TypeError):
+            return operator.index(value)
+    raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
 
 
 def checked_modulus(modulus: Any) -> int:

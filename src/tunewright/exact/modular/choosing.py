@@ -113,7 +113,7 @@ class Chooser:
         return record
 
     def _follow(self, record: TuningRecord | None) -> None:
-        if record and record.source != "declared":
+        if record and record.source != "declared" and self._settings.tune != "off":
             self._selected, self._may_tune = record.selected, False
 
     @cached_property

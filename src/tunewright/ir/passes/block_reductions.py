@@ -7,6 +7,7 @@ never writes. It leaves dead values behind.
 from __future__ import annotations
 
 from tunewright.ir.analysis import ancestors, element_stride, reduction_name, written_arrays
+from tunewright.ir.liberties import BLOCKS, allows
 from tunewright.ir.nodes import Array, Axis, Definition, Value, walk
 from tunewright.ir.ops import REDUCTIONS
 from tunewright.ir.rewriter import Rewriter
@@ -35,7 +36,10 @@ def blocked_terms(reduction: Value) -> list[Value]:
 
 
 def _can_block(reduction: Value, written: set[Array]) -> bool:
-    return not REDUCTIONS[reduction_name(reduction)].locates and not any(
+    name = reduction_name(reduction)
+    if REDUCTIONS[name].locates or not allows(BLOCKS, reduction.dtype, name):
+        return False
+    return not any(
         term.over
         or term.op in ("bound", "scan", "rename")
         or (term.op == "load" and term.attribute in written)
