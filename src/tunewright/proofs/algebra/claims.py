@@ -17,6 +17,7 @@ from tunewright.proofs.solver import Status, Verdict, decide
 
 # All terms live in z3's main context, which only one thread may use at a time.
 _LOCK = threading.Lock()
+_FIRST_TRY_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,22 @@ def prove_equal(
 
 
 def prove(claim: Term, seconds: float) -> Verdict:
-    # Sorted sums of products settle the laws of a ring, for which no search of bits would end.
-    violation = z3.simplify(z3.Not(claim), som=True, bv_sort_ac=True)
-    return Verdict("proved") if z3.is_false(violation) else decide([violation], seconds)
+    normal = _normal_form(claim)
+    if z3.is_true(normal):
+        return Verdict("proved")
+    verdict = decide([z3.Not(normal)], min(seconds, _FIRST_TRY_SECONDS))
+    if verdict.status != "unknown":
+        return verdict
+    # A new context costs more than most proofs, but there no earlier question can slow the search.
+    verdict = decide([z3.Not(_normal_form(claim.translate(z3.Context())))], seconds)
+    if verdict.status != "refuted":
+        return verdict
+    return Verdict("refuted", verdict.model.translate(claim.ctx))
+
+
+def _normal_form(term: Term) -> Term:
+    """Sorted sums of products settle the laws of a ring, for which no search of bits would end."""
+    return z3.simplify(term, som=True, bv_sort_ac=True)
 
 
 @dataclass(frozen=True)
