@@ -1,0 +1,1 @@
+"""Pointwise operations, which wait until a value is wanted and then run as one kernel."""
