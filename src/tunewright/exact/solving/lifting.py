@@ -15,7 +15,6 @@ from tunewright.exact.solving.digits import Digits, centred
 from tunewright.language.intrinsics import Const, tiles
 from tunewright.language.kernel import kernel
 
-
 # For each launch. Its arrays keep their shapes, so that one compilation serves all of a solve.
 _STEPS = 32
 
