@@ -13,6 +13,7 @@ from tunewright.language.launch import program_for
 from tunewright.language.source import KernelSource
 from tunewright.runtime import reports
 from tunewright.runtime.devices import backend_for, backend_to_compile_for
+from tunewright.runtime.inspection import Inspection
 from tunewright.runtime.launch_tuning import backed_by
 from tunewright.runtime.overlap import spans_meet
 from tunewright.runtime.placement import device_for
@@ -90,6 +91,12 @@ class KernelCall:
         written = tuple(slots[name] for name in self._written)
         same = {slots[name]: slots[first] for name, first in self._same.items()}
         return replace(program, written=written, same=same)
+
+    def inspection(self) -> Inspection:
+        choices, values = self.choices, {**self._values, **self._arrays}
+        values |= {name: values[of] for name, of in choices.variant.shadows.items()}
+        call = choices.call(self.selected, tuple(values[name] for name in choices.operands))
+        return Inspection(call.kernel.name, [call], by_hand=frozenset({0}))
 
     def _interleaves(self) -> bool:
         """Whether arrays lie between one another, which the native test takes for an overlap."""

@@ -23,6 +23,7 @@ from tunewright.tuning import TuningRecord
 if TYPE_CHECKING:
     from tunewright.language.call import KernelCall
     from tunewright.language.source import KernelSource
+    from tunewright.runtime.inspection import Inspection
 
 P = ParamSpec("P")
 
@@ -88,6 +89,9 @@ class KernelFunction(Dispatcher, Generic[P]):
         self._forget()  # The record may be another process's, and newer than what is installed.
         call.report()
         return record
+
+    def _inspect(self, /, *args: Any, target: str | None, **kwargs: Any) -> Inspection:
+        return self._prepare(self._source.bind(args, kwargs), target).inspection()
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> None:
         values = self._source.bind(args, kwargs)

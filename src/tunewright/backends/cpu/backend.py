@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tunewright.backends.cpu import host
 from tunewright.backends.cpu.blas import BlasKernel
@@ -18,6 +19,9 @@ from tunewright.ir.nodes import Definition
 from tunewright.ir.printer import print_definition
 from tunewright.ir.products import bare_product
 from tunewright.support.system import processor_name
+
+if TYPE_CHECKING:
+    from tunewright.backends.cpu.emit.frame import Job
 
 
 @dataclass(frozen=True)
@@ -50,27 +54,35 @@ class CpuBackend:
 
         return rank_candidates(definition, self.instructions, self.threads, self.blas)
 
-    def compile(self, request: CompileRequest) -> CompiledKernel:
+    def job(self, request: CompileRequest) -> Job | None:
+        """All that decides the code, and what proofs read. None if BLAS does the work."""
         from tunewright.backends.cpu.emit.frame import Job
-        from tunewright.backends.cpu.emit.kernel import emit_kernel
         from tunewright.backends.cpu.lowering import cpu_passes
         from tunewright.backends.cpu.schedule import make_schedule
         from tunewright.ir.pipeline import run_passes
 
         knobs = Knobs(**dict(request.options.knobs))
         if knobs.blas:
-            recipe = json.dumps(bare_product(request.definition))
-            ir = print_definition(request.definition)
-            return request.result("numpy.matmul", "blas", recipe, ir, recipe.encode())
+            return None
         definition = run_passes(
             request.definition,
             cpu_passes(request.definition, request.options.geometry.tile, knobs, request.mode),
         )
         schedule = make_schedule(definition, self.instructions, knobs)
+        return Job(schedule, self.instructions, knobs, request.address_type)
+
+    def compile(self, request: CompileRequest) -> CompiledKernel:
+        from tunewright.backends.cpu.emit.kernel import emit_kernel
+
+        if not (job := self.job(request)):
+            recipe = json.dumps(bare_product(request.definition))
+            ir = print_definition(request.definition)
+            return request.result("numpy.matmul", "blas", recipe, ir, recipe.encode())
         entry = f"tunewright_{request.id[:16]}"
-        source = emit_kernel(Job(schedule, self.instructions, knobs, request.address_type), entry)
+        source = emit_kernel(job, entry)
         payload = toolchain.compile_object(source, self.instructions)
-        return request.result(entry, "llvm", source, print_definition(definition), payload)
+        ir = print_definition(job.schedule.definition)
+        return request.result(entry, "llvm", source, ir, payload)
 
     def load(self, compiled: CompiledKernel) -> LoadedKernel:
         assert isinstance(compiled.payload, bytes)
