@@ -26,6 +26,7 @@ from tunewright.support.errors import (
     BoundsError,
     CompileError,
     ConfigError,
+    ContractError,
     DeviceError,
     Error,
     FallbackWarning,
@@ -39,12 +40,15 @@ _LAZY = {
     "Megakernel": ("tunewright.megakernel", "Megakernel"),
     "exact": ("tunewright.exact", None),
     "megakernel": ("tunewright.megakernel", None),
+    "op": ("tunewright.graph.declared.op", "op"),
     "sheaf": ("tunewright.sheaf", None),
     "verify": ("tunewright.proofs.verify", "verify"),
 }
 
 if TYPE_CHECKING:
+    from tunewright.graph.declared.op import op
     from tunewright.megakernel import Megakernel
+    from tunewright.proofs.verify import verify
 else:
 
     def __getattr__(name: str) -> Any:
@@ -65,6 +69,7 @@ __all__ = [
     "CompileError",
     "ConfigError",
     "Const",
+    "ContractError",
     "DeviceError",
     "Error",
     "FallbackWarning",
@@ -83,10 +88,12 @@ __all__ = [
     "jit",
     "kernel",
     "normal",
+    "op",
     "random",
     "settings",
     "stats",
     "tiles",
     "to_device",
+    "verify",
     "zeros",
 ]

@@ -76,6 +76,8 @@ class Planning(NamedTuple):
     """How many to aim for."""
     scalar_scan_cost: int = 24
     """Up to this many instructions an element, a long scan is fastest one element at a time."""
+    scalar_fold_cost: int = 24
+    """Likewise for a fold along rows, of which a few then run side by side."""
 
 
 GPU_PLANNING = Planning(
@@ -85,6 +87,7 @@ GPU_PLANNING = Planning(
     fewest_results=128,
     chunks=1024,
     scalar_scan_cost=0,
+    scalar_fold_cost=0,
 )
 """A row must fit a group's registers, a shared operand only the cache that all groups have. A
 launch costs more than a few idle processors do, but a long reduction needs hundreds of groups."""

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from tunewright.graph import cost_model, fallback, plan_records
+from tunewright.graph.estimates import nodes_of
 from tunewright.graph.plan import Plan, PlannedKernel, TraceSummary
+from tunewright.graph.planning.ledger import obligations_of
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.strategies import NUMPY
 from tunewright.graph.variant import Variant
+from tunewright.ir.domains import domain_of
+from tunewright.ir.liberties import taken_in
 from tunewright.support import settings
+from tunewright.support.obligations import Obligation
 from tunewright.tuning import TuningRecord
 
 
@@ -25,7 +32,26 @@ def plan_of(variant: Variant) -> Plan:
         TraceSummary(backend.name, spec.strategy.name, count, spec.strategy.policy),
         cost_model.estimate(spec.scores(), cost_model.corrections(backend)),
         tuple(str(graph) for _, graph in spec.task_graphs(spec.selected)),
+        tuple(dict.fromkeys(_obligations(variant))),
     )
+
+
+def _obligations(variant: Variant) -> Iterator[Obligation]:
+    spec = variant.spec
+    if strategy := variant.terms.blocked:
+        nodes = nodes_of(variant.trace)
+        for node in [node for node in nodes if node.op == "matmul"] or nodes[-1:]:
+            yield from obligations_of(strategy, domain_of(node.dtype))
+    yield from spec.ledger.obligations()
+    for choices, candidate in zip(spec.choices, spec.selected, strict=True):
+        definition = choices.kernel.definition
+        liberties = list(taken_in(definition))
+        if choices.backend.name == "cpu":
+            from tunewright.backends.cpu.liberties import taken_on_cpu
+
+            liberties += taken_on_cpu(definition, candidate.options)
+        for optimisation, dtype, op in dict.fromkeys(liberties):
+            yield from obligations_of(optimisation, domain_of(dtype), op)
 
 
 def _planned_kernel(spec: Specialisation, number: int) -> PlannedKernel:

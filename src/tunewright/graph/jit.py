@@ -13,7 +13,7 @@ from tunewright.graph.call import Call
 from tunewright.graph.fallback import Refusal
 from tunewright.graph.method import JitMethod
 from tunewright.graph.plan import Fallback, Plan
-from tunewright.graph.strategies import NUMPY, canonical_name
+from tunewright.graph.strategies import FOR_OTHER_DOMAINS, NUMPY, canonical_name
 from tunewright.graph.tracing import flatten
 from tunewright.graph.upkeep import Upkeep, report
 from tunewright.graph.variant import Terms, Variant
@@ -22,6 +22,7 @@ from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
 from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.inspection import Inspection
 from tunewright.runtime.program import Program
 from tunewright.support import settings
 from tunewright.support.counters import count
@@ -50,7 +51,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self._device, self._strict = device, strict
         pinned = None if strategy is None else canonical_name(strategy)
         allows_numpy = device is None and pinned is None and not strict
-        self._variants = Variants(Terms(self._name, pinned, allows_numpy), device, strict)
+        terms = Terms(self._name, pinned, allows_numpy, FOR_OTHER_DOMAINS.get(strategy or ""))
+        self._variants = Variants(terms, device, strict)
         self._by_structure: dict[Hashable, Dispatcher] = {}
         self._borrowers: dict[Hashable, Borrower] = {}
         self._warned: set[Fallback] = set()
@@ -100,6 +102,15 @@ class JitFunction(Dispatcher, Generic[P, R]):
             self._variants.remember(call, planned)
         report(self._name, planned, call)
         return record_of(planned, record, call.describe())
+
+    def _inspect(self, /, *args: Any, target: str | None, **kwargs: Any) -> Inspection:
+        from tunewright.graph.inspection import inspection_of
+
+        call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
+        planned = self._variants.inspect(call, target)
+        if isinstance(planned, Variant):
+            return inspection_of(planned, call)
+        return Inspection(self._name, (), frozenset(), uncompiled=(str(planned.fallback),))
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves, structure = flatten(args, kwargs)

@@ -16,7 +16,7 @@ class JitMethod(partial[Any]):
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(MethodType(self.func, *self.args), name)
-        return partial(found, *self.args) if name in ("plan", "tune") else found
+        return partial(found, *self.args) if name in ("plan", "tune", "_inspect") else found
 
     def __reduce__(self) -> Any:
         return getattr, (*self.args, self.__name__)

@@ -39,6 +39,7 @@ class Node:
     | `window` | one | for each dimension, its step along each of the operand's |
     | `iota` | | none; it counts from zero, in int64, along its one dimension |
     | `scan` | one | a name in `REDUCTIONS`, and the dimension to accumulate along |
+    | `fold` | one, with terms | a `Combiner`, and the dimension that it drops, joining in order |
     | `concatenate` | any number, none empty | the dimension |
     | `update` | a base, and a value of as many dimensions | where the value goes, as for `slice` |
     | `position` | int64 indices | an extent, and the axis that an error names |
@@ -62,6 +63,7 @@ class Node:
     | --- | --- | --- |
     | `memory` | | a slot, and a byte offset and strides in its array |
     | `reduce` | two of one shape, whose products are summed | `add`, and the dimensions |
+    | `fold` | several, whose terms follow each other | as above |
     | `partial` | as for `reduce` | those of `reduce`, a dimension to cut, and the chunks' length |
     | `tables` | a value, and one index | as for `partial`, but for the op that combines |
     | `triangle` | a symmetric product, of which what lies below the diagonal is left unknown | |
@@ -86,7 +88,7 @@ class Node:
 
 
 VIEWS = frozenset({"broadcast", "transpose", "slice", "reshape", "window"})
-FOLDS = frozenset({"reduce", "partial", "scan"})
+FOLDS = frozenset({"reduce", "partial", "scan", "fold"})
 
 
 def topological_order(roots: Sequence[Node], known: Container[Node] = ()) -> list[Node]:

@@ -11,6 +11,7 @@ from tunewright.backends.records import CompiledKernel, LaunchCandidate
 from tunewright.graph.strategies import NUMPY, Policy
 from tunewright.runtime.launch_tuning import LaunchChoices
 from tunewright.support.location import Location
+from tunewright.support.obligations import Obligation
 from tunewright.tuning.record import format_time
 
 _MOST_NAMED = 8
@@ -99,6 +100,8 @@ class Plan:
     estimated_ns: float = 0.0
     """The cost model's time for the kernels of one call."""
     _task_graphs: tuple[str, ...] = ()
+    obligations: tuple[Obligation, ...] = ()
+    """What each optimisation that it uses rests on, and what blocked the others."""
 
     @property
     def strategy(self) -> str:
@@ -112,7 +115,22 @@ class Plan:
         fallbacks = (f"runs in NumPy: {fallback}" for fallback in self.fallbacks)
         estimate = f" (estimated {format_time(self.estimated_ns)})" if self.estimated_ns else ""
         summary = f"trace: {self.trace_summary}{estimate}"
-        return "\n".join([header, *map(str, self.kernels), *self._task_graphs, *fallbacks, summary])
+        steps = (*map(str, self.kernels), *self._task_graphs, *fallbacks)
+        return "\n".join([header, *steps, *_in_brief(self.obligations), summary])
+
+
+def _in_brief(obligations: Sequence[Obligation]) -> list[str]:
+    """A line for those that are met, and one for each that is not."""
+    met = [each for each in obligations if each.evidence]
+    counts = ", ".join(f"{n} {kind}" for kind, n in Counter(o.evidence for o in met).items())
+    sources = ", ".join(dict.fromkeys(each.source for each in met))
+    unmet = (
+        f"{'blocked' if each.blocks else 'advisory'}: {each.source} "
+        f"{'needs' if each.blocks else 'cannot promise'} that {each.claim}"
+        for each in obligations
+        if not each.evidence
+    )
+    return [*([f"obligations: {counts}, for {sources}"] if met else []), *unmet]
 
 
 def summarise(kind: str, ops: Sequence[str]) -> str:

@@ -49,6 +49,8 @@ def _attribute_class(node: Node) -> Hashable:
         return cast(Hashable, node.attribute)
     if node.op == "host":
         return str(node.attribute)
+    if node.op == "fold":
+        return tuple(map(str, node.attribute))
     if node.op == "power":  # Other constants change no code, and may come from the shape.
         exponent = node.operands[1]
         while exponent.op == "broadcast":

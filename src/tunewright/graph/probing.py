@@ -48,6 +48,8 @@ def _is_loose_term(node: Node, operand: Node) -> bool:
     """Whether the node may regroup the operand's elements, or fuse the product that it is."""
     if node.op in ("add", "subtract"):
         return operand.op == "multiply"
+    if node.op == "fold":
+        return bool(node.attribute[0].regroups)
     return node.op == "matmul" or (node.op == "reduce" and node.attribute[0] in ("add", "multiply"))
 
 

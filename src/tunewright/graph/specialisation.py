@@ -42,7 +42,7 @@ class Specialisation:
         started = time.monotonic()
         planned = plan_steps(trace, name, backend, strategy.policy)
         self.planning_seconds = time.monotonic() - started
-        self.steps, self.names = planned.steps, planned.names
+        self.steps, self.names, self.ledger = planned.steps, planned.names, planned.ledger
         self.allocations, self._results = planned.allocations, planned.results
         self.choices: list[LaunchChoices] = []
         self.uses: list[list[int]] = []

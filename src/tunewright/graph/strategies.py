@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tunewright.backends.protocol import Backend
+from tunewright.ir.contracts import VALUATION_SKIP
 from tunewright.support.errors import ConfigError
 
 
@@ -51,7 +52,9 @@ POLICIES = {
     "megakernel": Policy(run_as_tasks=True),
 }
 DEFAULT_STRATEGY = Strategy(DEFAULT, POLICIES[DEFAULT])
-_ALIASES = {"dense-baseline": "unfused-baseline"}
+FOR_OTHER_DOMAINS = {VALUATION_SKIP.name: VALUATION_SKIP}
+"""No dtype meets the needs of these strategies. The default runs instead, and its plan says why."""
+_ALIASES = {"dense-baseline": "unfused-baseline", **dict.fromkeys(FOR_OTHER_DOMAINS, DEFAULT)}
 
 
 def runs_as_tasks(policy: Policy, backend: Backend) -> bool:

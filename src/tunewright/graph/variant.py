@@ -14,6 +14,7 @@ from tunewright.graph.plan_key import plan_key
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.strategies import DEFAULT_STRATEGY, NUMPY, POLICIES, Strategy, runs_as_tasks
 from tunewright.graph.tracing import Trace, Unsupported
+from tunewright.ir.contracts import Optimisation
 from tunewright.runtime.program import Program
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord
@@ -30,6 +31,8 @@ class Terms:
     name: str
     pinned: str | None
     allows_numpy: bool
+    blocked: Optimisation | None = None
+    """The strategy that was asked for, if it is for another domain."""
     numpy_was_faster: dict[str, bool] = field(default_factory=dict)
     """By plan key, the outcome of the quick comparison that comes before any tuning."""
 

@@ -26,7 +26,8 @@ class Contract(Enum):
     DETERMINISTIC = "is deterministic"
     KEEPS_PRECISION = "keeps precision"
     """With a bound, it loses no more than that."""
-    ADDS_VALUATIONS = "adds valuations, and is zero once they reach the precision"
+    ADDS_VALUATIONS = "adds valuations"
+    """So that the result is zero once they reach the precision."""
     ULTRAMETRIC = "keeps at least the smaller valuation"
     LOCAL = "is local"
     """An element of the result depends on the same element of each operand, and on no other."""
@@ -100,7 +101,7 @@ class Optimisation(NamedTuple):
 VALUATION_SKIP = Optimisation(
     "padic-valuation-skip",
     (
-        Need("multiply", Contract.ADDS_VALUATIONS, exactly=True),
+        Need("multiply", Contract.ADDS_VALUATIONS),
         Need("add", Contract.IDENTITY, exactly=True),
         Need("add", Contract.ASSOCIATIVE, exactly=True),
         Need("add", Contract.COMMUTATIVE, exactly=True),

@@ -129,7 +129,7 @@ class LeafDispatcher(Dispatcher):
         return MISS
 
 
-def importable_name(function: Dispatcher) -> str | None:
+def importable_name(function: object) -> str | None:
     """The name under which its module holds it, by which it is pickled."""
     found: Any = sys.modules.get(getattr(function, "__module__", ""))
     name: str = getattr(function, "__qualname__", "")

@@ -33,6 +33,10 @@ class ConfigError(Error):
     """A setting is unknown or has a bad value."""
 
 
+class ContractError(Error):
+    """A declared op does not obey one of its laws."""
+
+
 class InternalError(Error):
     """A fault in Tunewright itself, never in the user's program."""
 

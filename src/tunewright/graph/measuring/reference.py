@@ -176,6 +176,8 @@ def _longest_sum(traced: Trace) -> int:
     for node in nodes_of(traced):
         if node.op == "matmul":
             lengths.append(node.operands[0].shape[-1])
+        elif node.op == "fold" and node.attribute[0].regroups:
+            lengths.append(node.operands[0].shape[node.attribute[1]])
         elif node.op == "reduce" and node.attribute[0] in ("add", "multiply") and node.size:
             lengths.append(node.operands[0].size // node.size)
     return max(lengths)

@@ -12,8 +12,10 @@ import numpy as np
 from tunewright.backends.records import Planning
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.layout import Layouts
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.ranges import value_range
 from tunewright.ir.dtypes import BOOL, INT32, INT64
+from tunewright.ir.liberties import CHUNKS, NARROW_SUM
 from tunewright.ir.ops import REDUCTIONS
 
 _LONGEST_RUN = 1 << 14
@@ -30,13 +32,13 @@ _FEWEST_CHUNKS = 16
 """Allowed however much memory their results take."""
 
 
-def in_chunks(node: Node, layouts: Layouts, sizes: Planning) -> Node:
+def in_chunks(node: Node, layouts: Layouts, sizes: Planning, ledger: Ledger) -> Node:
     """The same reduction, as one over partial results if that pays."""
     name, dropped = node.attribute
     operand = node.operands[0]
     cutting = _cutting(node, layouts, sizes) if operand.size >= sizes.worth_sharing else None
-    if not cutting:
-        return _summed_narrowly(node, operand.size // node.size)
+    if not (cutting and ledger.permits(CHUNKS, operand.dtype, REDUCTIONS[name].combine)):
+        return _summed_narrowly(node, operand.size // node.size, ledger)
     cut, rows = cutting
     shape = (-(-operand.shape[cut] // rows), *node.shape)
     partial = replace(node, op="partial", shape=shape, attribute=(name, dropped, cut, rows))
@@ -45,7 +47,9 @@ def in_chunks(node: Node, layouts: Layouts, sizes: Planning) -> Node:
         return _located_in_best_chunk(node, partial, terms // rows)
     if REDUCTIONS[name].locates:
         return _located(node, partial, terms)
-    return replace(node, operands=(_summed_narrowly(partial, terms),), attribute=(name, (0,)))
+    return replace(
+        node, operands=(_summed_narrowly(partial, terms, ledger),), attribute=(name, (0,))
+    )
 
 
 def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] | None:
@@ -150,7 +154,7 @@ def _located(node: Node, positions: Node, terms: int) -> Node:
     return replace(node, operands=(chosen,), attribute=("add", (0,)))
 
 
-def _summed_narrowly(node: Node, terms: int) -> Node:
+def _summed_narrowly(node: Node, terms: int, ledger: Ledger) -> Node:
     """Small integers that were widened only to be summed fit more to a vector in fewer bits."""
     cast = node.operands[0]
     plain_sum = node.attribute[0] == "add" and len(node.operands) == 1
@@ -160,7 +164,7 @@ def _summed_narrowly(node: Node, terms: int) -> Node:
         return node
     largest = max(map(abs, value_range(cast))) * terms
     for dtype in (np.dtype(np.int16), INT32):
-        if largest <= np.iinfo(dtype).max:
+        if largest <= np.iinfo(dtype).max and ledger.permits(NARROW_SUM, dtype, "add"):
             narrow = replace(node, operands=(replace(cast, dtype=dtype),), dtype=dtype)
             return replace(node, op="cast", operands=(narrow,), attribute=None)
     return node

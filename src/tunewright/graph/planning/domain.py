@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import permutations
 
+from tunewright.graph.nodes import Node
 from tunewright.graph.planning.groups import Group
 from tunewright.graph.planning.indexing import Dim, Linear, Lookup, leaves_of
 from tunewright.ir.ops import REDUCTIONS
@@ -14,7 +15,7 @@ from tunewright.runtime.size_classes import extent_class, is_static
 class Domain:
     def __init__(self, group: Group, addresses: Sequence[Linear]) -> None:
         reductions = [
-            (leaves_of(filter(None, member.over)), REDUCTIONS[member.node.attribute[0]].locates)
+            (leaves_of(filter(None, member.over)), _keeps_order(member.node))
             for member in group.members
             if member.over
         ]
@@ -57,3 +58,7 @@ class Domain:
 
     def hint(self, dim: Dim) -> int:
         return extent_class(self.extents[dim], inner=dim in self._inner)
+
+
+def _keeps_order(reduction: Node) -> bool:
+    return reduction.op == "fold" or REDUCTIONS[reduction.attribute[0]].locates

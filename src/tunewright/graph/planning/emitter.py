@@ -11,6 +11,7 @@ from tunewright.graph.planning.boxes import Box
 from tunewright.graph.planning.buffers import Buffers
 from tunewright.graph.planning.cones import Cone
 from tunewright.graph.planning.hazards import Order
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.steps import Step
 from tunewright.graph.planning.templates import Draft, Output, Template
 from tunewright.graph.strategies import Policy
@@ -32,7 +33,10 @@ class Stage(NamedTuple):
 
 
 class Emitter:
-    def __init__(self, name: str, buffers: Buffers, sizes: Planning, policy: Policy) -> None:
+    def __init__(
+        self, name: str, buffers: Buffers, sizes: Planning, policy: Policy, ledger: Ledger
+    ) -> None:
+        self.ledger = ledger
         self.steps: list[Step] = []
         self.is_finishing = False
         self._name, self._buffers, self._sizes, self._policy = name, buffers, sizes, policy
@@ -48,7 +52,7 @@ class Emitter:
             changed = (n for n, (new, old) in pairs if new.tobytes() != old.tobytes())
             varying = template.varying.union(changed)
         if not template or varying != template.varying:
-            template = Template(cone, varying, self._sizes, self._policy)
+            template = Template(cone, varying, self._sizes, self._policy, self.ledger)
             self._templates[cone.form] = template
         return Stage(cone, template)
 

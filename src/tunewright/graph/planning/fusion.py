@@ -17,12 +17,16 @@ from tunewright.graph.planning.estimates import Estimates
 from tunewright.graph.planning.groups import Group, operands_of
 from tunewright.graph.planning.indexing import Index, covers, current, dims_in, through_view, volume
 from tunewright.graph.planning.layout import Layouts
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.scatters import SCATTERS
 from tunewright.graph.strategies import Policy
+from tunewright.ir.contracts import Optimisation
+from tunewright.ir.liberties import FUSION, RECOMPUTATION
+from tunewright.ir.ops import POINTWISE
 
 _CHEAP_ALONE = 24
 """The most instructions to compute in a loop that takes one element at a time, not a vector."""
-_OWN_KERNEL = frozenset({"partial", "triangle", *SCATTERS})
+_OWN_KERNEL = frozenset({"partial", "triangle", "fold", *SCATTERS})
 _DEFAULT = Policy()
 _MOST_USES = 16
 _SIBLINGS_TRIED = 4
@@ -43,12 +47,13 @@ def fuse(
     sizes: Planning,
     policy: Policy = _DEFAULT,
     together: Sequence[Sequence[Node]] = (),
+    ledger: Ledger | None = None,
 ) -> Fusion:
     """An output may be a scatter, whose kernel writes only the elements that it names.
 
     Outputs that are listed together share a kernel where they can, even without a common source.
     """
-    return _Fuser(outputs, layouts, sizes, policy, together).run()
+    return _Fuser(outputs, layouts, sizes, policy, together, ledger or Ledger()).run()
 
 
 class _Fuser:
@@ -59,7 +64,9 @@ class _Fuser:
         sizes: Planning,
         policy: Policy,
         together: Sequence[Sequence[Node]],
+        ledger: Ledger,
     ) -> None:
+        self._ledger = ledger
         self._layouts, self._sizes, self._policy = layouts, sizes, policy
         self._partners = {node: nodes for nodes in together for node in nodes}
         self._homes: dict[Node, Group] = {}
@@ -107,22 +114,29 @@ class _Fuser:
         if not all(self._may_join(node, group) for group, _ in uses):
             return False
         if self._is_free_in_each_pass(node, uses):
-            return True
+            return len(uses) == 1 or self._permits(RECOMPUTATION, node)
         if len(uses) > _MOST_USES:
             return False
         if node.op == "position" and not any(covers(node, index) for _, index in uses):
             return False  # Every index is checked, also one whose element is not used.
-        if self._estimates.costs[node] > _CHEAP_ALONE and any(group.is_serial for group, _ in uses):
+        if self._estimates.costs[node] > _CHEAP_ALONE and any(g.runs_by_elements for g, _ in uses):
             return False
         again = sum(volume(dims_in(index)) for _, index in uses) / node.size - 1
         if node.op in ("reduce", "scan"):
             # Computed twice, a sum might be grouped in two ways and so have two values.
             return len(uses) == 1 and again <= 0 and uses[0][0].narrow_for(node, uses[0][1])
         cheap = self._policy.recompute_up_to
-        if node.size == 1 or self._estimates.costs[node] * max(again, 1) <= cheap:
+        is_trivial = node.size == 1 or self._estimates.costs[node] * max(again, 1) <= cheap
+        if again > 0:
+            is_cheap = is_trivial or self._estimates.weighed_cost(node) * again <= cheap
+            if not (is_cheap and self._permits(RECOMPUTATION, node)):
+                return False
+        return is_trivial or all(group.narrow_for(node, index) for group, index in uses)
+
+    def _permits(self, optimisation: Optimisation, node: Node) -> bool:
+        if node.op not in POINTWISE:
             return True
-        cheap_enough = again <= 0 or self._estimates.weighed_cost(node) * again <= cheap
-        return cheap_enough and all(group.narrow_for(node, index) for group, index in uses)
+        return self._ledger.permits(optimisation, node.operands[-1].dtype, node.op)
 
     def _is_free_in_each_pass(self, node: Node, uses: list[Use]) -> bool:
         """Whether any number of kernels can each compute it as fast as they could read it."""
@@ -136,11 +150,12 @@ class _Fuser:
         if group.root.op == "triangle" and node is group.root.operands[0]:
             return True
         if node.op == "copy" or (node.size == 1 and node.op not in FOLDS):
-            return True
+            return self._permits(FUSION, node)
         if node.op not in FOLDS and group.root.op not in (*FOLDS, "triangle"):
-            return policy.fuse_pointwise
+            return policy.fuse_pointwise and self._permits(FUSION, node)
         chained = group.products and node.op == "reduce" and self._layouts.is_product(node)
-        return policy.fuse_reductions and (policy.chain_products or not chained)
+        may_fuse = policy.fuse_reductions and (policy.chain_products or not chained)
+        return may_fuse and self._permits(FUSION, node)
 
     def _compute_in(self, group: Group, node: Node, index: Index) -> None:
         for operand, at in operands_of(group.take(node, index)):
@@ -164,7 +179,7 @@ class _Fuser:
 
     def _hosts(self, node: Node, uses: list[Use], sources: int) -> Iterator[Use]:
         """Groups that could store the node on their way: its users, and those with its sources."""
-        if node.op in SCATTERS or node.op == "triangle":
+        if node.op in SCATTERS or node.op in ("triangle", "fold"):
             return
         for group, index in uses if node.op != "partial" else ():
             if self._may_join(node, group) and group.can_store(node, index):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from tunewright.backends.records import Planning
 from tunewright.graph.nodes import FOLDS, VIEWS, Node
+from tunewright.graph.planning.folds import tile_sizes
 from tunewright.graph.planning.indexing import (
     Dim,
     Index,
@@ -48,7 +49,10 @@ class Member(NamedTuple):
     node: Node
     position: Index
     over: tuple[Dim | None, ...] = ()
-    """A reduction's variables, for each dimension that it drops. None is a length of one."""
+    """A reduction's variables, for each dimension that it drops, or a fold's, for each operand.
+
+    None is a length of one.
+    """
     lookups: tuple[Lookup, ...] = ()
     """A gather's or a scatter's, for each of its indices."""
 
@@ -75,7 +79,7 @@ class Group:
         self._dims = [each for d in order if (each := dims[d])]
         if root.op == "scan":
             self._run_along(root, self.index)
-        self.is_serial = root.op == "tables" or any(dim.in_order for dim in self._dims)
+        self.is_serial = root.op in ("tables", "fold") or any(dim.in_order for dim in self._dims)
         self._lookups: dict[tuple[Node, Index, int], Lookup] = {}
         self._reduced: list[Dim] = []
         self.products: list[Product] = []
@@ -102,8 +106,21 @@ class Group:
         return {row: tile[0], column: tile[1]} if is_tiled else {}
 
     @property
+    def fold_tiles(self) -> dict[Dim, int]:
+        """The tile sizes that a fold fixes, for the variables that have not been cut."""
+        if self.root.op != "fold":
+            return {}
+        sizes = tile_sizes(self.root, self._layouts, self._sizes)
+        return {self.index[dimension].terms[0][0]: size for dimension, size in sizes.items()}
+
+    @property
     def is_full(self) -> bool:
         return self._instructions >= _MOST_INSTRUCTIONS
+
+    @property
+    def runs_by_elements(self) -> bool:
+        """Whether it takes one element at a time. A fold's many results fill a vector."""
+        return self.is_serial and (self.root.op != "fold" or self.root.size <= SHORT)
 
     @property
     def scans_by_elements(self) -> bool:
@@ -123,7 +140,7 @@ class Group:
     def places_for(self, node: Node) -> Iterator[Index]:
         """Where a node might be computed beside what the group does, reading what that reads."""
         root = self.root
-        if root.op in SCATTERS or root.op == "triangle":
+        if root.op in SCATTERS or root.op in ("triangle", "fold"):
             return
         if "partial" in (node.op, root.op):
             if node.op == root.op and _cutting(node) == _cutting(root):
@@ -227,6 +244,9 @@ class Group:
                 else:
                     length = node.operands[0].shape[dimension]
                     over.append(self._reduced_dim(length, index, over) if length > 1 else None)
+        elif node.op == "fold":
+            self._work = max(self._work, _terms(node))
+            over += [_in_order(terms.shape[node.attribute[1]]) for terms in node.operands]
         self._instructions += 1 + (
             POINTWISE[node.op].cost if node.op in POINTWISE else 20 * bool(over)
         )
@@ -252,6 +272,12 @@ class Group:
                 return dim
         self._reduced.append(Dim(length, parallel=False))
         return self._reduced[-1]
+
+
+def _in_order(length: int) -> Dim | None:
+    dim = Dim(length, parallel=False, divisible=False)
+    dim.in_order = True
+    return dim if length > 1 else None
 
 
 def _terms(node: Node) -> int:
@@ -280,6 +306,10 @@ def operands_of(member: Member) -> list[tuple[Node, Index]]:
         return [(node.operands[0], indexed_by(member)), *looked_up]
     if node.op in SCATTERS:
         return [(scattered(node)[0], index), *looked_up]
+    if node.op == "fold":
+        before, after = index[: node.attribute[1]], index[node.attribute[1] :]
+        pairs = zip(node.operands, member.over, strict=True)
+        return [(terms, (*before, variable(dim), *after)) for terms, dim in pairs]
     if node.op in ("reduce", "partial"):
         index = _term_index(member)
     elif node.op in VIEWS:

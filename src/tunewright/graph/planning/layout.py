@@ -94,6 +94,9 @@ class Layouts:
                 return self._strides[node.operands[0]]
             case "scatter":
                 return dense_strides(node.shape, self.order(node.operands[0]))
+            case "fold":
+                along, order = node.attribute[1], self.order(node.operands[0])
+                return dense_strides(node.shape, [d - (d > along) for d in order if d != along])
             case "reduce" | "partial":
                 dropped, order = node.attribute[1], self.order(*node.operands)
                 kept = [d for d in range(len(order)) if d not in dropped]

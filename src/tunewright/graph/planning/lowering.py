@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from tunewright.backends.records import AddressType
+from tunewright.graph.combiner import Operation
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.domain import Domain
 from tunewright.graph.planning.elements import Contents, Element, Elements, Step
@@ -57,6 +59,14 @@ def lower(group: Group, memory: Memory, name: str) -> tuple[Kernel, tuple[Any, .
     parameters = lowering.parameters
     address_type: AddressType = "int32" if parameters.reach < INT32_LIMIT else "int64"
     return Kernel(lowering.builder.finish(), address_type), tuple(parameters.arguments)
+
+
+def _operation(build: Builder, operation: Operation, operands: list[Value]) -> Value:
+    if operation.op == "constant":
+        return build.constant(operation.number, operation.dtype)
+    if operation.op == "cast":
+        return build.cast(operands[0], operation.dtype)
+    return build.pointwise(operation.op, *operands)
 
 
 class _Lowering:
@@ -119,7 +129,9 @@ class _Lowering:
         if self._group.root.op == "tables":
             return self._write_tables()
         with self.builder.loop(spans, kind="parallel"):
-            if self._group.is_serial:
+            if self._group.root.op == "fold":
+                self._fold_in_order()
+            elif self._group.is_serial:
                 self._scatter_in_order()
             elif strips := strips_of(self._group, self._domain):
                 self._scan_in_strips(*strips)
@@ -145,6 +157,8 @@ class _Lowering:
         size = self._domain.extents[dim] if static else None
         if group.chunked and dim is group.chunked[0]:
             size = group.chunked[1]
+        elif dim in group.fold_tiles:
+            size = group.fold_tiles[dim]
         elif dim in group.diagonal:
             size = group.diagonal[dim]
         elif static and any(dim in leaves_of(product.batch) for product in group.products):
@@ -189,6 +203,36 @@ class _Lowering:
             elements = Elements(self._contents, steps)
             elements.carries = carries
             self._write_outputs(elements)
+
+    def _fold_in_order(self) -> None:
+        """It starts from the first term, and so needs no identity."""
+        build, (output,), (place,) = self.builder, self._group.outputs, self._writes
+        axes = [axis for _, axis in self._steps.values() if axis]
+        formula, total = output.node.attribute[0].formula, None
+
+        def term(element: Element, steps: Mapping[Dim, Step]) -> Value:
+            elements = Elements(self._contents, steps)
+            elements.compute([element])
+            return elements.values[element]
+
+        def joined(left: Value, right: Value) -> Value:
+            return build.broadcast(formula.applied(partial(_operation, build), left, right), axes)
+
+        for element, dim in zip(operands_of(output), output.over, strict=True):
+            taken = int(total is None or dim is None)
+            if taken:
+                first = term(element, self._steps | ({dim: Step(None, None)} if dim else {}))
+                total = joined(total, first) if total else build.broadcast(first, axes)
+            assert total
+            if dim:
+                carry, hint = build.carry(total), self._domain.hint(dim)
+                span = build.span("term", build.constant(taken), self._lengths[dim], hint, 1)
+                with self._in_order({dim: span}, [carry]) as steps:
+                    carry.following = joined(carry.current, term(element, steps))
+                total = carry.final
+        assert total
+        indices = Elements(self._contents, self._steps).indices(place)
+        build.store(self.parameters.array(place), indices, total)
 
     def _ordered_dims(self) -> Sequence[Dim]:
         return [dim for dim in self._names if dim.in_order]

@@ -14,6 +14,7 @@ from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.planning.buffers import Buffers
 from tunewright.graph.planning.emitter import Emitter
 from tunewright.graph.planning.homes import Homes, last_values
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.liveness import Liveness
 from tunewright.graph.planning.seams import must_store
 from tunewright.graph.planning.stacks import is_long_stack, with_stacks_as_updates
@@ -85,9 +86,10 @@ class _Planner:
         self._last = last_values(trace.updates, trace.calls)
         given = (node for call in trace.calls for node in values_used(call))
         self._live = Liveness(nodes, [*trace.outputs, *self._last.values(), *given])
-        self._must_store = must_store(self._live, policy)
+        self._ledger = Ledger()
+        self._must_store = must_store(self._live, policy, self._ledger)
         self._buffers = Buffers(trace, self._live, reuses=not runs_as_tasks(policy, backend))
-        self._emitter = Emitter(name, self._buffers, backend.planning, policy)
+        self._emitter = Emitter(name, self._buffers, backend.planning, policy, self._ledger)
         may_raise = bool(trace.calls) or any(node.op in ("position", "host") for node in nodes)
         homes = Homes(self._last, trace.calls, may_raise)
         self._ready: set[Node] = set()
@@ -115,7 +117,7 @@ class _Planner:
         self._flush()
         results = self._storer.finish(self._outputs, self._last)
         names = buffers.names | {slot: f"result{number}" for number, slot in enumerate(results)}
-        return Steps(self._emitter.steps, tuple(buffers.allocations), results, names)
+        return Steps(self._emitter.steps, tuple(buffers.allocations), results, names, self._ledger)
 
     def _queue(self, node: Node) -> None:
         """Neighbours of one shape that do not wait for each other share a stage."""

@@ -8,15 +8,21 @@ from dataclasses import replace
 from tunewright.backends.records import Planning
 from tunewright.graph.nodes import VIEWS, Node, topological_order
 from tunewright.graph.planning.chunks import in_chunks
+from tunewright.graph.planning.folds import in_order, regrouped
 from tunewright.graph.planning.layout import Layouts
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.ranges import is_within
 from tunewright.graph.planning.scatters import through_tables
 from tunewright.graph.planning.short_sums import wanted_often, written_out
 from tunewright.graph.planning.symmetry import is_worth_mirroring, mirrored
+from tunewright.ir.liberties import REGROUPING, SHORT_SUM, TRIANGLE
+from tunewright.ir.ops import REDUCTIONS
 
 
-def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layouts]:
-    layouts = Layouts()
+def prepare(
+    outputs: Sequence[Node], sizes: Planning, ledger: Ledger | None = None
+) -> tuple[list[Node], Layouts]:
+    layouts, ledger = Layouts(), ledger or Ledger()
     new: dict[Node, Node] = {}
     order = topological_order(outputs)
     short_sums = wanted_often(order, outputs)
@@ -27,16 +33,16 @@ def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layou
             copy = replace(node.operands[0], op="copy", operands=node.operands, attribute=None)
             if _long_dimensions(node) != _long_dimensions(copy):
                 node = replace(node, operands=(copy,))
-        elif old in short_sums:
+        elif old in short_sums and ledger.permits(SHORT_SUM, node.dtype, node.attribute[0]):
             node = written_out(node)
-        elif node.op == "reduce" and is_worth_mirroring(node, layouts, sizes):
-            node = mirrored(node)
         elif node.op == "reduce" and node.size:
-            node = in_chunks(node, layouts, sizes)
+            node = _reduction(node, layouts, sizes, ledger)
+        elif node.op == "fold":
+            node = regrouped(node, layouts, sizes, ledger)
         elif _changes_nothing(node):
             node = node.operands[0]
         elif node.op == "scatter":
-            node = through_tables(node, sizes)
+            node = through_tables(node, sizes, ledger)
         for added in topological_order([node], layouts):
             layouts.add(added)
         new[old] = node
@@ -47,6 +53,16 @@ def prepare(outputs: Sequence[Node], sizes: Planning) -> tuple[list[Node], Layou
             layouts.add(node)
         results.append(node)
     return results, layouts
+
+
+def _reduction(node: Node, layouts: Layouts, sizes: Planning, ledger: Ledger) -> Node:
+    reduction = REDUCTIONS[node.attribute[0]]
+    # The first winner is the same one in whatever order the terms are looked at.
+    if not (reduction.locates or ledger.permits(REGROUPING, node.dtype, reduction.combine)):
+        return in_order(node)
+    if is_worth_mirroring(node, layouts, sizes) and ledger.permits(TRIANGLE, node.dtype):
+        return mirrored(node)
+    return in_chunks(node, layouts, sizes, ledger)
 
 
 def _changes_nothing(node: Node) -> bool:

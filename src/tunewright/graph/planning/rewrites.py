@@ -9,13 +9,16 @@ import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tunewright.graph.nodes import VIEWS, Node, Shape, topological_order
 from tunewright.graph.planning.layout import SIGN, view_strides
+from tunewright.graph.planning.ledger import Ledger
+from tunewright.ir.contracts import Contract, Need, Optimisation
 from tunewright.ir.dtypes import BOOL
+from tunewright.ir.liberties import ANY_ORDER, IDENTITY, MULTIPLY_ADD, SUM_OF_PRODUCTS
 from tunewright.ir.ops import REDUCTIONS
 
 Rule = Callable[[Node], Node | None]
@@ -23,31 +26,63 @@ _LARGEST_EXPONENT = 4
 """Up to here, multiplying out stays within the error allowed to `power`."""
 
 
-def rewrite(outputs: Sequence[Node]) -> list[Node]:
-    outputs = apply_rules(outputs, _SIMPLIFICATIONS)
+class Rewrite(NamedTuple):
+    """What a rule needs, at a pointwise node and at a reduction. Moving elements needs nothing."""
+
+    pointwise: Optimisation | None = None
+    reduction: Optimisation | None = None
+    proved_for: str = ""
+    """The kinds of dtype for which the tests have a solver prove that it keeps every bit."""
+
+
+def rewrite(outputs: Sequence[Node], ledger: Ledger | None = None) -> list[Node]:
+    outputs = apply_rules(outputs, _SIMPLIFICATIONS, None, ledger)
     # Only now are the uses final. A product with a second use must be rounded for both.
     uses = Counter([*outputs, *(o for node in topological_order(outputs) for o in node.operands)])
-    return apply_rules(outputs, [_fuse_multiply_add], lambda node: uses[node] > 1)
+    return apply_rules(outputs, [_fuse_multiply_add], lambda node: uses[node] > 1, ledger)
 
 
 def apply_rules(
-    outputs: Sequence[Node], rules: Sequence[Rule], is_shared: Callable[[Node], bool] | None = None
+    outputs: Sequence[Node],
+    rules: Sequence[Rule],
+    is_shared: Callable[[Node], bool] | None = None,
+    ledger: Ledger | None = None,
 ) -> list[Node]:
     """Rewrites operands first, until no rule applies, and merges nodes that are equal."""
     done: dict[Node, Node] = {}
     equal: dict[Hashable, Node] = {}
+    ledger = ledger or Ledger()
+
+    def simplified(node: Node) -> Node | None:
+        for rule in rules:
+            if (simpler := rule(node)) and _is_permitted(RULES[rule], node, ledger):
+                return simpler
+        return None
 
     def settle(root: Node) -> Node:
         for node in topological_order([root], done):
             fresh = replace(node, operands=tuple(done[operand] for operand in node.operands))
             if is_shared and node.op == "multiply" and is_shared(node):
                 fresh = replace(fresh, attribute=_ROUNDED)
-            simpler = next(filter(None, (rule(fresh) for rule in rules)), None)
+            simpler = simplified(fresh)
             fresh = settle(simpler) if simpler else equal.setdefault(_identity(fresh), fresh)
             done[node] = done[fresh] = fresh
         return done[root]
 
     return [settle(output) for output in outputs]
+
+
+def _is_permitted(rule: Rewrite, node: Node, ledger: Ledger) -> bool:
+    is_reduction = node.op == "reduce" and node.size > 0
+    optimisation = rule.reduction if is_reduction else rule.pointwise
+    if optimisation is None:
+        return True
+    op = REDUCTIONS[node.attribute[0]].combine if is_reduction else node.op
+    dtype = node.operands[0].dtype
+    if not ledger.permits(optimisation, dtype, op):
+        return False
+    ledger.rewrote(optimisation, dtype, is_proved=dtype.kind in rule.proved_for)
+    return True
 
 
 _ROUNDED = "rounded"
@@ -197,3 +232,25 @@ _SIMPLIFICATIONS: list[Rule] = [
     _divide_by_power_of_two,
     _small_power,
 ]
+
+_RECIPROCAL = Optimisation(
+    "division by a power of two",
+    (Need("divide", Contract.KEEPS_PRECISION), Need("multiply", Contract.KEEPS_PRECISION)),
+)
+_SMALL_POWER = Optimisation(
+    "small power",
+    (
+        Need("multiply", Contract.ASSOCIATIVE),
+        Need("multiply", Contract.IDENTITY),
+        Need("power", Contract.KEEPS_PRECISION),
+    ),
+)
+RULES: dict[Rule, Rewrite] = {
+    _empty_is_constant: Rewrite(None, Optimisation("empty reduction", (IDENTITY,)), "biuf"),
+    view_of_memory: Rewrite(),
+    _matmul_is_reduction: Rewrite(),
+    _reduce_before_reshaping: Rewrite(None, Optimisation("reduction of a reshape", ANY_ORDER)),
+    _divide_by_power_of_two: Rewrite(_RECIPROCAL, proved_for="f"),
+    _small_power: Rewrite(_SMALL_POWER, proved_for="iu"),
+    _fuse_multiply_add: Rewrite(MULTIPLY_ADD, SUM_OF_PRODUCTS, "iu"),
+}

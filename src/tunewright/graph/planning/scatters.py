@@ -20,7 +20,9 @@ from tunewright.graph.planning.indexing import (
     through_view,
     variable,
 )
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.ir.dtypes import BOOL, DType
+from tunewright.ir.liberties import TABLES
 from tunewright.ir.ops import REDUCTIONS
 
 SCATTERS = frozenset({"scatter", "tables"})
@@ -74,7 +76,7 @@ def _clashing(indices: list[Node]) -> set[int]:
     return clashing
 
 
-def through_tables(scatter: Node, sizes: Planning) -> Node:
+def through_tables(scatter: Node, sizes: Planning, ledger: Ledger) -> Node:
     """The same scatter, by way of a table for each chunk if that pays."""
     base, value, *indices = scatter.operands
     combine, clashing = scatter.attribute, _clashing(indices)
@@ -84,7 +86,7 @@ def through_tables(scatter: Node, sizes: Planning) -> Node:
     steps = max(value.size // sizes.chunks, _STEPS_PER_ELEMENT * base.size, _SHORTEST_CHUNK)
     rows = -(-steps * value.shape[cut] // value.size)
     chunks = -(-value.shape[cut] // rows)
-    if chunks < 2:
+    if chunks < 2 or not ledger.permits(TABLES, value.dtype, combine):
         return scatter
 
     def make(op: str, *operands: Node, like: Node, **changes: Any) -> Node:

@@ -13,9 +13,11 @@ from math import inf, prod
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.homes import is_large
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.liveness import Liveness
 from tunewright.graph.planning.stages import ELEMENTWISE, WRITES
 from tunewright.graph.strategies import Policy
+from tunewright.ir.liberties import SPLIT_BORDERS
 from tunewright.ir.ops import POINTWISE
 
 _DEEPEST = 6
@@ -27,13 +29,14 @@ _WORTH_SPLITTING = 1 << 17
 _SMALLEST_SPLIT = 1 << 10
 
 
-def must_store(live: Liveness, policy: Policy) -> set[Node]:
+def must_store(live: Liveness, policy: Policy, ledger: Ledger) -> set[Node]:
     """The nodes that end a stage."""
-    return _Seams(live, policy).stored
+    return _Seams(live, policy, ledger).stored
 
 
 class _Seams:
-    def __init__(self, live: Liveness, policy: Policy) -> None:
+    def __init__(self, live: Liveness, policy: Policy, ledger: Ledger) -> None:
+        self._ledger = ledger
         self._live, self._users, self._policy = live, live.users, policy
         self.stored: set[Node] = set()
         self._depths: dict[Node, int] = {}
@@ -134,12 +137,17 @@ class _Seams:
         run = max(prod(piece.shape[join.attribute :]) for piece in join.operands)
         return run >= _SHORTEST_RUN and len(join.operands) <= _MOST_PIECES
 
+    def _is_local(self, node: Node) -> bool:
+        if node.op not in POINTWISE:
+            return node.op in ELEMENTWISE
+        return self._ledger.permits(SPLIT_BORDERS, node.operands[-1].dtype, node.op)
+
     def _goes_on(self, node: Node) -> bool:
         """Whether each element is used just where it is."""
         users = self._users[node]
         updates = [user for user in users if user.op == "update" and user.operands[0] is node]
         return all(
-            user.op in ELEMENTWISE
+            self._is_local(user)
             or user.op == "update"
             or any(_is_read_to_update(user, update) for update in updates)
             for user in users
@@ -151,9 +159,7 @@ class _Seams:
             user = pending.pop()
             if user.op in ("slice", "transpose", "copy") or _keeps_long_dimensions(user):
                 pending += self._users[user]
-            elif user.op not in ("concatenate", "update") and not (
-                splits and user.op in ELEMENTWISE
-            ):
+            elif user.op not in ("concatenate", "update") and not (splits and self._is_local(user)):
                 return False
         return True
 

@@ -17,7 +17,7 @@ _SHORT_GRAPH = 1024
 """A graph of this weight is planned whole."""
 _LONGEST_STAGE = 256
 _WEIGHTS = {name: 1 + int(op.cost) // 5 for name, op in POINTWISE.items()}
-_WEIGHTS |= {"cast": 1, "gather": 2, "reduce": 16, "matmul": 16, "scan": 16}
+_WEIGHTS |= {"cast": 1, "gather": 2, "reduce": 16, "matmul": 16, "scan": 16, "fold": 16}
 
 
 def values_used(call: KernelNode) -> Iterator[Node]:

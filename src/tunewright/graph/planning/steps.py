@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tunewright.graph.nodes import Node
 from tunewright.graph.plan import summarise
 from tunewright.graph.planning.groups import Group
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.ir.ops import POINTWISE
 from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.program import Allocation, View
@@ -50,6 +51,7 @@ class Steps(NamedTuple):
     allocations: tuple[Allocation, ...]
     results: tuple[int, ...]
     names: dict[int, str]
+    ledger: Ledger
 
 
 def summary_of(group: Group) -> str:
@@ -58,6 +60,8 @@ def summary_of(group: Group) -> str:
     kind = "reduction" if reductions else "pointwise"
     if group.root.op in ("scatter", "tables"):
         kind = "scatter"
+    elif group.root.op == "fold":
+        kind = "ordered reduction"
     elif group.chunked:
         kind = "partial reduction"
     elif reductions and not all(dim.parallel for dim in group.dims):
@@ -66,12 +70,14 @@ def summary_of(group: Group) -> str:
         kind = "matrix product"
 
     def spoken(node: Node) -> str:
+        if node.op == "fold":
+            return str(node.attribute[0].name)
         if node not in reductions:
             return node.op
         reduction: str = node.attribute[0]
         return "dot" if len(node.operands) == 2 else _SPOKEN.get(reduction, reduction)
 
-    named = (*POINTWISE, "cast", "gather", "scan")
+    named = (*POINTWISE, "cast", "gather", "scan", "fold")
     shown = [node for node in nodes if node in reductions or node.op in named]
     return summarise(kind, [spoken(node) for node in shown])
 

@@ -14,6 +14,7 @@ from tunewright.graph.planning.fusion import fuse
 from tunewright.graph.planning.groups import Group
 from tunewright.graph.planning.hazards import Access, Order, safe_order
 from tunewright.graph.planning.layout import Layouts, Strides, dense_strides
+from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.lowering import Memory, Storage, lower
 from tunewright.graph.planning.pieces import Pieces
 from tunewright.graph.planning.prepare import prepare
@@ -67,9 +68,11 @@ class _Part(NamedTuple):
 class Template:
     """A cone over its ports. The constants that have been seen to vary are ports too."""
 
-    def __init__(self, cone: Cone, varying: frozenset[int], sizes: Planning, policy: Policy):
+    def __init__(
+        self, cone: Cone, varying: frozenset[int], sizes: Planning, policy: Policy, ledger: Ledger
+    ):
         self.constants, self.varying = cone.constants, varying
-        self._sizes, self._policy = sizes, policy
+        self._sizes, self._policy, self._ledger = sizes, policy, ledger
         self._first_output = len(cone.ports) + len(cone.constants)
         self._nodes: list[Node] = []
         for op, operands, shape, dtype, attribute, location, _ in cone.form:
@@ -116,7 +119,8 @@ class Template:
         return parts
 
     def _prepared(self, parts: Sequence[_Part]) -> tuple[list[Node], Layouts]:
-        return prepare(rewrite([part.node for part in parts]), self._sizes)
+        rewritten = rewrite([part.node for part in parts], self._ledger)
+        return prepare(rewritten, self._sizes, self._ledger)
 
     def draft(
         self, outputs: Sequence[Output], names: Mapping[int, str], title: Callable[[int, int], str]
@@ -140,7 +144,7 @@ class Template:
                 if output.boxes or _is_interleaved(part):
                     partners[output.boxes, part.shape, part.strides].append(root)
         together = [nodes for nodes in partners.values() if nodes[1:]]
-        groups, flat_reads = fuse(roots, layouts, self._sizes, self._policy, together)
+        groups, flat_reads = fuse(roots, layouts, self._sizes, self._policy, together, self._ledger)
         for node in (member.node for group in groups for member in group.outputs):
             if node not in stored:
                 port = draft.first_output + len(draft.layouts)

@@ -25,6 +25,9 @@ from tunewright.language.kernel import KernelFunction
 from tunewright.support import purity
 from tunewright.support.watch import ABSENT
 
+_DECLARED_OPS = "tunewright.graph.declared.op"
+"""The module, which is loaded only by those who declare one."""
+
 
 class Proxy:
     __slots__ = ("state",)
@@ -106,6 +109,10 @@ def _read(proxy: Proxy, attribute: str) -> Any:
         if found is ABSENT and hasattr(real, attribute):
             refuse(f"{name} is computed by its module")
         found = found if found is ABSENT else capture(found, name)
+    elif attribute == "reduce" and kind.__module__ == _DECLARED_OPS:
+        from tunewright.graph.declared.tracing import traced_reduce
+
+        found = functools.partial(traced_reduce, real)
     elif issubclass(kind, type):
         found = _bind(_class_attribute(real, attribute), None, real, name)
         if found is ABSENT and hasattr(real, attribute):
@@ -168,7 +175,7 @@ def _special(proxy: Proxy, method: str, *args: Any, **kwargs: Any) -> Any:
 
 
 def _inlined(value: Any) -> Any:
-    """The function inside a jit function."""
+    """The function inside a jit function or a declared op."""
     try:
         return object.__getattribute__(value, "_traced_function")
     except AttributeError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tunewright.ir.analysis import use_counts
+from tunewright.ir.liberties import REGROUPING, allows
 from tunewright.ir.nodes import Carry, Loop, Value
 
 
@@ -23,4 +24,5 @@ def accumulation(carry: Carry, loop: Loop) -> tuple[str, list[Value]] | None:
         chain.append(link := users[0])
     name, *others = {"add" if value.op == "fma" else value.op for value in chain} or {""}
     alone = uses[link] == 1 and not others
-    return (name, chain) if alone and name in ("add", "maximum", "minimum") else None
+    gathers = alone and name in ("add", "maximum", "minimum")
+    return (name, chain) if gathers and allows(REGROUPING, link.dtype, name) else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tunewright.ir.analysis import use_counts
+from tunewright.ir.liberties import ATOMICS, MULTIPLY_ADD, SUM_OF_PRODUCTS, allows
 from tunewright.ir.nodes import Definition, Store, Value, joined_axes
 from tunewright.ir.ops import REDUCTIONS
 from tunewright.ir.rewriter import Rewriter
@@ -32,9 +33,11 @@ class _MultiplyAdds(Rewriter):
     def value(self, value: Value) -> Value:
         build = self.builder
         if value.op == "reduce" and value.attribute == "add":
-            if factors := self._factors(value.operands[0]):
+            if (factors := self._factors(value.operands[0])) and allows(
+                SUM_OF_PRODUCTS, value.dtype
+            ):
                 return build.dot(factors[0], factors[1], self.new_axes(value.over))
-        elif value.op in ("add", "subtract") and value.dtype.kind == "f":
+        elif value.op in ("add", "subtract") and allows(MULTIPLY_ADD, value.dtype):
 
             def signed(term: Value) -> Value:
                 return term if value.op == "add" else build.pointwise("negative", term)
@@ -54,6 +57,8 @@ class _Atomics(Rewriter):
         fresh = self.renewed(store)
         shared = [axis for axis in fresh.axes if axis not in joined_axes(fresh.indices)]
         if store.previous or store.atomic not in REDUCTIONS or not shared:
+            return super().store(store)
+        if not allows(ATOMICS, store.array.dtype, store.atomic):
             return super().store(store)
         build, value = self.builder, fresh.value
         mask = fresh.mask

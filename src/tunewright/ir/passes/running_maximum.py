@@ -18,6 +18,7 @@ import numpy as np
 
 from tunewright.ir.analysis import ancestors, use_counts, written_arrays
 from tunewright.ir.dtypes import is_half
+from tunewright.ir.liberties import RUNNING_MAXIMUM, allows
 from tunewright.ir.nodes import Axis, Carry, Definition, Loop, Span, Value, walk
 from tunewright.ir.rewriter import Rewriter
 
@@ -75,7 +76,7 @@ def _match(dot: Value, block: Sequence[Value], definition: Definition) -> Weight
         match = WeightedSum(scores, values, total, dot, normalised)
         divides_by_total = not normalised or factor.operands[1] is total
         if private and divides_by_total and _can_block(match, definition):
-            return match
+            return match if allows(RUNNING_MAXIMUM, dot.dtype) else None
     return None
 
 

@@ -19,6 +19,7 @@ from tunewright.backends.cpu.schedule.records import (
     parallel_steps,
 )
 from tunewright.ir.dtypes import BOOL, INT64
+from tunewright.ir.liberties import ATOMICS, allows
 from tunewright.ir.nodes import Array, Axis, Store, Value, walk
 from tunewright.ir.ops import REDUCTIONS
 
@@ -40,7 +41,8 @@ def privatise_atomics(schedule: Schedule) -> None:
             op, *others = {store and store.atomic for store in stores}
             elements = array.hint // array.dtype.itemsize
             worthwhile = array.hint <= _LARGEST_BYTES and work >= _STEPS_PER_ELEMENT * elements
-            if op in REDUCTIONS and not others and array.shape and worthwhile:
+            pays = not others and array.shape and worthwhile
+            if op in REDUCTIONS and pays and allows(ATOMICS, array.dtype, op):
                 buffer = _copy_for(array, op, step, schedule)
                 schedule.private.update(dict.fromkeys(filter(None, stores), buffer))
 

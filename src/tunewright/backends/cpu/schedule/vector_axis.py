@@ -15,6 +15,7 @@ from tunewright.backends.cpu.schedule.records import (
 )
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import ancestors, element_cost, element_stride, is_affine, volume
+from tunewright.ir.liberties import SCAN_IN_LANES, allows
 from tunewright.ir.nodes import Axis, Store, Value
 
 _ACROSS_LANES = 6
@@ -27,8 +28,9 @@ def _is_free(value: Value) -> bool:
 
 def _rounds(scan: Value | None) -> bool:
     """Regrouped, a running sum of numbers that are not negative could fall."""
-    is_float_scan = scan is not None and scan.op == "scan" and scan.dtype.kind == "f"
-    return scan is not None and is_float_scan and scan.attribute[0] in ("add", "multiply")
+    if scan is None or scan.op != "scan":
+        return False
+    return not allows(SCAN_IN_LANES, scan.dtype, scan.attribute[0])
 
 
 def _lane_axis(axes: Sequence[Axis]) -> Axis | None:

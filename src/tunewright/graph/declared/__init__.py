@@ -1,0 +1,1 @@
+"""`@op`: a user's own op of two operands, whose laws are checked before they are relied on."""
