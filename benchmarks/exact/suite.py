@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from benchmarks.exact import modular, solve
+from benchmarks.exact import modular, padic, solve
 from benchmarks.harness.options import add_selection
 from benchmarks.harness.process import WorkerError
 from benchmarks.harness.results import SuiteResult
@@ -12,6 +12,7 @@ from benchmarks.harness.results import SuiteResult
 # A part is a module with `measure(options) -> (markdown, data)`, which raises if Tunewright fails.
 _PARTS = {
     "modular": modular,
+    "padic": padic,
     "solve": solve,
 }
 
