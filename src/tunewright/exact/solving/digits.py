@@ -17,7 +17,7 @@ _SUM_LIMIT = 2**52
 LARGEST_BASE = 2**24
 _ROUNDING = 2  # By how much `centred` may miss the range from -p/2 to p/2.
 
-_divide_objects = np.frompyfunc(divmod, 2, 2)
+_divide_objects: Any = np.frompyfunc(divmod, 2, 2)
 
 
 def centred(x: Any, p: Any) -> Any:

@@ -8,6 +8,7 @@ sizes of its terms show that it is smaller than m, it is zero.
 from __future__ import annotations
 
 import math
+import random
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from tunewright.exact.solving.digits import (
 )
 from tunewright.exact.solving.euclid import reconstruct
 
-_WEIGHT_LIMIT = 256
+_WEIGHT_LIMIT = 256  # A weight is a byte.
 # Too few digits give a fraction this many bits too long, almost always, which ends the attempt.
 _SLACK_BITS = 16
 
@@ -96,8 +97,8 @@ def recover(digits: Digits, p: int, sizes: Sizes) -> Solution | None:
 
 def _weighted_sum(digits: Digits, p: int) -> int:
     """Its denominator is likely to be the common one. The first weight is 1."""
-    weights = np.random.default_rng(digits.shape).integers(1, _WEIGHT_LIMIT, digits.shape[1])
-    weights[:1] = 1
+    noise = random.Random(len(digits)).randbytes(digits.shape[1])
+    weights = np.frombuffer(b"\1" + noise, np.uint8)[:-1]
     sums = np.einsum("ku,u->k", digits, weights, dtype=np.int64, casting="unsafe")
     return from_digits(sums.tolist(), p)
 
