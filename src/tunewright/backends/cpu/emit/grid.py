@@ -48,3 +48,11 @@ def cut_into_tiles(frame: Frame, spans: Sequence[Span]) -> list[Cut]:
         size = fn.mul(fn.intrinsic("smax", granules, 1), granule)
         cuts[n] = Cut(_divide_up(fn, lengths[n], size), size)
     return cuts
+
+
+def enter_tile(frame: Frame, span: Span, start: Reg, size: Operand) -> None:
+    """The last tile is cut short at the span's end."""
+    frame.scalars[span.start] = start
+    if span.axis.static is None:
+        left = frame.fn.sub(frame.scalar(span.end), start)
+        frame.scalars[span.axis.length] = frame.fn.intrinsic("smin", left, size)

@@ -10,11 +10,11 @@ from contextlib import ExitStack
 from functools import reduce
 
 from tunewright.backends.cpu.emit.frame import LAUNCHER_WORD, THREADS_WORD, WORD, Frame, Job
-from tunewright.backends.cpu.emit.grid import Cut, cut_into_tiles
+from tunewright.backends.cpu.emit.grid import Cut, cut_into_tiles, enter_tile
 from tunewright.backends.cpu.emit.messages import emit_fail, emit_print
 from tunewright.backends.cpu.emit.nests import NestEmitter
 from tunewright.backends.cpu.emit.scratch import Scratch
-from tunewright.backends.cpu.llvm.builder import Module, Operand
+from tunewright.backends.cpu.llvm.builder import Module
 from tunewright.backends.cpu.llvm.types import I64, NULL, PTR, VOID, Reg, constant
 from tunewright.backends.cpu.schedule.records import (
     Buffer,
@@ -107,13 +107,6 @@ class _Statements:
             self._nest(nest)
             fn.store(key, tag, WORD)
 
-    def enter_tile(self, span: Span, start: Reg, size: Operand) -> None:
-        frame, fn = self._frame, self._fn
-        frame.scalars[span.start] = start
-        if span.axis.static is None:
-            left = fn.sub(frame.scalar(span.end), start)
-            frame.scalars[span.axis.length] = fn.intrinsic("smin", left, size)
-
     def _sequential(self, step: LoopStep) -> None:
         frame, fn = self._frame, self._fn
         carries = [carry for carry in step.loop.carries if not carry.current.axes]
@@ -121,7 +114,7 @@ class _Statements:
         with ExitStack() as loops:
             for span in step.spans:
                 loop = fn.loop(frame.scalar(span.begin), frame.scalar(span.end), _size(span))
-                self.enter_tile(span, loops.enter_context(loop), _size(span))
+                enter_tile(frame, span, loops.enter_context(loop), _size(span))
             condition = step.loop.condition
             done = loops.enter_context(fn.repeat()) if step.loop.kind == "while" else None
             frame.scalars.update({carry.current: slot.get() for carry, slot in slots.items()})
@@ -190,7 +183,7 @@ def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, cuts: list[Cut])
             if span is not step.spans[0]:
                 tile, rest = fn.binary("urem", rest, count), fn.binary("udiv", rest, count)
             statements.coordinates[span] = tile, count
-            statements.enter_tile(span, fn.add(body.scalar(span.begin), fn.mul(tile, size)), size)
+            enter_tile(body, span, fn.add(body.scalar(span.begin), fn.mul(tile, size)), size)
         statements.emit(step.body)
     statements.emit(step.after)
     if body.job.knobs.stream:
