@@ -143,6 +143,14 @@ def test_a_certificate_does_not_hold_once_one_entry_changes(skipped):
     assert (matmul(a, b + bump, SKIP) == found + a[:, k, None] * bump[k]).all()
 
 
+def test_the_checker_takes_the_operands_that_the_product_took(skipped):
+    a, b, found = skipped
+    assert check_certificate(found.certificate, a.residues, b)
+    assert not check_certificate(found.certificate, a, b.residues + 1)
+    with pytest.raises(TypeError, match="p-adic arrays"):
+        check_certificate(found.certificate, a.residues, b.residues)
+
+
 def test_the_checker_shares_no_code_with_the_planner():
     nodes = ast.walk(ast.parse(inspect.getsource(checker)))
     imports = [ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom)]

@@ -24,7 +24,10 @@ def check_certificate(certificate: Any, a: Any, b: Any) -> Verdict:
     """Whether every term of `a @ b` that the certificate leaves out is zero, and its count right."""
     if certificate is None:
         raise TypeError("there is no certificate: only the valuation skip's products have one")
-    fault = _fault(certificate, a, b)
+    ring = next((each.ring for each in (a, b) if hasattr(each, "ring")), None)
+    if ring is None:
+        raise TypeError("a certificate is checked against p-adic arrays: use ring.array(a)")
+    fault = _fault(certificate, *(x if hasattr(x, "ring") else ring.array(x) for x in (a, b)))
     return Verdict(not fault, fault)
 
 
