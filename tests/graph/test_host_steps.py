@@ -88,6 +88,7 @@ def test_it_warns_once():
     assert len(caught) == 1
 
 
+@pytest.mark.gpu("webgpu")
 def test_it_runs_beside_a_device():
     with pytest.warns(tw.FallbackWarning, match="one step"):
         got = tw.jit(centred)(tw.to_device(ROW, "webgpu"))

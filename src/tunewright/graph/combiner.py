@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tunewright.ir.contracts import Domain
 from tunewright.ir.dtypes import DType
-from tunewright.ir.liberties import FOLD_IN_RUNS
+from tunewright.ir.liberties import FOLD_IN_LANES, FOLD_IN_RUNS
 from tunewright.ir.ops import POINTWISE
 
 T = TypeVar("T")
@@ -46,9 +46,6 @@ class Formula(NamedTuple):
     def cost(self) -> float:
         return sum(POINTWISE[each.op].cost for each in self.operations if each.op in POINTWISE)
 
-    def in_numpy(self, left: Any, right: Any) -> Any:
-        return np.broadcast_to(self.applied(_in_numpy, left, right), np.shape(left))
-
 
 def _in_numpy(operation: Operation, operands: list[Any]) -> Any:
     if operation.op == "constant":
@@ -67,6 +64,16 @@ class Combiner:
     @property
     def regroups(self) -> bool:
         return FOLD_IN_RUNS.applies(self.domain, self.name)
+
+    @property
+    def shuffles(self) -> bool:
+        return FOLD_IN_LANES.applies(self.domain, self.name)
+
+    def in_numpy(self, terms: NDArray[Any]) -> NDArray[Any]:
+        def join(left: Any, right: Any) -> Any:
+            return np.broadcast_to(self.formula.applied(_in_numpy, left, right), left.shape)
+
+        return folded(join, terms, self.regroups)
 
     def __str__(self) -> str:
         """All that decides its code."""

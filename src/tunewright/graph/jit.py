@@ -22,12 +22,14 @@ from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
 from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.foreign import Borrower, kinds_of
-from tunewright.runtime.inspection import Inspection
 from tunewright.runtime.program import Program
 from tunewright.support import settings
 from tunewright.support.counters import count
 from tunewright.support.errors import CompileError, KernelFault, TuneError
 from tunewright.tuning import TuningRecord
+
+if TYPE_CHECKING:
+    from tunewright.runtime.inspection import Inspection
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -105,6 +107,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
 
     def _inspect(self, /, *args: Any, target: str | None, **kwargs: Any) -> Inspection:
         from tunewright.graph.inspection import inspection_of
+        from tunewright.runtime.inspection import Inspection
 
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
         planned = self._variants.inspect(call, target)

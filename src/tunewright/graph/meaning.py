@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tunewright.graph.combiner import folded
 from tunewright.graph.nodes import Node, Shape
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.runtime.execute import convert
@@ -43,8 +42,7 @@ def _array(node: Node, operands: Sequence[Any], slots: Sequence[Any]) -> Any:
             return getattr(np, name).accumulate(operands[0], along, node.dtype)
         case "fold":
             combiner, along = node.attribute
-            terms = np.moveaxis(operands[0], along, 0)
-            return folded(combiner.formula.in_numpy, terms, combiner.regroups)
+            return combiner.in_numpy(np.moveaxis(operands[0], along, 0))
         case "matmul":
             return np.matmul(*operands)
         case "broadcast":

@@ -223,10 +223,11 @@ class Builder:
         axis = Axis(name, length, min(hint, limit or hint), limit)
         return Span(begin, end, hint, size, start, axis, tuned=size is None)
 
-    def carry(self, initial: Value) -> Carry:
+    def carry(self, initial: Value, *, in_order: bool = False) -> Carry:
         """A variable for the loop that is opened next. The body sets its `following`."""
         current = self._bound(initial.dtype, initial.axes, 1)
-        return Carry(initial, current, current, self._bound(initial.dtype, initial.axes, 0))
+        final = self._bound(initial.dtype, initial.axes, 0)
+        return Carry(initial, current, current, final, in_order)
 
     def coordinates(self, span: Span) -> Value:
         """The positions that the present tile covers."""

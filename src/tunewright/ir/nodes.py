@@ -198,6 +198,8 @@ class Carry:
     current: Value
     following: Value
     final: Value
+    in_order: bool = False
+    """Even if it only gathers a sum, the terms may not be regrouped."""
 
 
 LoopKind = Literal["tiles", "parallel", "points", "while", "if"]

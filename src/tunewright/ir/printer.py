@@ -133,7 +133,8 @@ class _Printer:
 
     def _loop(self, loop: Loop, depth: int) -> None:
         for carry in loop.carries:
-            self._line(depth, f"carry {self._typed(carry.current)} = {self._value(carry.initial)}")
+            verb = "carry.in_order" if carry.in_order else "carry"
+            self._line(depth, f"{verb} {self._typed(carry.current)} = {self._value(carry.initial)}")
         spans = "; ".join(
             f"{self._axes([span.axis])}({self._values([span.start, span.axis.length])}) in "
             f"tiles({self._values([span.begin, span.end])}, size {span.size}, hint {span.hint})"

@@ -109,7 +109,7 @@ class Rewriter:
         return span
 
     def carry(self, old: Carry, initial: Value) -> Carry:
-        carry = self.builder.carry(initial)
+        carry = self.builder.carry(initial, in_order=old.in_order)
         self.values[old.current], self.values[old.final] = carry.current, carry.final
         return carry
 

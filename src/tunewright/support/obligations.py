@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Severity = Literal["required", "advisory"]
 Evidence = Literal["proved", "checked at run time", "tested", "assumed"]
 
 
-@dataclass(frozen=True)
-class Obligation:
+class Obligation(NamedTuple):
     claim: str
     source: str
     """The rewrite, strategy or candidate that needs it."""

@@ -151,6 +151,8 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _takes_two(function: Join) -> bool:
+    if isinstance(function, np.ufunc):  # A second argument may be taken for `out`.
+        return (function.nin, function.nout) == (2, 1)
     try:
         inspect.signature(function).bind(0, 0)
     except TypeError:

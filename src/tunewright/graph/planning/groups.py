@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from tunewright.backends.records import Planning
 from tunewright.graph.nodes import FOLDS, VIEWS, Node
-from tunewright.graph.planning.folds import tile_sizes
 from tunewright.graph.planning.indexing import (
     Dim,
     Index,
@@ -110,6 +109,8 @@ class Group:
         """The tile sizes that a fold fixes, for the variables that have not been cut."""
         if self.root.op != "fold":
             return {}
+        from tunewright.graph.planning.folds import tile_sizes
+
         sizes = tile_sizes(self.root, self._layouts, self._sizes)
         return {self.index[dimension].terms[0][0]: size for dimension, size in sizes.items()}
 

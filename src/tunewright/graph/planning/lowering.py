@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tunewright.backends.records import AddressType
-from tunewright.graph.combiner import Operation
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.domain import Domain
 from tunewright.graph.planning.elements import Contents, Element, Elements, Step
@@ -32,6 +31,9 @@ from tunewright.ir.builder import Builder
 from tunewright.ir.nodes import Axis, Carry, Span, Value
 from tunewright.ir.ops import REDUCTIONS
 from tunewright.runtime.kernel import INT32_LIMIT, Kernel
+
+if TYPE_CHECKING:
+    from tunewright.graph.combiner import Operation
 
 _AXIS_NAMES = "ijklmn"
 _STRIP = 1024
@@ -208,7 +210,8 @@ class _Lowering:
         """It starts from the first term, and so needs no identity."""
         build, (output,), (place,) = self.builder, self._group.outputs, self._writes
         axes = [axis for _, axis in self._steps.values() if axis]
-        formula, total = output.node.attribute[0].formula, None
+        combiner, total = output.node.attribute[0], None
+        formula, in_order = combiner.formula, not combiner.shuffles
 
         def term(element: Element, steps: Mapping[Dim, Step]) -> Value:
             elements = Elements(self._contents, steps)
@@ -225,7 +228,7 @@ class _Lowering:
                 total = joined(total, first) if total else build.broadcast(first, axes)
             assert total
             if dim:
-                carry, hint = build.carry(total), self._domain.hint(dim)
+                carry, hint = build.carry(total, in_order=in_order), self._domain.hint(dim)
                 span = build.span("term", build.constant(taken), self._lengths[dim], hint, 1)
                 with self._in_order({dim: span}, [carry]) as steps:
                     carry.following = joined(carry.current, term(element, steps))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from tunewright.backends.records import Planning
 from tunewright.graph.nodes import VIEWS, Node, topological_order
 from tunewright.graph.planning.chunks import in_chunks
-from tunewright.graph.planning.folds import in_order, regrouped
 from tunewright.graph.planning.layout import Layouts
 from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.ranges import is_within
@@ -38,6 +37,8 @@ def prepare(
         elif node.op == "reduce" and node.size:
             node = _reduction(node, layouts, sizes, ledger)
         elif node.op == "fold":
+            from tunewright.graph.planning.folds import regrouped
+
             node = regrouped(node, layouts, sizes, ledger)
         elif _changes_nothing(node):
             node = node.operands[0]
@@ -59,6 +60,8 @@ def _reduction(node: Node, layouts: Layouts, sizes: Planning, ledger: Ledger) ->
     reduction = REDUCTIONS[node.attribute[0]]
     # The first winner is the same one in whatever order the terms are looked at.
     if not (reduction.locates or ledger.permits(REGROUPING, node.dtype, reduction.combine)):
+        from tunewright.graph.planning.folds import in_order
+
         return in_order(node)
     if is_worth_mirroring(node, layouts, sizes) and ledger.permits(TRIANGLE, node.dtype):
         return mirrored(node)

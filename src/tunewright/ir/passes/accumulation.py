@@ -12,6 +12,8 @@ def accumulation(carry: Carry, loop: Loop) -> tuple[str, list[Value]] | None:
 
     Nothing else in the loop sees a partial result, so the terms may be taken in any order.
     """
+    if carry.in_order:
+        return None
     uses, chain, link = use_counts([loop]), [], carry.current
     while link is not carry.following:
         users = [s for s in loop.body if isinstance(s, Value) and link in s.operands]
