@@ -1,6 +1,7 @@
 """Each of the planner's rewrite rules is applied to a pattern, and what it gives is proved."""
 
 import itertools
+import operator
 from dataclasses import replace
 from fractions import Fraction
 
@@ -10,6 +11,7 @@ import z3
 
 from tests.proofs.algebra.elements import elements
 from tests.proofs.algebra.reach import every_result_reached
+from tunewright.graph import meaning
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning import ranges, rewrites, short_sums
 from tunewright.ir.dtypes import DTYPES, FLOAT32, FLOAT64, FLOATS, INT32, INT64, INTEGERS
@@ -22,7 +24,6 @@ from tunewright.proofs.algebra.trials import differ, evaluate
 SECONDS = 60
 FLOAT16 = np.dtype(np.float16)
 PROVED = {}
-UNPROVED = {rewrites.view_of_memory: "it changes addresses, and no value"}
 
 
 def proves(rule, exact_for=""):
@@ -60,13 +61,23 @@ def assert_exact(rule, before):
     assert {str(finding) for finding in findings(before, rule(before))} == {"proved"}
 
 
-def test_every_rule_that_is_applied_has_a_proof_or_a_reason(monkeypatch):
+def rules_without_proof(monkeypatch):
     applied = set()
     monkeypatch.setattr(
         rewrites, "apply_rules", lambda outputs, rules, *_: applied.update(rules) or outputs
     )
     rewrites.rewrite([array("x", FLOAT32)])
-    assert applied == {*PROVED, *UNPROVED}
+    assert applied >= set(PROVED)
+    return applied - set(PROVED)
+
+
+def test_every_rule_that_is_applied_has_a_proof(monkeypatch):
+    assert not rules_without_proof(monkeypatch)
+
+
+def test_a_new_rule_without_a_proof_is_noticed(monkeypatch):
+    monkeypatch.setattr(rewrites, "_SIMPLIFICATIONS", [*rewrites._SIMPLIFICATIONS, by_reciprocal])
+    assert rules_without_proof(monkeypatch) == {by_reciprocal}
 
 
 def test_plans_call_a_rule_proved_only_where_it_is():
@@ -168,8 +179,18 @@ def test_fusing_changes_nothing_but_the_rounding_of_the_product(dtype):
         }
     for before in fused:
         assert_exact(fused.get, before)
-    sign_first, sign_last = op("multiply", op("negative", a), b), op("negative", product)
-    assert prove_equal(sign_first, sign_last, seconds=SECONDS).status == "proved"
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("sign", [0, 1])
+def test_a_sign_may_move_from_a_factor_to_the_product(dtype, sign):
+    """With the sign known, both sides share one multiplier, and the solver need not compare two."""
+    sort = sort_of(dtype)
+    fields = z3.BitVec("exponent", sort.ebits()), z3.BitVec("fraction", sort.sbits() - 1)
+    a, negated = (z3.fpFP(z3.BitVecVal(bit, 1), *fields) for bit in (sign, 1 - sign))
+    b = z3.FP("b", sort)
+    for claim in (negated == -a, negated * b == -(a * b)):
+        assert prove(claim, SECONDS).status == "proved"
 
 
 @proves(rewrites._fuse_multiply_add, "iu")
@@ -201,6 +222,34 @@ def test_rules_that_move_elements_keep_each_term(dtype):
     assert_exact(rewrites._matmul_is_reduction, Node("matmul", (left, right), (2, 2, 1), dtype))
     reshaped = Node("reshape", (right,), (3, 2), dtype)
     assert_exact(rewrites._reduce_before_reshaping, reduction("maximum", (0, 1), reshaped))
+
+
+def addresses(memory):
+    _, offset, strides = memory.attribute
+    each = (offset + sum(map(operator.mul, at, strides)) for at in np.ndindex(memory.shape))
+    return np.array(list(each), object).reshape(memory.shape)
+
+
+@proves(rewrites.view_of_memory)
+@pytest.mark.parametrize(
+    ("name", "shape", "attribute", "strides"),
+    [
+        ("transpose", (1, 6, 4), (1, 2, 0), None),
+        ("slice", (2, 1, 3), ((3, -2), (0, 1), (1, 2)), None),
+        ("broadcast", (2, 4, 3, 6), None, None),
+        ("window", (3, 2, 4), ((1, 0, 0), (1, 0, 1), (0, 0, 1)), None),
+        ("reshape", (3, 8), None, (-48, 5, -8)),
+        ("reshape", (2, 2, 3, 1, 2), None, (4, 0, 100)),
+    ],
+)
+def test_a_view_of_memory_has_the_same_addresses(name, shape, attribute, strides):
+    """For any offset and strides, except that whether a reshape is a view depends on those."""
+    place = 0, z3.Int("offset"), strides or tuple(z3.Ints("first second third"))
+    memory = Node("memory", (), (4, 1, 6), INT32, place)
+    view = Node(name, (memory,), shape, INT32, attribute)
+    before = meaning.evaluate(view, [addresses(memory)], [])
+    pairs = zip(before.flat, addresses(rewrites.view_of_memory(view)).flat, strict=True)
+    assert prove(z3.And([old == new for old, new in pairs]), SECONDS).status == "proved"
 
 
 @pytest.mark.parametrize("dtype", [INT64, FLOAT32], ids=str)
