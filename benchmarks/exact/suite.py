@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from benchmarks.exact import modular, padic, solve
+from benchmarks.exact import modular, padic, solve, verify
 from benchmarks.harness.options import add_selection
 from benchmarks.harness.process import WorkerError
 from benchmarks.harness.results import SuiteResult
@@ -14,6 +14,7 @@ _PARTS = {
     "modular": modular,
     "padic": padic,
     "solve": solve,
+    "verify": verify,
 }
 
 

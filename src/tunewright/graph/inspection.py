@@ -32,4 +32,5 @@ def inspection_of(variant: Variant, call: Call) -> Inspection:
         frozenset(n for n, number in enumerate(order) if spec.steps[number].call),
         {slot: (spec.names.get(slot, "temporary"), value) for slot, value in enumerate(values)},
         tuple(map(str, fallback.host_fallbacks(trace))),
+        spec.runs_as_tasks,
     )

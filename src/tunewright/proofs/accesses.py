@@ -68,7 +68,8 @@ def race_claims(code: Code, kind: LoopKind) -> Iterator[Claim]:
                 if loop.kind == kind and loop.spans and loop in b.loops
             ]
             if cases:
-                yield Claim(f"{units} never {what} of {array.name}", cases)
+                proviso = ", unless both do so atomically" if any(map(_is_atomic, sites)) else ""
+                yield Claim(f"{units} never {what} of {array.name}{proviso}", cases)
 
 
 def _is_atomic(site: Site) -> bool:

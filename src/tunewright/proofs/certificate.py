@@ -41,9 +41,12 @@ class KernelProof:
     """The target and the candidate."""
     preconditions: tuple[str, ...]
     obligations: tuple[Finding, ...]
+    unclaimed: tuple[str, ...] = ()
+    """Products in a form about which nothing is claimed."""
 
     def __str__(self) -> str:
         body = [*(f"given    {each}" for each in self.preconditions), *map(str, self.obligations)]
+        body += [f"no claim {each}" for each in self.unclaimed]
         indented = "\n".join(body).replace("\n", "\n    ")
         return f"{self.name} {self.id[:16]} on {self.launch}\n    {indented}"
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tunewright.backends.cpu.backend import CpuBackend
 from tunewright.backends.cpu.emit.frame import Job
-from tunewright.ir.nodes import Array, Definition, Value
+from tunewright.ir.nodes import Array, Definition, Value, walk
 from tunewright.ir.passes.tile_sizes import open_spans, set_tile_sizes
 from tunewright.proofs.accesses import bounds_claims, race_claims
 from tunewright.proofs.certificate import KernelProof
@@ -16,11 +16,12 @@ from tunewright.proofs.cpu.grid import CpuGrid
 from tunewright.proofs.cpu.nests import nest_claims
 from tunewright.proofs.execution import Code
 from tunewright.proofs.preconditions import assume_preconditions, sample_claim
-from tunewright.proofs.products import product_claims, sums_in
+from tunewright.proofs.products import Sum, product_claims, sums_in
 from tunewright.proofs.symbols import Symbols
 from tunewright.runtime.program import KernelCall
 
 _NARROW_BITS, _WIDE_BITS = 31, 56
+_SCHEDULE_IS_EXACT = "the code that runs does just what the kernel's tiles say"
 _Sizes = tuple[tuple[Value, int], ...]
 
 
@@ -52,39 +53,57 @@ def prove(subject: Subject, seconds: float) -> KernelProof:
     launches = dict.fromkeys(_sizes(kernel.definition, call.arguments) for call in subject.calls)
     samples = [dict((*extents, *numbers)) for extents, numbers in launches]
     symbols = Symbols(samples, _NARROW_BITS if kernel.address_type == "int32" else _WIDE_BITS)
+    symbols.name_after_extents(kernel.definition)
     source = Code(kernel.definition, symbols)
     assume_preconditions(source)
     # Claims bring in the sizes that they need, so all are made before any is decided.
-    claims = joined(_claims(subject, source))
-    claims.insert(0, sample_claim(source, [extents for extents, _ in launches]))
-    findings = [discharge(claim, symbols, subject.id, seconds) for claim in claims]
+    sums = sums_in(source, by_hand=subject.by_hand)
+    claims = joined(_claims(subject, source, sums))
+    met = sample_claim(source, [extents for extents, _ in launches])
+    findings = [discharge(met, symbols, subject.id, seconds)]
+    if findings[0].status != "proved":
+        # From preconditions that nothing meets, anything would follow.
+        doubt = f"the preconditions were not shown to hold: {findings[0].reason}"
+        claims = [each if each.stands_alone else each._replace(obstacle=doubt) for each in claims]
+    findings += [discharge(claim, symbols, subject.id, seconds) for claim in claims]
     limit = 1 << symbols.limit_bits
-    bounded = [
-        symbols.names[v] for v, t in symbols.sizes.items() if v.op == "scalar" and t.high < limit
-    ]
+    numbers = ((v, t) for v, t in symbols.sizes.items() if v not in symbols.extent_names)
+    bounded = [symbols.names[v] for v, t in numbers if v.op == "scalar" and t.high < limit]
     stated = (
         *symbols.preconditions,
         f"{', '.join(['extents', *bounded])} are below 2**{symbols.limit_bits} in magnitude",
         "what it writes overlaps neither itself nor another argument",
     )
     launch = f"{backend.name}:{backend.target}, {candidate.name}"
-    launch += "" if subject.job else " (down to its tiles; the code below them is trusted)"
-    return KernelProof(kernel.name, subject.id, launch, stated, tuple(findings))
+    unclaimed = _unclaimed(kernel.definition, sums)
+    return KernelProof(kernel.name, subject.id, launch, stated, tuple(findings), unclaimed)
 
 
-def _claims(subject: Subject, source: Code) -> Iterator[Claim]:
-    kernel, _, candidate, _ = subject.calls[0]
+def _unclaimed(definition: Definition, sums: Sequence[Sum]) -> tuple[str, ...]:
+    claimed = {term for each in sums for term in each.terms}
+    dots = (each for each in walk(definition.body) if isinstance(each, Value) and each.op == "dot")
+    over = (", ".join(axis.name for axis in dot.over) for dot in dots if dot not in claimed)
+    return tuple(f"the terms of a product over {axes}" for axes in over)
+
+
+def _claims(subject: Subject, source: Code, sums: Sequence[Sum]) -> Iterator[Claim]:
+    kernel, backend, candidate, _ = subject.calls[0]
     job, symbols = subject.job, source.symbols
+    if not job and isinstance(backend, CpuBackend):
+        yield Claim(_SCHEDULE_IS_EXACT, (), "this candidate is NumPy's BLAS")
+        return
     grid = job and CpuGrid(job, candidate.geometry.threads, symbols)
     code = Code(subject.compiled, symbols, grid)
     yield from bounds_claims(code, is_checked=kernel.mode != "unchecked")
     yield from race_claims(code, "parallel")
     # Once points are lanes of one tile, they can no longer be told apart.
     yield from race_claims(source, "points")
-    yield from product_claims(sums_in(source, by_hand=subject.by_hand), code)
+    yield from product_claims(sums, code)
     if job and grid:
         yield from grid.claims()
         yield from nest_claims(job, code)
+    elif backend.name != "interpreter":
+        yield Claim(_SCHEDULE_IS_EXACT, (), "only the CPU's schedules are read below their tiles")
 
 
 def _sizes(definition: Definition, arguments: Sequence[Any]) -> tuple[_Sizes, _Sizes]:

@@ -42,8 +42,11 @@ def prove_all(inspection: Inspection, seconds: float) -> Certificate:
 def _plan_claims(inspection: Inspection, symbols: Symbols) -> Iterator[Claim]:
     for reason in inspection.uncompiled:
         yield Claim("all of the function is compiled", (), f"NumPy runs it: {reason}")
+    if inspection.as_tasks:
+        reason = "the kernels are proved one by one, and not as the one launch that joins them"
+        yield Claim("each task waits for those whose memory it shares", (), reason)
     arguments = (argument for call in inspection.calls for argument in call.arguments)
-    views = [view for view in dict.fromkeys(a for a in arguments if type(a) is View)]
+    views = list(dict.fromkeys(a for a in arguments if type(a) is View))
     if views:
         cases = [_escape(view, *inspection.slots[view.slot], symbols) for view in views]
         yield Claim("each array that a kernel is given lies in the memory meant for it", cases)

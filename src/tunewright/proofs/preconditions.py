@@ -114,11 +114,11 @@ def _relations(larger: Form, smaller: Form, run: Execution) -> Iterator[tuple[st
     room = weighted((larger, 1), (smaller, -1))
     if all(weight > 0 and (not term or term.op == "extent") for term, weight in room.items()):
         return
-    # A size that bounds a rounded form of itself would assume away a ragged edge.
-    inner = [o for term in room if term for o in term.operands]
-    if not room.keys().isdisjoint(ancestors(inner, lambda _: True)):
-        return
     left, right = ({t: s * w for t, w in room.items() if s * w > 0} for s in (1, -1))
+    # A size that bounds a rounded form of itself would assume away a ragged edge.
+    for side, other in ((left, right), (right, left)):
+        if not side.keys().isdisjoint(ancestors(list(filter(None, other)), lambda _: True)):
+            return
     texts = [_spelt_form(side, run.code.symbols) for side in (left, right)]
     if len(room) == 2 and all(t and t.op == "extent" and abs(w) == 1 for t, w in room.items()):
         yield " == ".join(sorted(texts)), _sum(room, run) == 0

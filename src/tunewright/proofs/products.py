@@ -5,19 +5,19 @@ The kernel as it was written says which sums there are. The claims are about the
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import combinations, combinations_with_replacement
 from typing import NamedTuple
 
 import z3
 
-from tunewright.ir.nodes import Store
+from tunewright.ir.nodes import Store, Value
 from tunewright.proofs.claims import DEPENDS_ON_DATA, Case, Claim
 from tunewright.proofs.coverage import unreached
 from tunewright.proofs.execution import Code
 from tunewright.proofs.sums import Delivery, Pattern, accumulates, deliveries_in, may_carry_on
 from tunewright.proofs.symbols import is_opaque
-from tunewright.proofs.terms import OutOfReach, all_equal, every, is_zero, within
+from tunewright.proofs.terms import Formula, OutOfReach, all_equal, every, is_zero, within
 
 
 class Sum(NamedTuple):
@@ -25,6 +25,8 @@ class Sum(NamedTuple):
     is_product: bool
     triangle: tuple[str, str] | None
     """If only the elements from the diagonal on are computed: the row's letter and the column's."""
+    terms: frozenset[Value]
+    """The dots and reductions, as they were written."""
 
     def __str__(self) -> str:
         result, *terms = (
@@ -49,13 +51,14 @@ def sums_in(source: Code, *, by_hand: bool) -> list[Sum]:
         shared = all(letter in each for letter in summed for each in first.letters[1:])
         is_product = first.route.is_plain_product and len(first.arrays) == 3 and shared
         plain = len(deliveries) == 1 and all(loop.kind != "if" for loop in first.site.loops)
+        terms = frozenset(each.route.term for each in deliveries)
         if _is_triangular(first):
             kept = [letter for letter in first.letters[0] if letter in first.movers]
             pairs = ((a, b) for a in kept for b in kept if first.movers[a] < first.movers[b])
             if not by_hand and (triangle := next(pairs, None)):
-                found.append(Sum(pattern, is_product, triangle))
+                found.append(Sum(pattern, is_product, triangle, terms))
         elif (is_product and by_hand) or (plain and (is_product or _is_whole(first))):
-            found.append(Sum(pattern, is_product, None))
+            found.append(Sum(pattern, is_product, None, terms))
     return found
 
 
@@ -112,8 +115,13 @@ def _is_whole(delivery: Delivery) -> bool:
 def product_claims(sums: Sequence[Sum], code: Code) -> Iterator[Claim]:
     found = deliveries_in(code) if sums else {}
     for each in sums:
+        deliveries = found.get(each.pattern, [])
+        is_rescaled = any(delivery.route.is_rescaled for delivery in deliveries)
         try:
-            yield Claim(str(each), list(_cases(each, found.get(each.pattern, []))))
+            if is_rescaled and each.is_product:
+                raise OutOfReach("a loop rescales the sum or its terms")
+            proviso = ", with whatever weight its loop gives it" if is_rescaled else ""
+            yield Claim(f"{each}{proviso}", list(_cases(each, deliveries)))
         except OutOfReach as obstacle:
             yield Claim(str(each), (), str(obstacle))
 
@@ -144,13 +152,14 @@ def _check_other_stores(deliveries: Sequence[Delivery]) -> None:
             nested = any(loop in first.site.loops for loop in site.loops)
             indices = site.access.indices, first.site.access.indices
             apart = any(
-                None not in (a.known, b.known) and a is not b for a, b in zip(*indices, strict=True)
+                None not in (a.known, b.known) and a.known != b.known
+                for a, b in zip(*indices, strict=True)
             )
             before = sites.index(site) < sites.index(first.site) and repeating.isdisjoint(
                 site.loops
             )
             before = before and (not nested or indices[0] == indices[1])
-            if not (before or apart or accumulates(site.access)):
+            if not (before or apart or accumulates(site, first.run.code)):
                 raise OutOfReach(f"another store to {site.array.name} may overwrite the sum")
 
 
@@ -207,20 +216,30 @@ def _clashes(a: Delivery, b: Delivery, *, is_one_route: bool) -> Iterator[Case]:
     both = z3.And(a.run.conditions, b.run.conditions, a.run.beside(b.run))
     shown = a.coordinates() | a.run.starts("first ") | b.run.starts("second ")
 
-    def realism() -> list[object]:
+    def realism() -> list[Formula]:
         return [*a.run.realism(), *b.run.realism()]
 
     same_term = all_equal(a.coordinates().values(), b.coordinates().values())
     distinct = z3.Not(a.run.is_same(b.run)) if is_one_route else True
     yield Case("a term is taken twice", z3.And(both, same_term, distinct), shown, realism)
-    assert isinstance(b.site.access, Store)
-    if not accumulates(b.site.access):
-        same_element = all_equal(a.indices[0], b.indices[0])
-        distinct = z3.Not(a.store_run.is_same(b.store_run)) if a.site is b.site else True
-        if may_carry_on(b.site.access, b.run.code):
-            both = z3.And(both, b.run.code.symbols.opaque() != 0)
-        yield Case("a sum is overwritten", z3.And(both, same_element, distinct), shown, realism)
-    elif (
-        a.site is not b.site and isinstance(a.site.access, Store) and not accumulates(a.site.access)
-    ):
+    yield from _overwrites(a, b, lambda: [both, *realism()], shown)
+
+
+def _overwrites(
+    a: Delivery, b: Delivery, realism: Callable[[], list[Formula]], shown: Mapping[str, Formula]
+) -> Iterator[Case]:
+    """A store that brings no terms, because its loop is empty, overwrites too."""
+    code, store, first, second = b.run.code, b.site.access, a.store_run, b.store_run
+    assert isinstance(store, Store)
+    meet = [first.conditions, second.conditions, first.beside(second)]
+    meet += [all_equal(a.indices[0], b.indices[0])]
+    meet += [z3.Not(first.is_same(second))] if a.site is b.site else []
+    if not accumulates(b.site, code):
+        meet += [code.symbols.opaque() != 0] if may_carry_on(store, code) else []
+    elif not accumulates(a.site, code):
         raise OutOfReach(f"one store to {a.site.array.name} sets the sum, and another adds to it")
+    elif store.atomic or a.site is not b.site:
+        return
+    else:  # The lanes of one store all read before any writes.
+        meet += [x.variable == y.variable for x, y in first.shared_tiles(second)]
+    yield Case("a sum is overwritten", every(meet), shown, realism)

@@ -1,44 +1,17 @@
-"""Follows a kernel's stores back to the sums that they hold, and those to their terms."""
+"""The sums that a kernel stores, and the executions that bring each term to its element."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import z3
 
-from tunewright.ir.analysis import ancestors
-from tunewright.ir.nodes import Array, Loop, Store, Value
-from tunewright.ir.ops import POINTWISE
+from tunewright.ir.nodes import Array, Store, Value
 from tunewright.proofs.execution import Code, Point, Site
 from tunewright.proofs.preconditions import chunk_length
+from tunewright.proofs.routes import Route, addends_of, routes_to, sources_of
 from tunewright.proofs.terms import Formula, variables_in
-
-_ADDITIVE = ("add", "subtract", "cast", "broadcast")
-
-
-class Route(NamedTuple):
-    """The way from a term to its sum."""
-
-    term: Value
-    """A dot, a sum over axes, or a product that a loop adds up."""
-    factors: tuple[Value, ...]
-    loops: tuple[Loop, ...] = ()
-    last_only: tuple[Loop, ...] = ()
-    """Those in which each iteration replaces the sum."""
-    renames: tuple[Value, ...] = ()
-    """What gives the sum other axes on its way to the store, outermost first."""
-
-    @property
-    def loads(self) -> list[Value]:
-        found = (v for factor in self.factors for v in ancestors([factor], _is_elementwise))
-        return [value for value in found if value.op == "load"]
-
-    @property
-    def is_plain_product(self) -> bool:
-        bare = (ancestors([f], lambda v: v.op in ("cast", "broadcast"))[0] for f in self.factors)
-        return [value.op for value in bare] == ["load", "load"]
 
 
 class Pattern(NamedTuple):
@@ -109,15 +82,23 @@ class Delivery:
         return {letter: uses[0][0] for letter, uses in self.uses().items()}
 
 
-def accumulates(store: Store) -> bool:
-    """Whether it adds to what the element holds."""
+def accumulates(site: Site, code: Code) -> bool:
+    """Whether the store adds to what the element holds at that moment."""
+    store = site.access
+    assert isinstance(store, Store)
     if store.atomic:
         return store.atomic == "add"
-    parts = ancestors([store.value], lambda value: value.op in _ADDITIVE)
-    return any(
-        part.op == "load" and part.attribute is store.array and part.indices == store.indices
-        for part in parts
-    )
+    for earlier in reversed(code.sites[: code.sites.index(site)]):
+        load = earlier.access
+        if earlier.array is not store.array:
+            continue
+        if isinstance(load, Store):
+            break
+        if earlier.loops == site.loops and load.indices == store.indices:
+            addends = addends_of(store.value, load, code)
+            if addends and load in addends.parts:
+                return not addends.rescales and load.mask in (None, store.mask)
+    return False
 
 
 def may_carry_on(store: Store, code: Code) -> bool:
@@ -125,7 +106,7 @@ def may_carry_on(store: Store, code: Code) -> bool:
     return any(
         (value.op == "load" and value.attribute is store.array)
         or (value in code.carries and code.carries[value][1].current is value)
-        for value in _sources(store.value, code)
+        for value in sources_of(store.value, code)
     )
 
 
@@ -135,114 +116,10 @@ def deliveries_in(code: Code) -> dict[Pattern, list[Delivery]]:
         if not isinstance(site.access, Store) or site.access.atomic not in (None, "add"):
             continue
         seen: Counter[Pattern] = Counter()
-        for routes in _sums_in(site.access.value, code):
+        for routes in routes_to(site.access.value, code):
             deliveries = [Delivery(code, site, route) for route in routes]
             patterns = [Pattern(each.arrays, each.letters) for each in deliveries]
             for pattern, delivery in zip(patterns, deliveries, strict=True):
                 found[pattern._replace(ordinal=seen[pattern])].append(delivery)
             seen.update(set(patterns))
-    return found
-
-
-def _is_elementwise(value: Value) -> bool:
-    return value.op in POINTWISE or value.op in _ADDITIVE
-
-
-def _sums_in(stored: Value, code: Code) -> Iterator[list[Route]]:
-    """Each sum that goes into the value, whatever elementwise work follows it."""
-    roots: list[tuple[Value, tuple[Value, ...]]] = [(stored, ())]
-    done = set(roots)
-    for root, renames in roots:
-        parts = ancestors([root], lambda value: value.op in _ADDITIVE)
-        leaves = [part for part in parts if part.op not in _ADDITIVE]
-        routes = (route for leaf in leaves for route in _routes(leaf, code, in_loop=False))
-        yield [route._replace(renames=renames) for route in routes]
-        for leaf in leaves:
-            passed = (*renames, leaf) if leaf.op == "rename" else renames
-            for operand in leaf.operands if _is_elementwise(leaf) or leaf.op == "rename" else ():
-                roots += [] if (operand, passed) in done else [(operand, passed)]
-                done.add((operand, passed))
-
-
-def _paired_routes(dot: Value) -> list[Route]:
-    """Each word holds two factors, as `low & 0xFFFF | high << 16`."""
-    words = [word.operands for word in dot.operands if word.op == "bitwise_or"]
-    shapes = [[(half.op, half.operands[-1].known) for half in word] for word in words]
-    if shapes != 2 * [[("bitwise_and", 0xFFFF), ("left_shift", 16)]]:
-        return []
-    return [Route(dot, tuple(word[n].operands[0] for word in words)) for n in range(2)]
-
-
-def _routes(value: Value, code: Code, *, in_loop: bool) -> list[Route]:
-    if value.op == "dot":
-        return _paired_routes(value) if value.attribute else [Route(value, value.operands)]
-    if value.op == "reduce" and value.attribute == "add":
-        (term,) = value.operands
-        return [Route(value, term.operands if term.op == "multiply" else (term,))]
-    if in_loop and value.op in ("multiply", "fma"):
-        route = Route(value, value.operands[:2])
-        if route.is_plain_product:
-            return [route]
-        scaled = [_routes(factor, code, in_loop=True) for factor in route.factors]
-        return [] if all(scaled) else scaled[0] + scaled[1]
-    loop, carry = code.carries.get(value, (None, None))
-    if not loop or not carry or value is not carry.final or loop.kind not in ("tiles", "if"):
-        return []
-    addends = _addends(carry.following, carry.current, code)
-    if addends is None:
-        return []
-    kept = carry.current in addends
-    initial = _addends(carry.initial, carry.current, code) or []
-    before = [route for part in initial for route in _routes(part, code, in_loop=in_loop)]
-    if not kept and (before or loop.kind == "if"):
-        return []
-    inside = [
-        route._replace(loops=(loop, *route.loops), last_only=route.last_only + (loop,) * (not kept))
-        for addend in addends
-        for route in _routes(addend, code, in_loop=True)
-    ]
-    return [*before, *inside]
-
-
-def _addends(root: Value, current: Value, code: Code) -> list[Value] | None:
-    """The parts of a running sum, which may be rescaled. None if it is something else."""
-
-    def holds_sum(value: Value) -> bool:
-        return current in _sources(value, code)
-
-    addends, pending, running = [], [root], 0
-    while pending:
-        value = pending.pop()
-        loop, carry = code.carries.get(value, (None, None))
-        if value.op in _ADDITIVE:
-            pending += value.operands
-        elif value.op in ("multiply", "fma") and sum(map(holds_sum, value.operands[:2])) == 1:
-            pending += [*filter(holds_sum, value.operands[:2]), *value.operands[2:]]
-        elif value.op == "fma":
-            addends.append(value)
-            pending.append(value.operands[2])
-        elif value is current or not holds_sum(value):
-            addends.append(value)
-            running += value is current
-        elif loop and carry and _routes(value, code, in_loop=True):
-            # An inner loop that carries the sum on.
-            start = _addends(carry.initial, current, code) or []
-            onward = _addends(carry.following, carry.current, code) or []
-            handed_on = current in start and carry.current in onward
-            addends += [value, current] if handed_on else [value]
-            running += handed_on
-        else:
-            return None
-        if len(addends) + len(pending) > 256:
-            return None
-    return addends if running <= 1 else None
-
-
-def _sources(value: Value, code: Code) -> set[Value]:
-    """What it is made from, also through the start of an inner loop."""
-    found = set(ancestors([value], lambda _: True))
-    for part in list(found):
-        _, carry = code.carries.get(part, (None, None))
-        if carry and part is carry.final:
-            found |= _sources(carry.initial, code)
     return found

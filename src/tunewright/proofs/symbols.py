@@ -10,7 +10,7 @@ from itertools import count
 
 import z3
 
-from tunewright.ir.nodes import Value
+from tunewright.ir.nodes import Array, Definition, Value
 from tunewright.proofs.terms import Formula, Term, every, range_of, variables_in
 
 Sample = Mapping[Value, int]
@@ -25,8 +25,16 @@ class Symbols:
         self.limit_bits = limit_bits
         self.sizes: dict[Value, Term] = {}
         self.names: dict[Value, str] = {}
+        self.extent_names: dict[Value, str] = {}
         self.preconditions: dict[str, Formula] = {}
         self._numbers = count()
+
+    def name_after_extents(self, definition: Definition) -> None:
+        """The planner passes extents as numbers, whose own names mean nothing to the user."""
+        for array in (each for each in definition.parameters if isinstance(each, Array)):
+            for n, extent in enumerate(array.shape):
+                if extent.op == "scalar":
+                    self.extent_names.setdefault(extent, f"{array.name}.shape[{n}]")
 
     def fresh(self, kind: str) -> Formula:
         return z3.Int(f"{kind}{next(self._numbers)}")
@@ -46,6 +54,7 @@ class Symbols:
             self.sizes[value] = Term(self.fresh("size"), low, high)
             name = value.attribute
             name = f"{name[0].name}.shape[{name[1]}]" if value.op == "extent" else str(name)
+            name = self.extent_names.get(value, name)
             while name in self.names.values():
                 name += "'"
             self.names[value] = name

@@ -18,3 +18,5 @@ class Inspection(NamedTuple):
     """The name of each, and its array or allocation."""
     uncompiled: tuple[str, ...] = ()
     """The reason for each part that runs in NumPy."""
+    as_tasks: bool = False
+    """The calls are joined into one launch."""

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import z3
 
 from tunewright.backends.cpu.emit.frame import Job
-from tunewright.backends.cpu.emit.grid import cut_into_tiles
+from tunewright.backends.cpu.emit.grid import cut_into_tiles, enter_tile
 from tunewright.backends.cpu.groups import granule_of
 from tunewright.backends.cpu.schedule.records import parallel_steps
-from tunewright.ir.nodes import Loop, Span, Value
+from tunewright.ir.nodes import Loop, Span, Value, spans_of
 from tunewright.proofs.claims import Case, Claim
 from tunewright.proofs.cpu.tracing import TracedFrame
 from tunewright.proofs.execution import Execution
 from tunewright.proofs.symbols import Symbols
-from tunewright.proofs.terms import Formula
+from tunewright.proofs.terms import Formula, least
 
 
 class CpuGrid(NamedTuple):
@@ -42,7 +42,25 @@ class CpuGrid(NamedTuple):
             for span, cut in zip(spans, cut_into_tiles(frame, spans), strict=True)
         }
 
+    def _ragged_edge(self, span: Span) -> Case:
+        start, end, size = z3.Ints("start end size")
+        frame = TracedFrame(self.job, lambda _: end)
+        fn = frame.fn
+        enter_tile(frame, span, fn.input(lambda: start), fn.input(lambda: size))
+        stop, first, length = (
+            fn.formula(frame.scalar(value)) for value in (span.end, span.start, span.axis.length)
+        )
+        wrong = z3.Or(first != start, length != least(stop - start, size))
+        shown = {"start": start, "end": stop, "tile size": size, "length": length}
+        violation = z3.And(start < stop, size > 0, wrong)
+        return Case(f"a tile of {span.axis.name} has the wrong length", violation, shown)
+
     def claims(self) -> Iterator[Claim]:
+        spans = spans_of(self.job.schedule.definition)
+        if edges := [self._ragged_edge(span) for span in spans if span.axis.static is None]:
+            yield Claim(
+                "each tile is whole, or stops where its loop ends", edges, stands_alone=True
+            )
         for step in parallel_steps(self.job.schedule.steps):
             ends: dict[Value, Formula] = defaultdict(lambda: self.symbols.fresh("end"))
             threads = self.symbols.fresh("threads")
