@@ -83,6 +83,11 @@ def test_only_an_associative_op_is_shared_among_threads(way, blocks):
         assert result == op.reduce(x)
 
 
+def test_the_runs_that_share_a_thread_are_of_a_known_number():
+    parts, _ = tw.jit(lambda x: composed.reduce(x)).plan(terms(1 << 20)).kernels
+    assert "tiles(0, 4, size 4" in parts.compile().ir
+
+
 @pytest.mark.parametrize("device", ["cpu", "interpreter", "webgpu", "cuda"])
 @pytest.mark.parametrize("shape", [(600,), (3, 300)])
 def test_a_sum_of_floats_without_laws_rounds_as_a_loop_does(device, shape):

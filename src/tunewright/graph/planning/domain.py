@@ -9,7 +9,7 @@ from tunewright.graph.nodes import Node
 from tunewright.graph.planning.groups import Group
 from tunewright.graph.planning.indexing import Dim, Linear, Lookup, leaves_of
 from tunewright.ir.ops import REDUCTIONS
-from tunewright.runtime.size_classes import extent_class, is_static
+from tunewright.runtime.size_classes import SHORT, extent_class, is_static
 
 
 class Domain:
@@ -21,6 +21,8 @@ class Domain:
         ]
         self._loops = [(group.dims, any(dim.in_order for dim in group.dims)), *reductions]
         self._strides = [dict(address.terms) for address in addresses]
+        self._unrolled = {d for d, size in group.fold_tiles.items() if d.extent == size <= SHORT}
+        """Merged, their length would be known only at run time."""
         self.extents = {dim: dim.extent for dims, _ in self._loops for dim in dims}
         """Of the variables that remain. One that absorbed its outer neighbour has grown."""
         while pair := next(filter(self._can_merge, permutations(self.extents, 2)), None):
@@ -34,7 +36,7 @@ class Domain:
     def _can_merge(self, pair: tuple[Dim, Dim]) -> bool:
         outer, inner = pair
         alike = (outer.parallel, outer.in_order) == (inner.parallel, inner.in_order)
-        if not (alike and outer.divisible and inner.divisible):
+        if not (alike and outer.divisible and inner.divisible) or inner in self._unrolled:
             return False
         for dims, ordered in self._loops:
             left = self.remaining(dims)

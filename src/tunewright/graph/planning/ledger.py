@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 from tunewright.ir.contracts import Domain, Optimisation
 from tunewright.ir.domains import UP_TO_ROUNDING, domain_of
 from tunewright.ir.dtypes import DType
@@ -14,7 +12,7 @@ class Ledger:
     """A question costs a look-up. Obligations are put in words only if somebody reads them."""
 
     def __init__(self) -> None:
-        self._answers: dict[Hashable, bool] = {}
+        self._answers: dict[tuple[object, ...], bool] = {}
         self._asked: list[tuple[Optimisation, Domain, str]] = []
         self._rewrites: dict[tuple[str, DType], bool] = {}
 
