@@ -41,6 +41,7 @@ _LAZY = {
     "exact": ("tunewright.exact", None),
     "megakernel": ("tunewright.megakernel", None),
     "op": ("tunewright.graph.declared.op", "op"),
+    "pytorch": ("tunewright.integrations.pytorch", None),
     "sheaf": ("tunewright.sheaf", None),
     "verify": ("tunewright.proofs.verify", "verify"),
 }

@@ -130,6 +130,9 @@ def run_function(names: list[str], structure: Hashable) -> Any:
     watch_float_errors()
     recording.arguments = list(map(_argument, recording.tape.leaves, names))
     args, kwargs = unflatten(recording.arguments, structure, protect_argument)
+    # Another front end's graph has no surroundings to watch.
+    if hasattr(type(recording.function), "on_tracers"):
+        return recording.function.on_tracers(*args)  # type: ignore[attr-defined]
     return capture(recording.function, "the function")(*args, **kwargs)
 
 

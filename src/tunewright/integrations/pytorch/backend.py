@@ -1,0 +1,37 @@
+"""The entry point by which `torch.compile` finds Tunewright."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from tunewright.integrations.pytorch.decompositions import decompositions
+from tunewright.integrations.pytorch.options import Options, checked
+from tunewright.integrations.pytorch.rebuilding import rebuilt
+
+
+def compile_graph(
+    module: Any,
+    example_inputs: Sequence[Any],
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Any:
+    """The modes are the default back end's. Tunewright tunes by its own settings."""
+    chosen = checked(options or {})
+    backend = aot_autograd(
+        inference_compiler=partial(_compile, "inference", chosen),
+        fw_compiler=partial(_compile, "forward", chosen),
+        bw_compiler=partial(_compile, "backward", chosen),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=decompositions(),
+        keep_inference_input_mutations=True,
+    )
+    return backend(module, example_inputs)
+
+
+def _compile(name: str, options: Options, module: Any, example_inputs: Sequence[Any]) -> Any:
+    return rebuilt(name, module, options)

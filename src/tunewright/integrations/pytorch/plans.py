@@ -1,0 +1,60 @@
+"""What compiled models run: their kernels, and the ops that are left to PyTorch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from tunewright.graph.plan import Fallback, Plan, PlannedKernel
+
+
+@dataclass(frozen=True)
+class GraphPlan:
+    """One run of one captured graph."""
+
+    name: str
+    """`inference`, `forward` or `backward`."""
+    steps: tuple[Plan | Fallback, ...]
+
+    @property
+    def kernels(self) -> tuple[PlannedKernel, ...]:
+        return tuple(k for step in self.steps if isinstance(step, Plan) for k in step.kernels)
+
+    @property
+    def fallbacks(self) -> tuple[Fallback, ...]:
+        return tuple(step for step in self.steps if isinstance(step, Fallback))
+
+    def __str__(self) -> str:
+        lines = (str(s) if isinstance(s, Plan) else f"runs in PyTorch: {s}" for s in self.steps)
+        return "\n".join(lines)
+
+
+RECORDERS: list[list[GraphPlan]] = []
+"""Not for each thread, since PyTorch may run a backward pass on a thread of its own."""
+
+
+@contextmanager
+def plans() -> Iterator[list[GraphPlan]]:
+    """Gives a list, to which each compiled graph that runs within the block adds its plan."""
+    RECORDERS.append(recorded := list[GraphPlan]())
+    try:
+        yield recorded
+    finally:
+        RECORDERS[:] = [other for other in RECORDERS if other is not recorded]
+
+
+def record(name: str, steps: Sequence[Any]) -> None:
+    plan = GraphPlan(name, tuple(map(_described, steps)))
+    for recorded in RECORDERS:
+        recorded.append(plan)
+
+
+def _described(step: Any) -> Plan | Fallback:
+    from tunewright.integrations.pytorch.nodes import location_of, obstacle_to
+    from tunewright.integrations.pytorch.steps import CompiledStep
+
+    if isinstance(step, CompiledStep):
+        return step.last_plan or Fallback(str(step.refusal), None)
+    return Fallback(f"{step.target}: {obstacle_to(step)}", location_of(step))

@@ -1,0 +1,120 @@
+"""A run of ATen nodes as a function of arrays, which `jit` compiles like any other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx.node import map_arg
+
+from tunewright.graph.tracing.operands import as_array
+from tunewright.graph.tracing.recording import current, refuse
+from tunewright.integrations.pytorch.nodes import (
+    Node,
+    is_part,
+    is_view,
+    location_of,
+    memory_order,
+    results_of,
+)
+from tunewright.integrations.pytorch.ops import LOWERINGS
+from tunewright.integrations.pytorch.ops.table import cast
+from tunewright.integrations.pytorch.partition import device_of, sources_of
+from tunewright.ir.dtypes import DType
+from tunewright.runtime.tensors import array_over, numpy_dtype, tensor_over
+
+Apply = Callable[[Node, Sequence[Any], dict[str, Any]], Any]
+
+
+class Segment:
+    """On real arrays it runs PyTorch's own kernels, which makes those the tuner's reference."""
+
+    def __init__(self, name: str, nodes: Sequence[Node]) -> None:
+        self.__name__, self.nodes, self.device = name, nodes, device_of(nodes[0])
+        own = set(nodes)
+        sources = (source for node in nodes for source in sources_of(node))
+        self.inputs = [source for source in dict.fromkeys(sources) if source not in own]
+        self.outputs = [node for node in nodes if _is_needed_outside(node, own)]
+
+    def on_tracers(self, *values: Any) -> tuple[Any, ...]:
+        results = self._evaluate(values, _traced)
+        return tuple(map(_laid_out, self.outputs, results))
+
+    def on_tensors(self, *values: Any) -> list[Any]:
+        return self._evaluate(values, lambda node, args, kwargs: node.target(*args, **kwargs))
+
+    def __call__(self, *values: Any) -> tuple[Any, ...]:
+        tensors = [tensor_over(x) if isinstance(x, np.ndarray) else x for x in values]
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            results = self._evaluate(tensors, _at_home)
+        return tuple(array_over(each, each.data_ptr(), each) for each in results)
+
+    def _evaluate(self, values: Sequence[Any], apply: Apply) -> list[Any]:
+        known = dict(zip(self.inputs, values, strict=True))
+
+        def value_of(node: Node) -> Any:
+            if node not in known:
+                args, kwargs = map_arg((node.args, node.kwargs), value_of)
+                known[node] = args[0][args[1]] if is_part(node) else apply(node, args, kwargs)
+            return known[node]
+
+        last_readers = {source: node for node in self.nodes for source in _reads(node)}
+        kept = {*self.inputs, *self.outputs}
+        for node in self.nodes:
+            value_of(node)
+            for source in set(_reads(node)) - kept:
+                if last_readers[source] is node:
+                    del known[source]
+        return [known[node] for node in self.outputs]
+
+
+def _reads(node: Node) -> list[Node]:
+    """Its operands, and what those that are views are views of."""
+    views = [operand for operand in node.all_input_nodes if is_view(operand)]
+    return [*node.all_input_nodes, *(source for view in views for source in _reads(view))]
+
+
+def _is_needed_outside(node: Node, own: set[Node]) -> bool:
+    return any(
+        _is_needed_outside(user, own) if is_view(user) else user not in own for user in node.users
+    )
+
+
+def _at_home(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return node.target(*args, **({**kwargs, "device": "cpu"} if "device" in kwargs else kwargs))
+
+
+def _traced(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    current().start = location_of(node)
+    expected = results_of(node)
+    dtype = _dtype_of(next(each for each in expected if each is not None))
+    made = LOWERINGS[node.target].apply(args, kwargs, dtype)
+    if not isinstance(node.meta["val"], list | tuple):
+        return _conformed(node, made, expected[0])
+    pairs = zip(made, expected, strict=True)
+    return [None if like is None else _conformed(node, part, like) for part, like in pairs]
+
+
+def _dtype_of(tensor: Any) -> DType:
+    dtype = numpy_dtype(tensor.dtype)
+    assert dtype is not None
+    return dtype
+
+
+def _conformed(node: Node, value: Any, like: Any) -> Any:
+    array = as_array(value)
+    pairs = zip(array.shape, like.shape, strict=False)
+    if array.ndim != like.ndim or any(type(theirs) is int and n != theirs for n, theirs in pairs):
+        refuse(f"{node.target} gave the shape {array.shape} for {tuple(like.shape)}")
+    return cast(array, _dtype_of(like))
+
+
+def _laid_out(node: Node, array: Any) -> Any:
+    """A fresh array with eager's strides, on which the rest of the graph relies."""
+    current().start = location_of(node)
+    order = memory_order(node.meta["val"]) or tuple(range(array.ndim))
+    if not order:
+        return array.reshape(1).copy().reshape(())
+    return array.transpose(order).copy().transpose(np.argsort(order).tolist())
