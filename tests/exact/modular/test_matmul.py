@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import tunewright as tw
 from tunewright.exact import matmul_mod
-from tunewright.exact.modular import Multiplier, matmul, product, running
+from tunewright.exact.modular import matmul, product, running
 
 rng = np.random.default_rng(0)
 moduli = st.builds(
@@ -113,13 +113,10 @@ def test_big_integers_and_layouts_leave_the_arguments_alone():
         assert_right(view, view, 1021, strategy="int16-centred")
 
 
-def test_the_unchecked_forms():
+def test_the_unchecked_form():
     a, b = rng.integers(-9, 9, (24, 24)), rng.integers(-(2**63), 2**63, (24, 24))
-    wanted, times_a = expected(a, b, 2**63).tolist(), Multiplier(a, 2**63)
-    assert product(a, b, 2**63).tolist() == wanted
-    a[:] = 0
-    assert times_a(b).tolist() == wanted
-    assert times_a(b[:, :0]).shape == product(a, b[:, :0], 7).shape == (24, 0)
+    assert product(a, b, 2**63).tolist() == expected(a, b, 2**63).tolist()
+    assert product(a, b[:, :0], 7).shape == (24, 0)
 
 
 def test_a_new_modulus_compiles_nothing():

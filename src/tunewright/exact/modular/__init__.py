@@ -1,5 +1,5 @@
 """Matrix products modulo a number of up to 63 bits."""
 
-from tunewright.exact.modular.matmul import Multiplier, matmul_mod, product
+from tunewright.exact.modular.matmul import matmul_mod, product
 
-__all__ = ["Multiplier", "matmul_mod", "product"]
+__all__ = ["matmul_mod", "product"]

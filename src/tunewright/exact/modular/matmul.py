@@ -109,23 +109,6 @@ def product(a: NDArray[Any], b: NDArray[Any], modulus: int) -> Matrix:
     """Of two matrices of any integers, whose shapes and modulus are known to be right."""
     if not (a.size and b.size):
         return np.zeros((len(a), b.shape[1]), np.int64)
-    return _multiply(operand(a[None], modulus), b, modulus)
-
-
-def _multiply(left: Operand, b: NDArray[Any], modulus: int) -> Matrix:
-    right = operand(b[None], modulus)
+    left, right = operand(a[None], modulus), operand(b[None], modulus)
     result: Matrix = chooser_for(left, right, modulus).multiply(left.values, right.values)[0]
     return result
-
-
-class Multiplier:
-    """`product` with a left operand that is copied, reduced and measured once."""
-
-    def __init__(self, a: NDArray[Any], modulus: int) -> None:
-        self._rows, self._modulus = len(a), modulus
-        self._left = operand(a[None].copy(), modulus) if a.size else None
-
-    def __call__(self, b: NDArray[Any]) -> Matrix:
-        if self._left is None or not b.size:
-            return np.zeros((self._rows, b.shape[1]), np.int64)
-        return _multiply(self._left, b, self._modulus)

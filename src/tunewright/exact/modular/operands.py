@@ -61,7 +61,7 @@ def reduced(values: NDArray[Any], modulus: int) -> Matrix:
 
 
 def _range(values: NDArray[Any]) -> tuple[int, int]:
-    if values.size < _WORTH_A_KERNEL or values.itemsize < 8:
+    if values.size < _WORTH_A_KERNEL or values.itemsize < 4:
         return int(np.minimum.reduce(values, None)), int(np.maximum.reduce(values, None))
     extremes = np.zeros(2, values.dtype)
     kernels.find_range(values, extremes)

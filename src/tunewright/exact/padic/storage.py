@@ -1,6 +1,6 @@
 """How residues are held: int64 up to 2**63, and beyond that as records of 32-bit limbs.
 
-Either way an array of residues has the shape that its user sees, so NumPy indexes and broadcasts it.
+Either way the array has the shape that its user sees, so NumPy indexes and broadcasts it.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def decode(array: Residues) -> NDArray[Any]:
     """As int64 or Python's integers. It may be the array itself."""
     if array.dtype.kind != "V":
         return array
-    numbers = map(lambda record: int.from_bytes(record, "little"), array.ravel().tolist())
+    numbers = (int.from_bytes(record, "little") for record in array.ravel().tolist())
     return np.fromiter(numbers, object, array.size).reshape(array.shape)
 
 

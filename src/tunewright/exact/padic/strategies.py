@@ -35,7 +35,7 @@ STRATEGIES = {DENSE: Optimisation(DENSE, tuple(_REGROUPING)), SKIP: VALUATION_SK
 _SAMPLED_TERMS = 512
 _LEAST_TERMS_TO_SAMPLE = 128**3
 _LEAST_SHARE_TO_PLAN = 0.25
-_MOST_COST_TO_SKIP = 0.6
+_MOST_COST_TO_SKIP = 0.8
 _SECONDS_WORTH_TUNING = 1.0
 
 _tuner = Tuner("tunewright.exact.matmul")
@@ -140,7 +140,9 @@ class Product:
         return TuningRecord(*names, "declared", description=self._key)
 
     def _trial(self, strategy: str) -> Residues:
-        """The operands are new to it, so the skip pays for its analysis each time."""
+        """The skip pays for its analysis each time, unless finding the key takes that anyway."""
+        if self._vanishing >= _LEAST_SHARE_TO_PLAN:
+            return limbs_of(self.run(strategy))
         a, b = (Elements.of(self._modulus, each.stored()) for each in (self._a, self._b))
         return limbs_of(Product(a, b).run(strategy))
 

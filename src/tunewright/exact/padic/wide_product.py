@@ -84,7 +84,7 @@ def _planes(matrix: Residues, places: Floats, primes: Floats) -> NDArray[np.int6
 
 @lru_cache(maxsize=256)
 def _basis(modulus: Modulus, inner_bits: int, left_floor: int, right_floor: int) -> _Basis:
-    """The operands are divided by their powers of p as they are split, and the result multiplied."""
+    """The operands are divided by their powers of p when split, and the result multiplied."""
     value, count = modulus.value, modulus.dtype.itemsize // 2
     left, right = modulus.p**left_floor, modulus.p**right_floor
     bound = 2 * (value // left) * (value // right) << inner_bits

@@ -21,7 +21,7 @@ class Verdict(NamedTuple):
 
 
 def check_certificate(certificate: Any, a: Any, b: Any) -> Verdict:
-    """Whether every term of `a @ b` that the certificate leaves out is zero, and its count right."""
+    """Whether the terms of `a @ b` that it leaves out are all zero, and rightly counted."""
     if certificate is None:
         raise TypeError("there is no certificate: only the valuation skip's products have one")
     ring = next((each.ring for each in (a, b) if hasattr(each, "ring")), None)

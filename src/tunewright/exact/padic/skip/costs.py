@@ -12,9 +12,12 @@ from numpy.typing import NDArray
 from tunewright.exact.padic.storage import Modulus
 from tunewright.exact.padic.wide_product import PRIME_BITS
 
-_TERM = 0.028
+_TERM = 0.02
 """In one float64 product."""
-_CONVERSION, _MOVE, _CALL = 0.5, 0.6, 40_000
+_CONVERSION, _MOVE, _CALL = 0.25, 0.6, 40_000
+_BITS = (11, 12, 22, 23, 63)
+_PRODUCTS, _PLANES = (0.28, 1, 1, 1.25, 3.2), (1, 1, 1, 5, 12)
+"""For a modulus of so many bits: its time in float64 products, and the planes of an element."""
 
 
 def box_cost(price: Any, rows: Any, inner: Any, columns: Any) -> Any:
@@ -24,15 +27,16 @@ def box_cost(price: Any, rows: Any, inner: Any, columns: Any) -> Any:
 
 
 @lru_cache(maxsize=64)
-def prices(modulus: Modulus) -> NDArray[np.float64]:
+def prices(modulus: Modulus, gathers: bool = True) -> NDArray[np.float64]:
     """For each valuation that all terms reach: a term, an operand's element, a result's, a call."""
     p, precision = modulus
     bits, floors = math.log2(p), np.arange(precision + 1)
     if modulus.is_wide:
         products = np.ceil(((2 * precision - floors) * bits + 10) / PRIME_BITS)
-        calls, conversions, moves = products + 4, 3 * products, modulus.dtype.itemsize / 4
+        calls, conversions, moves = products + 4, 6 * products, modulus.dtype.itemsize / 4
     else:
-        products = np.interp((precision - floors) * bits, [11, 12, 22, 23, 63], [0.4, 1, 1, 2, 7])
-        calls, conversions, moves = np.full_like(products, 3), products, 1
-    element = _CONVERSION * conversions + _MOVE * moves
+        left = (precision - floors) * bits
+        products, conversions = np.interp(left, _BITS, _PRODUCTS), np.interp(left, _BITS, _PLANES)
+        calls, moves = np.full_like(products, 3), 1
+    element = _CONVERSION * conversions + _MOVE * moves * gathers
     return np.stack([_TERM * products, element, 1.5 * element, _CALL * calls], axis=1)

@@ -65,7 +65,7 @@ def cover(grouping: Grouping, modulus: Modulus) -> tuple[list[Box], float]:
 
 @Routine
 def _put_in_line(bounds: Any, sizes: Any, groups: Any) -> None:
-    """Starts with the group of lowest valuations, and goes on each time to the likest of the rest."""
+    """Starts with the group of lowest valuations, and goes on to the likest of the rest."""
     for place in range(groups.size):
         chosen, least = np.int64(place), np.inf
         for other in range(place, groups.size):

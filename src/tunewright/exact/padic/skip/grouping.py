@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.exact.padic.routines import Routine
-from tunewright.exact.padic.storage import Counts
+from tunewright.exact.padic.storage import Counts, fresh
 from tunewright.language.intrinsics import tiles, zeros
 
 MOST_GROUPS = 32
 _SAMPLES = 96
-_STRIP = 32
+_STRIP = 128
+_PADDING = 16
+"""Rows whose length is a power of two would all fall into one set of the cache."""
 
 Labels = NDArray[np.int32]
 Floats = NDArray[np.float32]
@@ -54,15 +56,15 @@ def group(of_a: Counts, of_b: Counts, precision: int) -> Grouping:
     inner = _clustered((_traits_of_columns(by_rows, rows), enough_a), (traits_b, enough_b))
     by_inner = _least_of_groups(of_b, inner)
     columns = _clustered((_traits_of_columns(by_inner, inner), enough_b))
-    left = _least_of_groups(np.ascontiguousarray(by_rows.T), inner).T
-    right = _least_of_groups(np.ascontiguousarray(by_inner.T), columns).T
+    left = _least_across(by_rows, inner)
+    right = _least_across(by_inner, columns)
     return Grouping((rows, inner, columns), left, right)
 
 
 def _traits_of_rows(valuations: Counts) -> _Traits:
     """A row's least valuation counts as much as all its samples."""
     sample = _sample(valuations.shape[1])
-    values = np.empty((1 + sample.size, len(valuations)), np.float32)
+    values = _table(1 + sample.size, len(valuations))
     _survey(valuations, sample, values)
     weights = np.full(len(values), 1 / sample.size, np.float32)
     weights[0] = 1
@@ -83,10 +85,17 @@ def _sample(size: int) -> NDArray[np.int64]:
 def _clustered(*parts: tuple[_Traits, float]) -> Labels:
     """Each part comes with the value above which its traits are not told apart."""
     size = parts[0][0].values.shape[1]
-    values = np.concatenate([np.minimum(t.values, most) * t.weights[:, None] for t, most in parts])
+    values, done = _table(sum(len(traits.weights) for traits, _ in parts), size), 0
+    for traits, most in parts:
+        _weigh(traits.values, traits.weights, np.float32(most), values[done:])
+        done += len(traits.weights)
     labels = np.zeros(size, np.int32)
     _farthest_first(values, np.full(size, np.inf, np.float32), labels)
     return labels
+
+
+def _table(rows: int, columns: int) -> Floats:
+    return fresh((rows, columns + _PADDING), np.float32)[:, :columns]
 
 
 def _least_of_groups(valuations: Counts, labels: Labels) -> Counts:
@@ -95,13 +104,28 @@ def _least_of_groups(valuations: Counts, labels: Labels) -> Counts:
     return least
 
 
+def _least_across(valuations: Counts, labels: Labels) -> Counts:
+    """For groups of columns."""
+    ordered = np.argsort(labels.astype(np.uint8), kind="stable")
+    starts = np.searchsorted(labels[ordered], np.arange(labels.max() + 1))
+    return np.minimum.reduceat(valuations.take(ordered, axis=1), starts, axis=1)
+
+
 @Routine
 def _survey(valuations: Any, sample: Any, traits: Any) -> None:
     for rows in tiles(valuations.shape[0], size=16):
         for row in range(rows.begin, rows.end):
             traits[0, row] = valuations[row, :].min()
-        for n in range(sample.size):
-            traits[n + 1, rows] = valuations[rows, sample[n]]
+            for n in range(sample.size):
+                traits[n + 1, row] = valuations[row, sample[n]]
+
+
+@Routine
+def _weigh(traits: Any, weights: Any, most: Any, weighed: Any) -> None:
+    for n in range(weights.size):
+        for start in range(0, traits.shape[1], _STRIP):
+            for i in tiles(start, min(start + _STRIP, traits.shape[1]), size=_STRIP):
+                weighed[n, i] = np.minimum(traits[n, i], most) * weights[n]
 
 
 @Routine
