@@ -14,7 +14,7 @@ from tunewright.proofs.symbols import Symbols, is_opaque
 from tunewright.proofs.terms import Formula, greatest, some
 
 FORMAT = "Tunewright certificate, format 1"
-DEPENDS_ON_DATA = "it depends on data, or on a value that a loop carries"
+DEPENDS_ON_DATA = "it depends on data, on floats, or on a value that a loop carries"
 _SHRINKING_SECONDS = 1.0
 
 

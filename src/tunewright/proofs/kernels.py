@@ -67,8 +67,8 @@ def prove(subject: Subject, seconds: float) -> KernelProof:
         claims = [each if each.stands_alone else each._replace(obstacle=doubt) for each in claims]
     findings += [discharge(claim, symbols, subject.id, seconds) for claim in claims]
     limit = 1 << symbols.limit_bits
-    numbers = ((v, t) for v, t in symbols.sizes.items() if v not in symbols.extent_names)
-    bounded = [symbols.names[v] for v, t in numbers if v.op == "scalar" and t.high < limit]
+    numbers = ((v, t) for v, t in symbols.sizes.items() if not symbols.dimension_of(v))
+    bounded = [symbols.names[v] for v, t in numbers if t.high < limit]
     stated = (
         *symbols.preconditions,
         f"{', '.join(['extents', *bounded])} are below 2**{symbols.limit_bits} in magnitude",
@@ -92,7 +92,7 @@ def _claims(subject: Subject, source: Code, sums: Sequence[Sum]) -> Iterator[Cla
     if not job and isinstance(backend, CpuBackend):
         yield Claim(_SCHEDULE_IS_EXACT, (), "this candidate is NumPy's BLAS")
         return
-    grid = job and CpuGrid(job, candidate.geometry.threads, symbols)
+    grid = CpuGrid(job, candidate.geometry.threads, symbols) if job else None
     code = Code(subject.compiled, symbols, grid)
     yield from bounds_claims(code, is_checked=kernel.mode != "unchecked")
     yield from race_claims(code, "parallel")

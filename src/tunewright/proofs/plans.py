@@ -99,7 +99,8 @@ def _partial_sum_claims(inspection: Inspection, symbols: Symbols) -> Iterator[Cl
 
 def _view(call: KernelCall, array: Array) -> View:
     parameters = call.kernel.definition.parameters
-    view: View = call.arguments[parameters.index(array)]
+    view = call.arguments[parameters.index(array)]
+    assert isinstance(view, View)
     return view
 
 

@@ -38,7 +38,7 @@ def assume_preconditions(source: Code) -> None:
     for array in source.definition.parameters:
         if isinstance(array, Array):
             extents = [run.formula(extent) for extent in array.shape]
-            if any(e.op != "extent" or e.attribute[0] is not array for e in array.shape):
+            if any(symbols.dimension_of(e) != (array, n) for n, e in enumerate(array.shape)):
                 shape = ", ".join(_spelt(extent, symbols) for extent in array.shape)
                 text = f"{array.name} has shape ({shape}{',' * (len(extents) == 1)})"
                 known = symbols.preconditions.get(text, True)

@@ -25,7 +25,7 @@ class Symbols:
         self.limit_bits = limit_bits
         self.sizes: dict[Value, Term] = {}
         self.names: dict[Value, str] = {}
-        self.extent_names: dict[Value, str] = {}
+        self._dimensions: dict[Value, tuple[Array, int]] = {}
         self.preconditions: dict[str, Formula] = {}
         self._numbers = count()
 
@@ -34,7 +34,11 @@ class Symbols:
         for array in (each for each in definition.parameters if isinstance(each, Array)):
             for n, extent in enumerate(array.shape):
                 if extent.op == "scalar":
-                    self.extent_names.setdefault(extent, f"{array.name}.shape[{n}]")
+                    self._dimensions.setdefault(extent, (array, n))
+
+    def dimension_of(self, value: Value) -> tuple[Array, int] | None:
+        """The array whose extent it is, and along which dimension."""
+        return value.attribute if value.op == "extent" else self._dimensions.get(value)
 
     def fresh(self, kind: str) -> Formula:
         return z3.Int(f"{kind}{next(self._numbers)}")
@@ -47,14 +51,13 @@ class Symbols:
         """An extent or an integer argument."""
         if value not in self.sizes:
             low, high = (0, 1) if value.dtype.kind == "b" else range_of(value.dtype)
-            low = 0 if value.op == "extent" else low
+            dimension = self.dimension_of(value)
+            low = 0 if dimension else low
             limit = (1 << self.limit_bits) - 1
             if all(abs(sample.get(value, limit + 1)) <= limit for sample in self.samples):
                 low, high = max(low, -limit), min(high, limit)
             self.sizes[value] = Term(self.fresh("size"), low, high)
-            name = value.attribute
-            name = f"{name[0].name}.shape[{name[1]}]" if value.op == "extent" else str(name)
-            name = self.extent_names.get(value, name)
+            name = f"{dimension[0].name}.shape[{dimension[1]}]" if dimension else value.attribute
             while name in self.names.values():
                 name += "'"
             self.names[value] = name

@@ -94,7 +94,7 @@ def _buffers_of(nest: Nest, job: Job) -> list[Buffer]:
             buffers.append(output.buffer)
         else:
             buffers.append(schedule.private.get(output))
-            buffers.append(output.previous and schedule.homes.get(output.previous))
+            buffers.append(schedule.homes.get(output.previous) if output.previous else None)
     return list(dict.fromkeys(filter(None, buffers)))
 
 
