@@ -153,7 +153,7 @@ class PadicArray:
     def sum(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> PadicArray:
         from tunewright.exact.padic.products import DENSE, matmul
 
-        axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)  # type: ignore[arg-type]
+        axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
         kept = [n for n in range(self.ndim) if n not in axes]
         sizes = [math.prod(self.shape[n] for n in part) for part in (kept, axes)]
         rows = self.transpose([*kept, *axes]).reshape(sizes)

@@ -63,6 +63,7 @@ class Padic:
         """
         from tunewright.exact.padic.array import PadicArray
 
+        known: Counts | None
         if isinstance(values, PadicArray):
             if values.ring != self:
                 raise ValueError(

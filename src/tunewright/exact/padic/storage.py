@@ -52,7 +52,9 @@ class Stored(NamedTuple):
 def fresh(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     """As `np.empty`, from the runtime's pool, whose pages are mapped already."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    return allocate(Allocation(np.dtype(np.uint8), (size,), (1,))).view(dtype).reshape(shape)
+    memory = allocate(Allocation(np.dtype(np.uint8), (size,), (1,)))
+    array: NDArray[Any] = memory.view(dtype).reshape(shape)
+    return array
 
 
 def limb_count(number: int) -> int:

@@ -21,6 +21,8 @@ _Layout = tuple[int | None, ...]
 """An input's strides in elements, where they are 0 or 1."""
 
 _TYPICAL_SIZE = 1 << 20
+_DTYPES: tuple[DType, DType] = INT64, INT32
+"""Of residues, and of counts of digits."""
 
 
 def run(chain: Chain, arrays: Sequence[NDArray[Any]], shape: tuple[int, ...]) -> tuple[Any, Any]:
@@ -41,7 +43,7 @@ def _build(
 ) -> tuple[Loaded, list[DType | None]]:
     builder, ndim = Builder("padic_chain"), len(layouts[0])
     words = Words(chain.modulus, builder)
-    dtypes = [dtype for has in chain.inputs for dtype in (INT64, INT32)[: 1 + has]]
+    dtypes = [dtype for has in chain.inputs for dtype in _DTYPES[: 1 + has]]
     arrays = [
         builder.array(f"input{n}", dtype, layout, _TYPICAL_SIZE * dtype.itemsize)
         for n, (dtype, layout) in enumerate(zip(dtypes, layouts, strict=True))
@@ -57,7 +59,7 @@ def _build(
         )
         given = (Word(builder, value).cast(words.dtype) for value in loaded)
         inputs = [Element(next(given), next(given) if has else None) for has in chain.inputs]
-        results = list(zip(apply_chain(chain, words, inputs), (INT64, INT32), strict=True))
+        results = list(zip(apply_chain(chain, words, inputs), _DTYPES, strict=True))
         for result, dtype in results:
             if result is not None:
                 strides = (*[None] * (ndim - 1), 1)

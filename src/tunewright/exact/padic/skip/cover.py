@@ -72,7 +72,7 @@ def _put_in_line(bounds: Any, sizes: Any, groups: Any) -> None:
             previous = bounds[groups[max(place - 1, 0)], :] * min(place, 1)
             distance = (np.abs(bounds[groups[other], :] - previous) * sizes[:]).sum()
             if distance < least:
-                chosen, least = other, distance
+                chosen, least = np.int64(other), distance
         displaced = groups[place]
         groups[place] = groups[chosen]
         groups[chosen] = displaced
