@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from tunewright.backends.arrays import array_at
+from tunewright.backends.cpu.native.team import OpenMpTeam
 from tunewright.ir.dtypes import DType
 
 _NAMES = (
@@ -17,6 +18,8 @@ _NAMES = (
     " complex64 complex128"
 )
 _IN_NUMPY: dict[Any, DType] = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}
+
+run_on_its_threads = OpenMpTeam(torch._C.__file__, torch.get_num_threads).run
 
 
 @cache

@@ -16,7 +16,7 @@ from tunewright.integrations.pytorch.options import Options
 from tunewright.integrations.pytorch.partition import sources_of
 from tunewright.integrations.pytorch.plans import RECORDERS
 from tunewright.integrations.pytorch.segment import Segment
-from tunewright.runtime.tensors import array_over, tensor_over
+from tunewright.runtime.tensors import array_over, run_on_its_threads, tensor_over
 from tunewright.support.counters import count
 from tunewright.support.errors import CompileError, FallbackWarning
 
@@ -42,7 +42,7 @@ class CompiledStep:
             try:
                 pairs = zip(self._arrays, values, strict=True)
                 arrays = [array.of(x) if array else x for array, x in pairs]
-                results = self._function(*arrays)
+                results = run_on_its_threads(self._function, *arrays)
                 self.last_plan = self._function.plan(*arrays) if RECORDERS else None
                 return [_as_tensor(each) for each in results or ()]
             except IndexError:

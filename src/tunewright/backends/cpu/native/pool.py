@@ -18,6 +18,7 @@ from tunewright.backends.cpu.native.loader import (
     load_routines,
     once,
 )
+from tunewright.backends.cpu.native.team import TEAM_KEY
 
 NO_MEMORY = -1
 _INTERRUPTED = -2
@@ -52,11 +53,8 @@ def pool_address() -> int:
 @once
 def pool_routines() -> dict[str, int]:
     key = c_int64()
-    try:
-        libc = ctypes.pythonapi
-        if libc.pthread_key_create(ctypes.byref(key), libc.free):
-            return {}
-    except AttributeError:
+    libc = ctypes.pythonapi
+    if TEAM_KEY is None or libc.pthread_key_create(ctypes.byref(key), libc.free):
         return {}
     import signal
 
@@ -64,6 +62,7 @@ def pool_routines() -> dict[str, int]:
 
     supplied = {
         "scratch_key": key.value,
+        "team_key": TEAM_KEY,
         "SIG_SETMASK": signal.SIG_SETMASK,
         "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC,
     }

@@ -7,6 +7,8 @@ were not accepted, so it waits only for workers that are running.
 
 Between launches the workers may have an errand, such as a megakernel's tasks. One that starts a
 launch of its own leaves its seat to the first worker that the launch would not have had.
+
+A caller that has a `Team` fills the seats with its threads, unless the workers have an errand.
 """
 
 from __future__ import annotations
@@ -87,6 +89,16 @@ class Crew(NamedTuple):
     """Counts the changes that a sleeping worker must not miss."""
 
 
+@layout
+class Team(NamedTuple):
+    """Another library's threads. Without the two functions, it only limits the seats."""
+
+    headcount: int
+    muster: int
+    """OpenMP's `GOMP_parallel`."""
+    member_number: int
+
+
 MUTEX, CONDITION, SEAT_BYTES = OPAQUE_BYTES, 2 * OPAQUE_BYTES, 3 * OPAQUE_BYTES
 SEATS = static((MAX_THREADS + 1) * SEAT_BYTES)
 JOB = static(128)
@@ -96,12 +108,19 @@ CREW = static(128)
 def parallel_for(body: Word, environment: Word, groups: Word, threads: Word, size: Word) -> Word:
     """Run `body` over all groups, with `size` bytes of scratch a thread. Gives the first fault."""
     seats = min(min(threads, groups), MAX_THREADS)
+    team: Word = 0
+    if seats > 1 and not acquire(address(CREW.errand)):
+        team = c.pthread_getspecific(c.team_key)
+    if team:
+        seats = min(seats, team.headcount)
+        if not team.muster:
+            team = 0
     if seats <= 1 or not replace(address(CREW.busy), 0, 1):
         return run_alone(body, environment, groups, size)
     JOB.vacated = own_number()
     if JOB.vacated:
         seats = min(seats, CREW.workers)
-    elif CREW.permanent < seats - 1:
+    elif not team and CREW.permanent < seats - 1:
         hire(seats - 1, True)
         seats = CREW.permanent + 1
     JOB.body = body
@@ -114,15 +133,29 @@ def parallel_for(body: Word, environment: Word, groups: Word, threads: Word, siz
     units = (groups - 1) // JOB.unit + 1
     for number in range(seats):
         seat_in_job(number).share = units * (number + 1) // seats << 32 | units * number // seats
+    if team:
+        # Always all of it: OpenMP ends the threads that a job leaves out.
+        team.muster(serve_in_team, team, team.headcount, 0)
+    else:
+        run_with_workers(seats)
+    status = JOB.status
+    release(address(CREW.busy), 0)
+    return status
+
+
+def run_with_workers(seats: Word) -> None:
     # Last first: a worker wakes those after it, which must by then be invited.
     for number in range(1, seats):
         release(address(seat_in_job(seats - number).state), INVITED)
     take_part(0)
     for number in range(1, seats):
         dismiss(seat_in_job(number))
-    status = JOB.status
-    release(address(CREW.busy), 0)
-    return status
+
+
+def serve_in_team(team: Word) -> None:
+    number = c_int(team.member_number())
+    if number < JOB.seats:
+        run_shares(number)
 
 
 def forget_workers() -> None:
@@ -167,6 +200,10 @@ def take_part(number: Word) -> None:
     fence()
     for follower in range(2 * number + 1, min(2 * number + 3, JOB.seats)):
         wake(seat_in_job(follower))
+    run_shares(number)
+
+
+def run_shares(number: Word) -> None:
     scratch = 0
     if JOB.scratch_bytes > 0:
         scratch = borrow_scratch(JOB.scratch_bytes)
@@ -324,7 +361,10 @@ def hire(wanted: Word, for_good: Word) -> None:
 
 def start_worker(number: Word, attributes: Word) -> Word:
     seat = seat_at(number)
-    c.memset(seat, 0, SEAT_BYTES)
+    # Its share is left alone, since a team's thread may have the seat.
+    seat.state = IDLE
+    seat.asleep = False
+    seat.thread = 0
     c.pthread_mutex_init(seat + MUTEX, 0)
     c.pthread_cond_init(seat + CONDITION, 0)
     return start_thread(address(seat.thread), attributes, work, number) == 0

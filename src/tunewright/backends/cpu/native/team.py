@@ -1,0 +1,81 @@
+"""Lets a thread's launches run on another library's OpenMP team, in place of the workers.
+
+Such a team spins for milliseconds after each of its jobs, on the cores that the workers need.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from ctypes import PYFUNCTYPE, c_int64
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_FORKED_WITHOUT_EXEC = 0x40  # Among Linux's flags of a process.
+_FLAGS_FIELD = 6
+
+
+def _new_key() -> int | None:
+    key = c_int64()
+    with suppress(AttributeError):
+        if not ctypes.pythonapi.pthread_key_create(ctypes.byref(key), None):
+            return key.value
+    return None
+
+
+TEAM_KEY = _new_key()
+"""Under it, a thread keeps the address of its `workers.Team`. None without POSIX threads."""
+
+
+class OpenMpTeam:
+    """That of a loaded library, which says by `size` how many threads it may use."""
+
+    def __init__(self, library: str, size: Callable[[], int]) -> None:
+        self._size = size
+        self._entries = _entry_points(library)
+        self._records: dict[int, int] = {}
+        self._kept: list[object] = []
+        if TEAM_KEY is not None:
+            setter = PYFUNCTYPE(None, c_int64, c_int64)
+            self._set = setter(("pthread_setspecific", ctypes.pythonapi))
+            os.register_at_fork(after_in_child=self._disband)
+
+    def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        if TEAM_KEY is None:
+            return function(*arguments)
+        size = self._size()
+        try:
+            self._set(TEAM_KEY, self._records.get(size) or self._record(size))
+            return function(*arguments)
+        finally:
+            self._set(TEAM_KEY, 0)
+
+    def _record(self, size: int) -> int:
+        self._kept.append(record := (c_int64 * 3)(size, *self._entries))
+        return self._records.setdefault(size, ctypes.addressof(record))
+
+    def _disband(self) -> None:
+        """GNU's OpenMP would wait for ever for the threads that a fork has left behind."""
+        self._entries, self._records = (), {}
+
+
+def _entry_points(library: str) -> tuple[int, ...]:
+    """A handle finds the symbols of the library's own dependencies, whatever else is loaded."""
+    try:
+        handle = ctypes.CDLL(library, os.RTLD_NOLOAD)
+        found = handle.GOMP_parallel, handle.omp_get_thread_num
+    except (AttributeError, OSError):
+        return ()
+    return () if _is_forked() else tuple(c_int64.from_buffer(each).value for each in found)
+
+
+def _is_forked() -> bool:
+    """Only Linux tells. Elsewhere OpenMP is LLVM's or Intel's, which survive a fork."""
+    try:
+        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return False
+    return bool(int(fields[_FLAGS_FIELD]) & _FORKED_WITHOUT_EXEC)
