@@ -11,6 +11,7 @@ from tunewright.backends.cpu.cost_model import CYCLES_PER_NS, CostModel
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.lane_counts import lane_counts
 from tunewright.backends.cpu.schedule.chains import chained_axis
+from tunewright.backends.cpu.schedule.turning import turnable_products
 from tunewright.backends.cpu.targets import Target
 from tunewright.backends.records import Boundedness, Geometry, LaunchCandidate, Options
 from tunewright.ir.analysis import written_arrays
@@ -88,6 +89,8 @@ def _is_batch(span: Span, definition: Definition) -> bool:
 
 def _structures(definition: Definition, plain: CostModel) -> Iterator[Knobs]:
     longest = max((blocked_axis(r).hint for r in blockable_reductions(definition)), default=0)
+    if turnable_products(definition):
+        yield Knobs(turned=1)
     if plain.has_register_tile:
         if plain.product_rows <= _FEW_ROWS or longest <= 256:
             yield Knobs(in_place=1)

@@ -18,6 +18,8 @@ class Knobs(NamedTuple):
     """The axis that two chained products keep lies along the lanes."""
     in_place: int = 0
     """A product reads its operands where they lie, without packing them."""
+    turned: int = 0
+    """A product's few rows lie along the lanes, and its large matrix is read where it lies."""
     vector_outer: int = 0
     """A product walks all rows for one panel of columns, not all panels for a few rows."""
     stream: int = 0

@@ -27,7 +27,13 @@ class Estimates:
         """A bit for each array or reduction that a node is made from, element for element."""
         self._footprints: dict[Node, int] = {}
         """The elements of the largest array that it is made from."""
+        self.after_products: set[Node] = set()
+        """Matrix products, and what is made from them element for element."""
         for number, node in enumerate(order):
+            if node.op in FOLDS:
+                self.after_products.update([node] if _is_product(node, layouts) else ())
+            elif not (_spreads(node) or self.after_products.isdisjoint(node.operands)):
+                self.after_products.add(node)
             self._measure(node, 1 << number)
             footprint = max((self._footprints[operand] for operand in node.operands), default=0)
             if node.op == "memory":
@@ -61,6 +67,10 @@ class Estimates:
             return self.costs[node]
         allowance = next(factor for least, factor in _ALLOWANCES if node.size >= least)
         return sum(map(_own_cost, parts)) / allowance
+
+
+def _is_product(node: Node, layouts: Layouts) -> bool:
+    return node.op == "reduce" and layouts.is_product(node)
 
 
 def _parts(node: Node) -> list[Node] | None:

@@ -115,7 +115,7 @@ class _Fuser:
             return False
         if self._is_free_in_each_pass(node, uses):
             return len(uses) == 1 or self._permits(RECOMPUTATION, node)
-        if len(uses) > _MOST_USES:
+        if len(uses) > _MOST_USES or self._reorders_between_products(node, uses):
             return False
         if node.op == "position" and not any(covers(node, index) for _, index in uses):
             return False  # Every index is checked, also one whose element is not used.
@@ -132,6 +132,13 @@ class _Fuser:
             if not (is_cheap and self._permits(RECOMPUTATION, node)):
                 return False
         return is_trivial or all(group.narrow_for(node, index) for group, index in uses)
+
+    def _reorders_between_products(self, node: Node, uses: list[Use]) -> bool:
+        """Then the first product's kernel stores it, in the order that the second reads."""
+        if node.op != "copy" or node not in self._estimates.after_products:
+            return False
+        order = self._layouts.order(node.operands[0])
+        return order != sorted(order) and any(group.products for group, _ in uses)
 
     def _permits(self, optimisation: Optimisation, node: Node) -> bool:
         if node.op not in POINTWISE:

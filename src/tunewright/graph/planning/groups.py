@@ -172,6 +172,8 @@ class Group:
         products = [*self.products, *self._product(node, index)]
         if self.chunked and self.chunked[0] in dropped:
             return False
+        if len(products) > len(self.products) and _is_cut_by_batches(products):
+            return False
         # A thin operand is better read by every tile than the far larger product is stored.
         thin = _THIN if volume(kept) >= _FEWEST_THIN_ROWS else 0
         work = max(self._work, _terms(node))
@@ -273,6 +275,12 @@ class Group:
                 return dim
         self._reduced.append(Dim(length, parallel=False))
         return self._reduced[-1]
+
+
+def _is_cut_by_batches(products: Sequence[Product]) -> bool:
+    """Whether the last is one large product, of which the others' tiles would take thin slices."""
+    batches = {dim for product in products[:-1] for dim in leaves_of(product.batch)}
+    return any(not batches.isdisjoint(leaves_of(own)) for own, _ in products[-1].sides)
 
 
 def _in_order(length: int) -> Dim | None:

@@ -11,7 +11,7 @@ from tunewright.backends.cpu.emit.frame import Frame, from_memory, memory_type, 
 from tunewright.backends.cpu.emit.loops import Point, Position, vector_axis
 from tunewright.backends.cpu.emit.strided import masked_load, store_interleaved
 from tunewright.backends.cpu.llvm.types import I64, Reg, constant, constant_vector
-from tunewright.backends.cpu.schedule.records import Nest
+from tunewright.backends.cpu.schedule.records import Level, Nest
 from tunewright.ir.analysis import element_stride
 from tunewright.ir.nodes import Array, Axis, Store, Value
 
@@ -70,6 +70,20 @@ class ArrayAccess:
             ahead = self._fn.offset(pointer, self._fn.mul(stride, self._frame.job.knobs.prefetch))
             for line in range(0, at.lanes * load.dtype.itemsize, 64):
                 lanes.prefetch(self._fn, self._fn.offset(ahead, line))
+
+    def prefetch_rows(
+        self, load: Value, corner: Point, rows: Level, terms: int, addresses: Addresses
+    ) -> None:
+        """While a tile reads its rows side by side, asks for the next tile's in memory order."""
+        fn, array, item = self._fn, load.attribute, load.dtype.itemsize
+        stride = self._lane_stride(array, load.indices, rows.axis)
+        along = next(axis for axis in load.axes if element_stride(array, load.indices, axis) == 1)
+        if stride:
+            done = fn.mul(corner[along].offset, (rows.copies - 1) * item)
+            ahead = fn.add(fn.mul(stride, rows.copies), done)
+            first = fn.offset(addresses.at(self.address(array, load.indices), corner), ahead)
+            for line in range(0, rows.copies * terms * item, 64):
+                lanes.prefetch(fn, fn.offset(first, line))
 
     def load(self, load: Value, point: Point, addresses: Addresses) -> Reg:
         return from_memory(self._fn, self._load(load, point, addresses), load.dtype)

@@ -280,6 +280,8 @@ class NestEmitter:
         accumulators = [kind(self._frame, value, widths, lanes) for _ in points]
 
         def take_terms() -> None:
+            if turned := self._schedule.turned.get(value):
+                self._prefetch_next_rows(turned.matrix, points, list(self._points(value.over)))
             for step in self._points(value.over):
                 for point, accumulator in zip(points, accumulators, strict=True):
                     self._take_term(value, {**point, **step}, accumulator)
@@ -292,6 +294,12 @@ class NestEmitter:
         self._run(levels, value.operands, take_terms, end_block)
         for point, accumulator in zip(points, accumulators, strict=True):
             self._computed[_key(value, point)] = accumulator.result()
+
+    def _prefetch_next_rows(self, matrix: Value, points: list[Point], terms: list[Point]) -> None:
+        rows = next((level for level in self._nest.levels if level.copies > 1), None)
+        if rows and rows.axis in matrix.axes:
+            corner = {**points[0], **terms[0]}
+            self._arrays.prefetch_rows(matrix, corner, rows, len(terms), self._addresses)
 
     def _take_term(self, value: Value, point: Point, accumulator: Accumulator) -> None:
         fn = self._fn

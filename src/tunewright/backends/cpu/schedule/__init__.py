@@ -13,12 +13,14 @@ from tunewright.backends.cpu.schedule.private_atomics import privatise_atomics
 from tunewright.backends.cpu.schedule.records import Schedule
 from tunewright.backends.cpu.schedule.reuse import reuse_between_groups
 from tunewright.backends.cpu.schedule.staging import stage
+from tunewright.backends.cpu.schedule.turning import turnable_products
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.nodes import Definition
 
 
 def make_schedule(definition: Definition, target: Target, knobs: Knobs) -> Schedule:
-    schedule = stage(definition)
+    schedule = Schedule(definition, turned=turnable_products(definition) if knobs.turned else {})
+    stage(schedule)
     if knobs.chained:
         lay_chain_across(schedule, target)
     privatise_atomics(schedule)

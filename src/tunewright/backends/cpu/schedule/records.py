@@ -147,6 +147,13 @@ class LoopStep:
     """What a thread does before and after each run of groups."""
 
 
+class Turned(NamedTuple):
+    """Of a product that is computed transposed: the axis along the lanes, and the other operand."""
+
+    rows: Axis
+    matrix: Value
+
+
 Step: TypeAlias = Value | Nest | LoopStep | Fail | Print
 """A scalar is computed where it stands. A tile value only marks where its nest would go."""
 
@@ -161,6 +168,7 @@ class Schedule:
     """Atomics that go to a thread's own copy of their array."""
     across: Axis | None = None
     """If set, it lies along the lanes wherever it can."""
+    turned: dict[Value, Turned] = field(default_factory=dict)
 
     def looks_into(self, value: Value, nest: Nest) -> bool:
         """Whether the nest computes the value from operands along its own axes."""

@@ -29,7 +29,6 @@ from tunewright.ir.fusing import fresh_costs, neighbouring_stores, reads_replace
 from tunewright.ir.nodes import (
     Array,
     Block,
-    Definition,
     Fail,
     Loop,
     Print,
@@ -65,10 +64,8 @@ class _Place(NamedTuple):
     loops: tuple[Loop, ...]
 
 
-def stage(definition: Definition) -> Schedule:
-    schedule = Schedule(definition)
-    schedule.steps = _Stager(schedule).block(definition.body, [], ())
-    return schedule
+def stage(schedule: Schedule) -> None:
+    schedule.steps = _Stager(schedule).block(schedule.definition.body, [], ())
 
 
 class _Stager:
@@ -82,7 +79,7 @@ class _Stager:
         self._places: dict[Nest, _Place] = {}
         self._loop_ends: dict[Loop, int] = {}
         self._writes: dict[Array, list[tuple[Nest, Store]]] = defaultdict(list)
-        self._forced: set[Value] = set()
+        self._forced: set[Value] = set(schedule.turned)
         self._written = written_arrays(schedule.definition.body)
         self._use_counts = use_counts(schedule.definition.body)
         self._handed_on: dict[Value, Buffer] = {}

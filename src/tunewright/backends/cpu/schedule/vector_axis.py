@@ -95,6 +95,8 @@ class VectorCosts:
         axes = [axis for axis in self._nest.outputs[0].axes if axis is not in_order]
         if self._nest.is_atomic:
             return None
+        if self._nest.defines in self._schedule.turned:
+            return self._schedule.turned[self._nest.defines].rows
         if self._schedule.across in axes and isinstance(self._nest.outputs[0], Fill):
             return _lane_axis(axes) or self._schedule.across
         return _lane_axis(axes) or min([*reversed(axes), None], key=cost)
