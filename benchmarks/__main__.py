@@ -13,6 +13,7 @@ from benchmarks.harness import results
 from benchmarks.harness.options import add_effort
 from benchmarks.kernels import suite as kernels
 from benchmarks.megakernel import suite as megakernel
+from benchmarks.models import suite as models
 from benchmarks.tuner import suite as tuner
 
 # A suite is a module with `add_arguments(parser)` and `run(options) -> SuiteResult`.
@@ -23,6 +24,7 @@ _SUITES = {
     "megakernel": megakernel,
     "tuner": tuner,
     "exact": exact,
+    "models": models,
 }
 _DEFAULT_SUITE = "functions"
 

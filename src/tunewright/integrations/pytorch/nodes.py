@@ -85,7 +85,7 @@ def _obstacle_to(node: Node) -> str | None:
 def memory_order(tensor: Any) -> tuple[int, ...] | None:
     """The dimensions, outermost first. None unless the elements fill their memory."""
     # A size that depends on values has no hint, and is taken to be long.
-    sizes, strides = ([_hint(n) for n in each] for each in (tensor.shape, tensor.stride()))
+    sizes, strides = ([hint(n) for n in each] for each in (tensor.shape, tensor.stride()))
     if None in sizes or None in strides:
         return tuple(range(tensor.ndim)) if _is_known_contiguous(tensor) else None
     order = sorted(range(tensor.ndim), key=lambda dim: (-strides[dim], sizes[dim] == 1))
@@ -94,7 +94,7 @@ def memory_order(tensor: Any) -> tuple[int, ...] | None:
         if sizes[dim] > 1 and strides[dim] != step and 0 not in sizes:
             return None
         step *= sizes[dim]
-    return tuple(order) if _hint(tensor.storage_offset()) == 0 else None
+    return tuple(order) if hint(tensor.storage_offset()) == 0 else None
 
 
 def _is_known_contiguous(tensor: Any) -> bool:
@@ -103,7 +103,7 @@ def _is_known_contiguous(tensor: Any) -> bool:
     return bool(is_contiguous_or_false(tensor))
 
 
-def _hint(size: Any) -> Any:
+def hint(size: Any) -> Any:
     """The size at the call that was captured. `int()` would tie the graph to it."""
     return size.node.hint if isinstance(size, torch.SymInt) else size
 

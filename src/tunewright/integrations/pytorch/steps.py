@@ -11,6 +11,7 @@ import torch
 
 from tunewright.graph.jit import JitFunction
 from tunewright.graph.plan import Plan
+from tunewright.integrations.pytorch.frozen import packed, worth_packing
 from tunewright.integrations.pytorch.nodes import is_number, writes
 from tunewright.integrations.pytorch.options import Options
 from tunewright.integrations.pytorch.partition import sources_of
@@ -32,8 +33,9 @@ class CompiledStep:
         device = str(segment.device).removesuffix(":0") if on_gpu else options.device
         self._function = JitFunction(segment, device, options.strategy, strict=True)
         written = {next(sources_of(node)) for node in segment.nodes if writes(node)}
+        packable = worth_packing(segment.nodes) - written
         self._arrays = [
-            None if on_gpu or is_number(node) else _Array(node in written)
+            None if on_gpu or is_number(node) else _Array(node in written, node in packable)
             for node in segment.inputs
         ]
 
@@ -57,13 +59,16 @@ class CompiledStep:
 class _Array:
     """One input as an array. Weights keep their address, and so their array, from call to call."""
 
-    __slots__ = ("_address_of", "_last")
+    __slots__ = ("_address_of", "_is_packable", "_last")
 
-    def __init__(self, is_written: bool) -> None:
+    def __init__(self, is_written: bool, is_packable: bool) -> None:
+        self._is_packable = is_packable
         self._address_of = torch.Tensor.data_ptr if is_written else torch.Tensor.const_data_ptr
         self._last: tuple[Any, Any] = None, None
 
     def of(self, tensor: Any) -> Any:
+        if self._is_packable and (array := packed(tensor)) is not None:
+            return array
         place = self._address_of(tensor), tensor.shape, tensor.stride(), tensor.dtype
         last = self._last
         if place != last[0]:

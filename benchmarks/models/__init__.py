@@ -1,0 +1,1 @@
+"""PyTorch models beside eager, the default back end and ONNX Runtime."""
