@@ -10,6 +10,7 @@ import numpy as np
 from tunewright.graph.tracing.structure import leaf_names, unflatten
 from tunewright.runtime.placement import adopted
 from tunewright.runtime.signature import ARRAY_TYPES, describe
+from tunewright.support.errors import Error
 
 
 class Call(NamedTuple):
@@ -42,8 +43,13 @@ class Call(NamedTuple):
         return self._replace(leaves=brought_home(self.leaves))
 
     def borrowed(self) -> Call:
-        """The same call, with other libraries' GPU arrays taken as ours."""
-        own = {key: adopted(leaf) for key, leaf in {id(x): x for x in self.leaves}.items()}
+        """The same call, with tensors and other libraries' GPU arrays taken as ours."""
+        try:
+            own = {key: adopted(leaf) for key, leaf in {id(x): x for x in self.leaves}.items()}
+        except Error:
+            own = None
+        if own is None:  # Once more, for an error that has the name.
+            own = {id(leaf): adopted(leaf, f"argument {name}") for name, leaf in self.named()}
         return self._replace(leaves=[own[id(leaf)] for leaf in self.leaves])
 
     def named(self) -> Iterable[tuple[str, Any]]:

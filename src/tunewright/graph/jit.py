@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
@@ -22,7 +23,9 @@ from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
 from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.placement import is_host_tensor
 from tunewright.runtime.program import Program
+from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.support import settings
 from tunewright.support.counters import count
 from tunewright.support.errors import CompileError, KernelFault, TuneError
@@ -115,7 +118,11 @@ class JitFunction(Dispatcher, Generic[P, R]):
             return inspection_of(planned, call)
         return Inspection(self._name, (), frozenset(), uncompiled=(str(planned.fallback),))
 
+    @untraced
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        if EXPOSED and "torch" in sys.modules:
+            hide()
+            return self._miss(*args, **kwargs)
         leaves, structure = flatten(args, kwargs)
         dispatcher = self._by_structure.get(structure)
         result = dispatcher(*leaves) if dispatcher else MISS
@@ -133,6 +140,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
                 result = self._run(variant, call, leaves)
             else:
                 self._refuse(variant, call)
+                if result is MISS and any(map(is_host_tensor, leaves)):
+                    return _at_home(self, args, kwargs)
                 result = variant.attempt(call.leaves) if result is MISS else result
             if result is MISS:
                 return self._fall_back(call, args, kwargs)
@@ -147,6 +156,8 @@ class JitFunction(Dispatcher, Generic[P, R]):
     def _program(
         self, structure: Hashable, leaves: Sequence[Any], device: str | None = None
     ) -> Program | None:
+        if any(map(is_host_tensor, leaves)):
+            return None
         call = Call(self._traced_function, leaves, structure)
         known = None if device else self._variants.find(call)
         variant = known or self._variants.inspect(call, device)
@@ -192,11 +203,9 @@ class JitFunction(Dispatcher, Generic[P, R]):
         return self._device is not None and backend_for(self._device).memory() is not None
 
     def _fall_back(self, call: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if not self._involves_device(call):
-            return self._run_plainly(*args, **kwargs)
-        from tunewright.runtime.home import run_at_home
-
-        return run_at_home(self._run_plainly, args, kwargs)
+        if self._involves_device(call) or any(map(is_host_tensor, flatten(args, kwargs)[0])):
+            return _at_home(self._run_plainly, args, kwargs)
+        return self._run_plainly(*args, **kwargs)
 
     def _run_plainly(self, /, *args: Any, **kwargs: Any) -> Any:
         count("fallbacks")
@@ -231,9 +240,9 @@ class JitFunction(Dispatcher, Generic[P, R]):
         key = call.structure, kinds_of(given, call.leaves)
         borrower = self._borrowers.setdefault(key, Borrower(given, call.leaves))
         borrower.serve_from(self._dispatcher(call))
-        borrower.expect_writes(program.stored_slots | {slot for slot, _ in variant.trace.updates})
+        borrower.expect(program, [slot for slot, _ in variant.trace.updates])
         borrower.tell_of_writes(given)
-        return borrower.in_kind(run(borrower.inner), given, call.leaves)
+        return borrower.in_kind(borrower.run(run, borrower.inner), given, call.leaves)
 
     def _dispatcher(self, call: Call) -> Dispatcher:
         if call.structure is None:
@@ -245,6 +254,12 @@ class JitFunction(Dispatcher, Generic[P, R]):
         self._variants.forget()
         self._by_structure, self._borrowers = {}, {}
         self.uninstall_all()
+
+
+def _at_home(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    from tunewright.runtime.home import run_at_home
+
+    return run_at_home(function, args, kwargs)
 
 
 @overload

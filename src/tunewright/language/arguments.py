@@ -35,7 +35,7 @@ def as_operand(value: Any, name: str) -> Any:
         if not -(2**63) <= value < 2**63:
             raise CompileError(f"{name} is {value}, which does not fit in 64 signed bits")
         return int(value)
-    array = adopted(value)
+    array = adopted(value, name)
     if type(array) not in ARRAY_TYPES:
         array = _as_array(value, name)
     _require_dtype(array.dtype, name)
@@ -55,32 +55,17 @@ def _as_array(value: Any, name: str) -> NDArray[Any]:
         if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
             raise CompileError(f"{name} is a masked array; pass its data and its mask separately")
         return np.asarray(value)
-    torch = sys.modules.get("torch")
-    is_tensor = torch is not None and isinstance(value, torch.Tensor)
-    if not is_tensor and not hasattr(value, "__dlpack__"):
+    if not hasattr(value, "__dlpack__"):
         return _from_buffer(value, name)
     try:
-        if not (value.is_cpu if is_tensor else device_of(value) == HOST):
+        if device_of(value) != HOST:
             place = getattr(value, "device", "another device")
             raise DeviceError(f"{name} is on {place}, where kernels cannot run")
-        if is_tensor:
-            return _from_tensor(torch, value, name)
         # NumPy has no bfloat16 of its own to read DLPack's into.
         lacks_dlpack = getattr(getattr(value, "dtype", None), "name", "") == "bfloat16"
         return np.asarray(value, copy=False) if lacks_dlpack else np.from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as problem:
         raise CompileError(f"{name} cannot be used without a copy: {problem}") from None
-
-
-def _from_tensor(torch: Any, tensor: Any, name: str) -> NDArray[Any]:
-    if tensor.requires_grad:
-        raise CompileError(f"{name} requires grad, and kernels record none: pass it `.detach()`ed")
-    if tensor.dtype is not torch.bfloat16:
-        return np.asarray(tensor.numpy())
-    import ml_dtypes
-
-    bits: NDArray[Any] = tensor.view(torch.int16).numpy()
-    return np.asarray(bits.view(ml_dtypes.bfloat16))
 
 
 def _from_buffer(value: Any, name: str) -> NDArray[Any]:

@@ -13,6 +13,7 @@ from tunewright.language.launch import program_for
 from tunewright.language.source import KernelSource
 from tunewright.runtime import reports
 from tunewright.runtime.devices import backend_for, backend_to_compile_for
+from tunewright.runtime.foreign import teller_of_writes
 from tunewright.runtime.inspection import Inspection
 from tunewright.runtime.launch_tuning import backed_by
 from tunewright.runtime.overlap import spans_meet
@@ -82,6 +83,7 @@ class KernelCall:
             bare,
             launches=(backed_by(bare.launches[0], self._record),),
             watches=(self._settings, *variant.watches),
+            finish=teller_of_writes(a for n, a in variant.captured.items() if n in self._written),
             ranges={
                 Number(slots[n], INT64): variant.counts[n] for n in variant.counts if n in given
             },

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, get_args, overload
@@ -14,7 +15,9 @@ from tunewright.runtime.devices import check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name
 from tunewright.runtime.execute import MISS
 from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.placement import is_tensor
 from tunewright.runtime.program import Program
+from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.runtime.usage import Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.errors import CompileError, ConfigError
@@ -93,13 +96,20 @@ class KernelFunction(Dispatcher, Generic[P]):
     def _inspect(self, /, *args: Any, target: str | None, **kwargs: Any) -> Inspection:
         return self._prepare(self._source.bind(args, kwargs), target).inspection()
 
+    @untraced
     def _miss(self, /, *args: Any, **kwargs: Any) -> None:
+        if EXPOSED and "torch" in sys.modules:
+            hide()
+            self._miss(*args, **kwargs)
+            return
         values = self._source.bind(args, kwargs)
         leaves = list(values.values())
         if not kwargs and self._source.takes_as_they_are(args, leaves):
             self._run(values, leaves[: len(args)], self)
-        elif DeviceArray in map(type, leaves):
-            self._run_on_device(values, args, kwargs)
+        elif DeviceArray in map(type, leaves) or (
+            "torch" in sys.modules and any(map(is_tensor, (*args, *kwargs.values())))
+        ):
+            self._run_borrowing(values, args, kwargs)
         elif self._converted(*leaves) is MISS:
             self._run(values, leaves, self._converted)
 
@@ -120,13 +130,14 @@ class KernelFunction(Dispatcher, Generic[P]):
         )
         return self._prepare(values, device).program(len(leaves))
 
-    def _run_on_device(
+    def _run_borrowing(
         self, values: Mapping[str, Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
-        """For a call that has keywords, or another library's arrays."""
+        """For a call that has a device's arrays, or tensors."""
         own = list(values.values())
         given = self._source.by_name(args, kwargs).values()
-        leaves = [x if type(x) is not DeviceArray else g for g, x in zip(given, own, strict=True)]
+        pairs = zip(given, own, strict=True)
+        leaves = [g if type(x) is DeviceArray or is_tensor(g) else x for g, x in pairs]
         if all(map(operator.is_, leaves, own)):
             if self._converted(*own) is MISS:
                 self._run(values, own, self._converted)
@@ -137,8 +148,8 @@ class KernelFunction(Dispatcher, Generic[P]):
         borrower = self._borrowers.setdefault(kinds_of(leaves, own), Borrower(leaves, own))
         if is_positional:
             borrower.serve_from(self)
-        if borrower.inner(*own) is MISS:
-            borrower.expect_writes(self._run(values, own, borrower.inner).stored_slots)
+        if borrower.run(borrower.inner, *own) is MISS:
+            borrower.expect(borrower.run(self._run, values, own, borrower.inner))
         borrower.tell_of_writes(leaves)
 
     def _run(self, values: Mapping[str, Any], leaves: list[Any], dispatcher: Dispatcher) -> Program:

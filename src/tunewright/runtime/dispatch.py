@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from tunewright.runtime.execute import MISS, bind, run_bound
 from tunewright.runtime.program import Program
+from tunewright.runtime.untraced import EXPOSED, hide, untraced
 
 MAX_ENTRIES = 64
 _MOST_SIGNATURES = 1024
@@ -92,7 +93,11 @@ class Dispatcher:
         """
         raise NotImplementedError
 
+    @untraced
     def __call_in_python(self, /, *args: Any, **kwargs: Any) -> Any:
+        if EXPOSED and "torch" in sys.modules:
+            hide()
+            return self(*args, **kwargs)
         entries = self.__state[1]
         for entry in () if kwargs else tuple(entries):
             program, result = entry.program, MISS

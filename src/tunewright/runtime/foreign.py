@@ -1,20 +1,19 @@
-"""Calls on another library's GPU arrays: borrowed for the call, with results given back in kind."""
+"""Calls on tensors and other libraries' GPU arrays, which are borrowed. Results go back in kind."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tunewright.backends.arrays import DeviceArray, address_of
-from tunewright.backends.protocol import Memory
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher
 from tunewright.runtime.execute import MISS
 from tunewright.runtime.program import Program
 from tunewright.runtime.signature import NumberGuard
+from tunewright.runtime.untraced import untraced
 from tunewright.support.errors import Error
 from tunewright.support.purity import is_named_tuple
 from tunewright.support.watch import CallWatch
@@ -26,18 +25,27 @@ class Borrower:
     def __init__(self, leaves: Sequence[Any], own: Sequence[Any]) -> None:
         self.inner: Dispatcher = LeafDispatcher()
         self._positions = [n for n, leaf in enumerate(leaves) if own[n] is not leaf]
-        self._memory = own[self._positions[0]].memory
+        first = own[self._positions[0]]
+        self._lender, self._is_on_host = lender_of(first), type(first) is not DeviceArray
+        self._shares_threads = False
         self._guards = tuple(NumberGuard(type(leaf)) for leaf in leaves)
         self._has_missed = False
         self._written: list[int] = []
 
-    def expect_writes(self, slots: Collection[int]) -> None:
-        """From now on, the library is told of each call that changes these leaves."""
+    def expect(self, program: Program, updated: Collection[int] = ()) -> None:
+        """From now on, the library is told of the leaves that such a call changes."""
+        slots = {*program.stored_slots, *updated}
+        self._shares_threads |= any(launch.threads > 1 for launch in program.launches)
         self._written = [n for n in self._positions if n in slots or n in self._written]
 
     def tell_of_writes(self, leaves: Sequence[Any]) -> None:
         for position in self._written:
-            note_write(self._memory, leaves[position])
+            note_write(self._lender, leaves[position])
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if self._is_on_host:
+            return self._lender.run_on_its_threads(function, *arguments)
+        return function(*arguments)
 
     def serve_from(self, dispatcher: Dispatcher) -> None:
         """For a call that has missed: if it never got here, this is not installed."""
@@ -46,9 +54,10 @@ class Borrower:
             dispatcher.install(program)
         self._has_missed = False
 
+    @untraced
     def _call(self, *leaves: Any) -> Any:
-        own, adopt = list(leaves), self._memory.adopt
-        seen: dict[int, DeviceArray] = {}
+        own, adopt = list(leaves), self._lender.adopt
+        seen: dict[int, Any] = {}
         try:
             for position in self._positions:
                 leaf = leaves[position]
@@ -57,7 +66,7 @@ class Borrower:
                 own[position] = seen[key]
         except Error:  # It is elsewhere, or unfit. The slow path says which.
             return MISS
-        result = self.inner(*own)
+        result = self.run(self.inner, *own) if self._shares_threads else self.inner(*own)
         if result is MISS:
             self._has_missed = True
             return MISS
@@ -66,16 +75,39 @@ class Borrower:
         return None if result is None else self.in_kind(result, leaves, own)
 
     def in_kind(self, result: Any, leaves: Sequence[Any], own: Sequence[Any]) -> Any:
-        like, export = leaves[self._positions[0]], self._memory.export
-        if type(result) is DeviceArray and id(result) not in map(id, own):
+        like, export = leaves[self._positions[0]], self._lender.export
+        kinds = (np.ndarray, np.generic) if self._is_on_host else DeviceArray
+        if isinstance(result, kinds) and id(result) not in map(id, own):
             return export(result, like)
         made = dict(zip(map(id, own), leaves, strict=True))
-        return mapped(result, lambda x: export(x, like) if type(x) is DeviceArray else x, made)
+        return mapped(result, lambda x: export(x, like) if isinstance(x, kinds) else x, made)
 
 
-def note_write(memory: Memory, foreign: Any) -> None:
-    if written := getattr(memory, "written", None):
+def lender_of(array: Any) -> Any:
+    """What has adopted the array. It can also `export`."""
+    if type(array) is DeviceArray:
+        return array.memory
+    from tunewright.runtime import tensors
+
+    return tensors
+
+
+def note_write(lender: Any, foreign: Any) -> None:
+    if written := getattr(lender, "written", None):
         written(foreign)
+
+
+def teller_of_writes(captured: Iterable[Any]) -> Callable[..., None] | None:
+    """What to call after writing these arrays. None if none is a CPU tensor's."""
+    if (tensors := sys.modules.get("tunewright.runtime.tensors")) is None:
+        return None
+    owners = [owner for owner in map(tensors.owner_of, captured) if owner is not None]
+
+    def tell(*_: Any) -> None:
+        for owner in owners:
+            tensors.written(owner)
+
+    return tell if owners else None
 
 
 def kinds_of(leaves: Sequence[Any], own: Sequence[Any]) -> Hashable:
@@ -102,26 +134,17 @@ def mapped(value: Any, convert: Callable[[Any], Any], made: dict[int, Any]) -> A
     return made[id(value)]
 
 
-def stays_put(foreign: Any, array: DeviceArray) -> CallWatch:
+def stays_put(foreign: Any, array: Any) -> CallWatch:
     """A captured tensor can be given other memory, or another shape, in place."""
 
-    def place(each: DeviceArray) -> tuple[Any, ...]:
+    def place(each: Any) -> tuple[Any, ...]:
         return address_of(each), each.dtype, each.shape, each.strides
 
     def holds() -> bool:
         try:
-            return place(array.memory.adopt(foreign)) == before
+            return place(lender.adopt(foreign)) == before
         except Error:
             return False
 
-    before = place(array)
+    before, lender = place(array), lender_of(array)
     return CallWatch(holds)
-
-
-def as_numpy(value: Any) -> NDArray[Any]:
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor) or value.dtype is not torch.bfloat16:
-        return np.asarray(value)
-    import ml_dtypes
-
-    return np.asarray(np.asarray(value.view(torch.int16)).view(ml_dtypes.bfloat16))

@@ -1,4 +1,4 @@
-"""Brings a call's arrays home from their device, so that plain NumPy can run it."""
+"""Brings a call's arrays home from their device or their tensors, so that plain NumPy can run it."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tunewright.backends.arrays import DeviceArray, address_of, as_scalar, window
 from tunewright.backends.at_home import HOME_COPY
-from tunewright.runtime.foreign import mapped, note_write
+from tunewright.runtime.foreign import lender_of, mapped, note_write
 from tunewright.runtime.overlap import span_of, spans_meet
 from tunewright.runtime.placement import adopted, is_storable
 from tunewright.runtime.staging import upload_dense
@@ -150,7 +150,9 @@ def run_at_home(
     given, leaves = (tuple(args), dict(kwargs)), list[Any]()
     mapped(given, lambda leaf: leaves.append(leaf) or leaf, {})  # type: ignore[func-returns-value]
     own = {id(leaf): adopted(leaf) for leaf in leaves}
-    away = [leaf for leaf in leaves if type(own[id(leaf)]) is DeviceArray]
+    away = [leaf for leaf in leaves if own[id(leaf)] is not leaf or type(leaf) is DeviceArray]
+    # Tensors on the CPU are not copied, so only their contents tell whether they get written.
+    contents = {id(x): _contents(own[id(x)]) for x in away if type(own[id(x)]) is np.ndarray}
     home, copies = Home(own.values()), dict[int, Any]()
     args, kwargs = mapped(given, lambda leaf: home(own[id(leaf)]), copies)
     containers = [
@@ -165,6 +167,8 @@ def run_at_home(
         is_array = type(value) is np.ndarray or isinstance(value, np.generic)
         if not (away and is_array and is_storable(value.dtype)):
             return value
+        if id(away[0]) in contents:
+            return lender_of(value).export(value, like)
         is_scalar = isinstance(value, np.generic)
         memory, value = own[id(away[0])].memory, np.asarray(value)
         array = home.original_of(value)
@@ -183,12 +187,19 @@ def run_at_home(
         if not is_lost:
             home.write_back()
             for leaf in away:
-                if (array := own[id(leaf)]) is not leaf and id(array) in home.changed:
-                    note_write(array.memory, leaf)
+                array, before = own[id(leaf)], contents.get(id(leaf))
+                differs = id(array) in home.changed or (before and before != _contents(array))
+                if differs and array is not leaf:
+                    note_write(lender_of(array), leaf)
             for original, copy, is_unchanged in containers:
                 if not is_unchanged():
                     _refill(original, copy, lambda item: mapped(item, sent_away, back))
     return mapped(result, sent_away, back)
+
+
+def _contents(array: NDArray[Any]) -> bytes:
+    once_each = tuple(slice(None if step else 1) for step in array.strides)
+    return array[(*once_each, ...)].tobytes()
 
 
 def _containers(values: Iterable[Any], seen: set[int]) -> Iterable[Any]:

@@ -22,6 +22,7 @@ from tunewright.backends.cpu.native.routines.call import dispatch
 from tunewright.runtime.encode import Memory, encode, scalar_types
 from tunewright.runtime.execute import MISS, WRITABLE, WRITE_FLAGS
 from tunewright.runtime.signature import same_value
+from tunewright.runtime.untraced import untraced
 from tunewright.support.counters import add_source
 from tunewright.support.errors import DeviceError
 
@@ -96,6 +97,7 @@ def _definition() -> int | None:
     return method_definition("dispatch", code, _METH_FASTCALL | _METH_KEYWORDS)
 
 
+@untraced
 def _prepare(entry: Entry) -> None:
     # Two threads may both get here. Either's plan may come to be used, so both are kept.
     memory = Memory()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +14,7 @@ from tunewright.backends.at_home import HOME_COPY
 from tunewright.backends.protocol import Memory
 from tunewright.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, DType, is_half
 from tunewright.runtime.devices import DLPACK_DEVICES, backend_for, check_device
-from tunewright.support.errors import DeviceError
+from tunewright.support.errors import DeviceError, UnfitTensorError
 
 HOST = "cpu"
 _COMMON = frozenset({np.ndarray, DeviceArray, float, int, bool, str, type(None)})
@@ -34,11 +36,38 @@ def device_of(value: Any) -> str | None:
     return f"{name}:{number}" if number and name not in (HOST, None) else name
 
 
-def adopted(value: Any) -> Any:
-    """Another library's array on a GPU as one of ours, without a copy. All else stays as it is."""
-    if type(value) in _COMMON or (device := device_of(value)) in (HOST, None):
+def is_tensor(value: Any) -> bool:
+    return type(value) not in _COMMON and isinstance(
+        value, getattr(sys.modules.get("torch"), "Tensor", ())
+    )
+
+
+def is_host_tensor(value: Any) -> bool:
+    return is_tensor(value) and bool(value.is_cpu)
+
+
+def adopted(value: Any, name: str = "a tensor") -> Any:
+    """A tensor, or another library's array on a GPU, as one of ours, without a copy.
+
+    All else stays as it is. The name is for messages.
+    """
+    if type(value) in _COMMON:
         return value
-    return memory_of(device).adopt(value)
+    try:
+        if not is_host_tensor(value) and (device := device_of(value)) not in (HOST, None):
+            return memory_of(device).adopt(value)
+        if not is_tensor(value):
+            return value
+        from tunewright.runtime.tensors import adopt
+
+        array = adopt(value)
+    except (DeviceError, UnfitTensorError) as problem:
+        problem.args = (re.sub("^a tensor(?! on)", lambda _: name, str(problem)),)
+        raise
+    if array.base is not None:
+        # A tensor can be given other memory in place, but its detached twin holds on to this.
+        array.base.owner = value.detach()  # type: ignore[attr-defined]
+    return array
 
 
 def memory_of(device: str | None) -> Memory:
@@ -83,7 +112,6 @@ def to_device(x: Any, device: str) -> Any:
 
     An array that is there already is not copied. For the CPU, the result is a NumPy array.
     """
-    from tunewright.runtime.foreign import as_numpy
     from tunewright.runtime.staging import upload_dense
 
     if not isinstance(device, str):
@@ -93,7 +121,7 @@ def to_device(x: Any, device: str) -> Any:
     if type(array) is DeviceArray and array.memory is memory:
         # A tensor can be given other memory in place, but its detached twin holds on to this.
         return adopted(x.detach()) if hasattr(x, "detach") else array
-    at_home = as_numpy(array)
+    at_home = np.asarray(array)
     if not is_storable(at_home.dtype):
         raise TypeError(
             "to_device takes bool, integers and floats of up to 64 bits, and complex numbers of "

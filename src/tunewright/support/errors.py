@@ -9,6 +9,10 @@ class CompileError(Error):
     """A function or kernel cannot be compiled as written."""
 
 
+class UnfitTensorError(CompileError):
+    """A tensor is more than its memory, so running the function in NumPy is no way out."""
+
+
 class BoundsError(Error, IndexError):
     """A kernel tried to reach outside an array."""
 

@@ -44,7 +44,7 @@ def capture(value: Any, name: str) -> Any:
     kind = type(value)
     if kind in ARRAY_TYPES:
         return remember(value, _array(value, name))
-    if (array := adopted(value)) is not value:
+    if (array := adopted(value, name)) is not value:
         recording.watches[id(value), "place"] = stays_put(value, array)
         return remember(value, _array(array, name))
     if kind in (list, dict, set):

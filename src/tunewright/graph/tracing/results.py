@@ -19,6 +19,7 @@ from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.scalars import NumberTracer
 from tunewright.graph.tracing.structure import make_container
 from tunewright.graph.tracing.tape import Entry
+from tunewright.runtime.foreign import teller_of_writes
 from tunewright.runtime.placement import is_storable
 from tunewright.support.purity import is_immutable, is_named_tuple
 
@@ -48,7 +49,8 @@ class Results:
 
         self._root = self._value(returned)
         self._written, self._captures = written, list(written_captures())
-        self._is_plain = not self._makers and self._lists_outputs(returned)
+        self._tell = teller_of_writes(buffer.captured for buffer in self._captures)
+        self._is_plain = not (self._makers or self._tell) and self._lists_outputs(returned)
 
     @property
     def roots(self) -> list[Node]:
@@ -65,7 +67,7 @@ class Results:
     def finish(self) -> Callable[..., Any] | None:
         if self._is_plain:
             return None
-        makers, root = self._makers, self._root
+        makers, root = [*self._makers, *filter(None, [self._tell])], self._root
 
         def finish(*given: Any) -> Any:
             made: list[Any] = []

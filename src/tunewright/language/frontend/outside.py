@@ -31,7 +31,7 @@ class Outside:
         self._builder, self._axes = builder, axes
         self.watches: dict[Hashable, Watch] = {}
         self._tables: dict[Hashable, NDArray[Any]] = {}
-        self._borrowed: dict[int, DeviceArray] = {}
+        self._borrowed: dict[int, Any] = {}
         self.captured: dict[ArrayView, NDArray[Any]] = {}
 
     def declare(self, name: str, given: ArrayType) -> ArrayView:
@@ -82,7 +82,7 @@ class Outside:
             layout = _layout(value)
             self.watches[id(value)] = CallWatch(lambda: _layout(value) == layout)
             return self._array(value, name)
-        if type(array := adopted(value)) is DeviceArray:
+        if (array := adopted(value, name)) is not value or type(value) is DeviceArray:
             if array is not value:
                 array = self._borrowed.setdefault(id(value), array)
                 self.watches[id(value)] = stays_put(value, array)

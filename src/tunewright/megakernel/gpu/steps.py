@@ -103,6 +103,6 @@ def _in_kind(
 ) -> Callable[[], Any]:
     """For a call on another library's arrays."""
     borrower = Borrower(given, own)
-    borrower.expect_writes(program.stored_slots)
+    borrower.expect(program)
     borrower.tell_of_writes(given)
     return lambda: borrower.in_kind(value(), given, own)
