@@ -42,7 +42,7 @@ class Workload(NamedTuple):
 
 
 SQUARE = [Workload(1024, 1024, 1024, bits) for bits in PRIMES]
-OTHERS = [
+OTHERS = [Workload(100, 100, 100, 31)] + [
     Workload(*shape, bits)
     for shape in [(16, 16, 16), (100, 100, 100), (333, 517, 201), (1024, 1024, 1), (8, 1024, 1024)]
     for bits in (21, 62)
@@ -113,6 +113,7 @@ def measure(options: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     if gains:
         mean = ratio(statistics.geometric_mean(gains))
         text += f"\n\nOn the largest: {mean} FLINT's speed in the geometric mean."
+    text += "\n\ngalois is left out of large products that it would do in Python's integers."
     return text, data
 
 

@@ -6,7 +6,16 @@ import pytest
 from tunewright.exact.padic.skip.moves import Window, add_multiples, quotients
 from tunewright.exact.padic.storage import Modulus
 
-MODULI = [Modulus(2, 31), Modulus(3, 19), Modulus(2, 32), Modulus(2, 63), Modulus(3, 39)]
+MODULI = [
+    Modulus(2, 15),
+    Modulus(3, 9),
+    Modulus(2, 16),
+    Modulus(2, 31),
+    Modulus(3, 19),
+    Modulus(2, 32),
+    Modulus(2, 63),
+    Modulus(3, 39),
+]
 ROWS, WIDTH = np.array([0, 2]), 300
 every_width = pytest.mark.parametrize(
     "columns", [np.arange(WIDTH), np.arange(1, WIDTH, 3)], ids=len

@@ -2,8 +2,10 @@
 
 import ast
 import dataclasses
+import gc
 import inspect
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -179,3 +181,17 @@ def test_each_valuation_profile_has_its_own_record():
         assert (again.key, again.source) == (record.key, "cache")
         assert matmul.plan(*sparse).record.source == "declared"
         assert (sparse[0] @ sparse[1]).certificate is not None
+
+
+@pytest.mark.parametrize("strategy", [None, DENSE, SKIP])
+def test_operands_are_freed_without_the_collector(skipped, strategy):
+    matmul(*skipped[:2], strategy)  # Compiling leaves garbage of its own.
+    gc.disable()
+    try:
+        a, b = skipped[0] + 0, skipped[1][:]
+        matmul(a, b, strategy)
+        remains = weakref.ref(a._elements), weakref.ref(b._elements)
+        del a, b
+        assert [each() for each in remains] == [None, None]
+    finally:
+        gc.enable()

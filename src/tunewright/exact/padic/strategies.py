@@ -149,9 +149,9 @@ class Product:
     def _prepared(self, strategy: str) -> Callable[[], Residues]:
         return partial(self._trial, strategy)
 
-    @cached_property
+    @property
     def _candidates(self) -> list[Candidate]:
-        """The cost model's choice comes first."""
+        """The cost model's choice comes first. Keeping them would keep the operands in a cycle."""
         names = [SKIP, DENSE] if self._cost < _MOST_COST_TO_SKIP else [DENSE, SKIP]
         allowed = (name for name in names if STRATEGIES[name].applies(domain_of(self._modulus)))
         return [Candidate(name, partial(self._prepared, name)) for name in allowed]

@@ -72,17 +72,16 @@ class Elements:
     def _length(self) -> int:
         return state.length if isinstance(state := self._state, _Waiting) else 0
 
+    def _visit(self, own: Stored | _Waiting, states: dict[Elements, Stored | _Waiting]) -> None:
+        """Each state is read once, since another thread may be computing an operand."""
+        for operand in own.operands if isinstance(own, _Waiting) else ():
+            if operand not in states:
+                operand._visit(operand._state, states)
+        states[self] = own
+
     def _chain(self, own: Stored | _Waiting) -> tuple[Chain, list[Any]]:
-        # Each state is read once, since another thread may be computing an operand.
         states: dict[Elements, Stored | _Waiting] = {}
-
-        def visit(elements: Elements, state: Stored | _Waiting) -> None:
-            for operand in state.operands if isinstance(state, _Waiting) else ():
-                if operand not in states:
-                    visit(operand, operand._state)
-            states[elements] = state
-
-        visit(self, own)
+        self._visit(own, states)
         inputs = {each: state for each, state in states.items() if isinstance(state, Stored)}
         waiting = {each: state for each, state in states.items() if isinstance(state, _Waiting)}
         places = {each: place for place, each in enumerate([*inputs, *waiting])}

@@ -48,7 +48,7 @@ def quotients(
         stretches.append((first, columns.size, 0 if is_within else own))
         divisors.append((floor, 1) if modulus.p == 2 else (0, pow(modulus.p, -floor, 2**64)))
         first += columns.size
-    taken = fresh((ends[-1],), np.int32 if modulus.value <= 2**31 else np.int64)
+    taken = fresh((ends[-1],), np.result_type(np.int16, np.min_scalar_type(-modulus.value)))
     tables = places, np.array(stretches), np.array(divisors, np.uint64)
     every_column = np.concatenate([each.columns for each in windows])
     _gather_quotients(matrix.view(np.uint64), every_column, *tables, taken)
@@ -132,7 +132,7 @@ def _gather_quotients(
 def _centred(x: Any, modulus: Any) -> Any:
     """A rounded quotient leaves up to `x * 2**-51` too much, so int64 takes a second step."""
     reciprocal, divisor = 1 / np.float64(modulus), modulus.astype(x.dtype)
-    for _ in range(x.dtype.itemsize // 4):
+    for _ in range(2 if x.dtype == np.int64 else 1):
         x = x - np.rint(x.astype(np.float64) * reciprocal).astype(x.dtype) * divisor
     return x
 
