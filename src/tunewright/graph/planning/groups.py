@@ -34,6 +34,7 @@ _MOST_INSTRUCTIONS = 1200
 """LLVM's time grows faster than a function's length."""
 _THIN = 256
 _FEWEST_THIN_ROWS = 16
+_FAR_LARGER = 8
 
 
 class Product(NamedTuple):
@@ -176,6 +177,8 @@ class Group:
             return False
         # A thin operand is better read by every tile than the far larger product is stored.
         thin = _THIN if volume(kept) >= _FEWEST_THIN_ROWS else 0
+        if products and not self.products and volume(kept) < _FAR_LARGER * products[0].terms:
+            thin = 0
         work = max(self._work, _terms(node))
         if self._leaves_threads_idle(node, kept):
             return False
