@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Hashable
 from math import inf, prod
 
-from tunewright.graph.nodes import Node
+from tunewright.graph.nodes import KEPT, Node
 from tunewright.graph.planning.homes import is_large
 from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.liveness import Liveness
@@ -53,7 +53,9 @@ class _Seams:
         self._turns = Counter((node.location, node.shape) for node in joins)
         in_pieces = self._depths.keys()
         for node in live.users:
-            if node.op in WRITES or node.op == "concatenate":
+            if node.op == "copy" and node.attribute == KEPT:
+                self.stored.add(node)
+            elif node.op in WRITES or node.op == "concatenate":
                 self._join(node)
             elif not in_pieces.isdisjoint(node.operands):
                 self._follow(node)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.nodes import Node, Shape
+from tunewright.graph.nodes import KEPT, Node, Shape
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, DType, is_half, is_wide
 from tunewright.ir.ops import POINTWISE
@@ -62,6 +62,11 @@ def cast(x: Node, dtype: DType) -> Node:
 
 def copy(x: Node) -> Node:
     return node("copy", [x], x.shape, x.dtype)
+
+
+def kept(x: Node) -> Node:
+    """A copy that nothing is fused across, for an algorithm that relies on its layout."""
+    return node("copy", [x], x.shape, x.dtype, KEPT)
 
 
 def broadcast(x: Node, shape: Shape) -> Node:

@@ -1,10 +1,15 @@
 """ATen's ops, written in NumPy over traced arrays. Each module adds rows to the one table."""
 
 from tunewright.integrations.pytorch.ops import (  # noqa: F401
+    convolution,
+    attention,
     creation,
     indexing,
     layers,
+    losses,
+    norms,
     pointwise,
+    pooling,
     reductions,
     views,
 )
