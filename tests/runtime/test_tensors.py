@@ -169,6 +169,32 @@ def test_captured_tensors_are_read_and_written_where_they_are_now():
             call(x)
 
 
+def test_a_modules_parameters_and_buffers_are_captured():
+    class Layer(torch.nn.Linear):
+        @tw.jit
+        def forward(self, x):
+            return x @ self.weight.T + self.bias
+
+    layer, x = Layer(3, 4), numbers(2, 3)
+    with torch.no_grad():
+        for n in range(8):
+            layer.weight.copy_(numbers(4, 3))
+            if n % 4 == 0:
+                layer.bias = torch.nn.Parameter(numbers(4))
+            same(layer(x), x @ layer.weight.T + layer.bias)
+    with pytest.raises(tw.CompileError, match=r"self\.weight requires grad"):
+        layer(x)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pytorchs_tracers_cannot_take_a_result_for_a_constant():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    for trace in (lambda f, x: make_fx(f)(x), torch.jit.trace):
+        with pytest.raises(tw.CompileError, match="being traced"):
+            trace(lambda x: affine(x, x) + 1, numbers(8))
+
+
 def test_a_gradient_is_never_dropped():
     x, out = numbers(8).requires_grad_(), torch.zeros(8)
     with torch.no_grad():

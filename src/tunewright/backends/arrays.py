@@ -139,13 +139,6 @@ def window(
     return np.asarray(described).view(dtype)
 
 
-def array_at(
-    address: int, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], owner: object
-) -> NDArray[Any]:
-    """Another library's memory, which the owner keeps alive."""
-    return np.asarray(_Described(owner, (address, False), dtype, shape, strides)).view(dtype)
-
-
 def outline_at(array: DeviceArray, address: int) -> NDArray[Any]:
     """The layout at a made-up address, for NumPy's test of overlap. It must never be read."""
     return np.asarray(_Described(None, (address, True), array.dtype, array.shape, array.strides))

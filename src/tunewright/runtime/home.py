@@ -1,4 +1,4 @@
-"""Brings a call's arrays home from their device or their tensors, so that plain NumPy can run it."""
+"""Brings a call's arrays home from their device or tensors, so that plain NumPy can run it."""
 
 from __future__ import annotations
 

@@ -17,14 +17,14 @@ from tunewright.backends.arrays import address_of
 from tunewright.backends.cpu.native.team import OpenMpTeam
 from tunewright.ir.dtypes import DType
 from tunewright.runtime.placement import is_storable
+from tunewright.support.autograd import refuse_if_recorded
 from tunewright.support.errors import DeviceError, UnfitTensorError
-from tunewright.support.gradients import refuse_lost_gradient
 
 _NAMES = (
     "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64"
     " complex64 complex128"
 )
-_IN_NUMPY: dict[Any, DType] = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}
+_IN_NUMPY: dict[object, DType] = {getattr(torch, name): np.dtype(name) for name in _NAMES.split()}
 _Layout = tuple[DType, tuple[int, ...], tuple[int, ...]]
 _MOST_LAYOUTS = 4096
 _layouts: dict[tuple[Any, ...], _Layout] = {}
@@ -33,7 +33,7 @@ run_on_its_threads = OpenMpTeam(torch._C.__file__, torch.get_num_threads).run
 
 
 @cache
-def numpy_dtype(dtype: Any) -> DType | None:
+def numpy_dtype(dtype: object) -> DType | None:
     if dtype is torch.bfloat16:
         import ml_dtypes
 
@@ -81,7 +81,7 @@ def tensor_over(array: NDArray[Any]) -> Any:
 
 def adopt(tensor: Any) -> NDArray[Any]:
     """A user's tensor, unless there is more to it than its memory."""
-    refuse_lost_gradient(tensor)
+    refuse_if_recorded(tensor)
     if not tensor.is_cpu:
         raise DeviceError(f"a tensor is on {tensor.device}, where kernels cannot run")
     # Writes to a resolved copy would be lost, so that is left to the caller.

@@ -136,7 +136,7 @@ def _instance_attribute(proxy: Proxy, attribute: str, name: str) -> Any:
         if own is not ABSENT:
             return capture(own, name)
     found = _class_attribute(kind, attribute)
-    if type(found) is MemberDescriptorType:
+    if type(found) is MemberDescriptorType or (found is ABSENT and _is_torch_module(kind)):
         value = getattr(real, attribute, ABSENT)
         watch(real, attribute, lambda: getattr(real, attribute, ABSENT) is value)
         return value if value is ABSENT else capture(value, name)
@@ -147,6 +147,12 @@ def _instance_attribute(proxy: Proxy, attribute: str, name: str) -> Any:
     if hasattr(real, attribute):
         refuse(f"{name} is not compiled")
     return ABSENT
+
+
+def _is_torch_module(kind: type) -> bool:
+    """Its `__getattr__` only looks up parameters, buffers and submodules."""
+    nn = sys.modules.get("torch.nn")
+    return nn is not None and _find(kind, "__getattr__") is nn.Module.__getattr__
 
 
 def _bind(found: Any, instance: Proxy | None, owner: type, name: str) -> Any:

@@ -74,6 +74,12 @@ def test_a_tensor_that_is_more_than_its_memory_is_refused(memory, tensor, change
         memory.adopt(change(tensor))
 
 
+def test_a_tensor_may_require_grad_while_none_is_recorded(memory, tensor):
+    with torch.no_grad():
+        array = memory.adopt(tensor.requires_grad_())
+        assert torch.equal(memory.export(array, tensor), tensor)
+
+
 def test_autograd_notices_a_write(memory, tensor):
     weight = torch.ones_like(tensor, requires_grad=True)
     loss = (weight * tensor).sum()

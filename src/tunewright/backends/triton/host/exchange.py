@@ -11,8 +11,8 @@ from torch import Tensor
 from tunewright.backends.arrays import DeviceArray, byte_span
 from tunewright.backends.triton.host import dlpack
 from tunewright.backends.triton.host.buffers import Buffer, Layout, host_bytes, named_dtype
+from tunewright.support.autograd import refuse_if_recorded
 from tunewright.support.errors import CompileError, DeviceError
-from tunewright.support.gradients import refuse_lost_gradient
 
 if TYPE_CHECKING:
     from tunewright.backends.triton.host.memory import TorchMemory
@@ -49,7 +49,7 @@ class _DeviceBytes:
 def adopt(memory: TorchMemory, foreign: Any) -> DeviceArray:
     if type(foreign) is not Tensor and not isinstance(foreign, Tensor):
         return _borrow(memory, foreign)
-    refuse_lost_gradient(foreign)
+    refuse_if_recorded(foreign)
     if foreign.get_device() != memory.tensor_device:
         raise DeviceError(f"a tensor on {foreign.device} cannot be used on {memory.device}")
     # Writes to a resolved copy would be lost, so that is left to the caller.

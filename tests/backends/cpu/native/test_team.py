@@ -1,0 +1,85 @@
+"""Whose threads run the launches of a call from PyTorch. It takes a process that has no workers."""
+
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import os, signal, sys, threading
+import numpy as np
+import tunewright as tw
+from tunewright.backends.cpu.native import team
+
+double = tw.jit(lambda x: np.tanh(x) * 2)
+for _ in range(3):
+    double(np.ones(3, np.float32))
+assert "torch" not in sys.modules
+
+import torch
+
+def threads():
+    return set(os.listdir("/proc/self/task"))
+
+def check(function=double):
+    for _ in range(4):
+        assert np.allclose(function(x).numpy(), expected, atol=1e-6)
+
+def in_a_child():
+    signal.alarm(60)
+    assert team._is_forked()
+    before = threads()
+    check()
+    assert len(threads() - before) == 1
+
+torch.set_num_threads(3)
+x = torch.randn(1 << 21)
+expected = (x.tanh() * 2).numpy()
+compiled = torch.compile(lambda x: x.tanh() * 2, backend="tunewright")
+graphs = []
+breaking = torch.compile(lambda x: double(x + 0), backend=lambda g, _: graphs.append(g) or g)
+with tw.settings(threads=1):
+    check(breaking)
+    torch.compiler.reset()
+    double = tw.jit(double)
+    check(breaking)
+    check(compiled)
+assert len(graphs) == 2, "our own frames were traced"
+
+with tw.settings(threads=2):
+    before = threads()
+    check()
+    check(compiled)
+    assert threads() == before, "a worker was started, or the team lost a thread"
+
+    torch.set_num_threads(1)
+    caller = threading.Thread(target=lambda: (check(), seen.append(threads())))
+    seen = []
+    caller.start(), caller.join()
+    assert seen == [before | {str(caller.native_id)}], "PyTorch's limit was passed"
+
+    torch.set_num_threads(3)
+    caller = threading.Thread(target=lambda: (check(), seen.append(threads())))
+    caller.start(), caller.join()
+    assert len(seen[1] - before) == 3, "a new thread has a team of its own, and no worker"
+
+    if not (child := os.fork()):
+        in_a_child()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+
+    before = threads()
+    double(x.numpy())
+    assert len(threads() - before) == 1, "NumPy's calls keep the workers"
+    with tw.Megakernel([double], workers=1):
+        check()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it lists threads in /proc")
+def test_calls_from_pytorch_use_its_threads_and_no_others():
+    pytest.importorskip("torch")
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=240, check=False
+    )
+    assert done.returncode == 0, done.stderr
