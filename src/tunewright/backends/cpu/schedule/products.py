@@ -106,7 +106,8 @@ def pack_operands(
         small = volume(operand.axes) * operand.dtype.itemsize <= _SMALL_OPERAND_BYTES
         if vector in operand.axes and row not in operand.axes:
             lies_well = plain and small and (vector.limit is None or vector.static is not None)
-            if ready or (levels[row].trips > 1 and not (lies_well or knobs.in_place)):
+            is_read_again = levels[row].trips * costs.tiles.get(row, 1) > 1
+            if ready or (is_read_again and not (lies_well or knobs.in_place)):
                 home_of(operand).lay_out(order, vector, levels[vector].lanes)
         elif vector not in operand.axes and row in operand.axes and not ready:
             # It is read an element at a time: arithmetic on it would be scalar, and if its rows

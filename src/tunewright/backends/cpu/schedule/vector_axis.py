@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from tunewright.backends.cpu.schedule.records import (
@@ -12,6 +13,7 @@ from tunewright.backends.cpu.schedule.records import (
     counted_mask,
     interleaved_axis,
     is_near,
+    parallel_steps,
 )
 from tunewright.backends.cpu.targets import Target
 from tunewright.ir.analysis import ancestors, element_cost, element_stride, is_affine, volume
@@ -47,6 +49,9 @@ class VectorCosts:
         self._nest = nest
         self._best: dict[Value, tuple[float, Axis | None]] = {}
         self._target = target
+        spans = (span for step in parallel_steps(schedule.steps) for span in step.spans)
+        self.tiles = {span.axis: max(span.hint // span.axis.hint, 1) for span in spans}
+        """How many there are along each parallel axis."""
         fused = schedule.fused(nest)
         unwidened = {value.operands[0] for value in fused if value.over and counted_mask(value)}
         data = [
@@ -135,7 +140,22 @@ class VectorCosts:
             total *= 2  # Without a register tile, each multiply-add waits for its own loads.
         if vector in reduction.over:
             total += volume(reduction.axes) * (each + 1) * _ACROSS_LANES
-        return total + self._region_cost(reduction.operands, vector)
+        return total + self._region_cost(reduction.operands, vector) - self._kept(reduction, vector)
+
+    def _kept(self, dot: Value, vector: Axis | None) -> float:
+        """What a gathered operand saves, by being packed once for a thread's many tiles of rows."""
+        saved = 0.0
+        for operand in dot.operands if dot.op == "dot" and vector in dot.axes else ():
+            if (
+                operand.op == "load"
+                and vector
+                and not self.is_leaf(operand)
+                and self.stride(operand, vector) is None
+            ):
+                rows = [axis for axis in dot.axes if axis not in operand.axes]
+                tiles = math.prod(self.tiles.get(axis, 1) for axis in rows)
+                saved += self._steps(operand.axes, vector) * (self.lanes - 1) * (1 - 1 / tiles)
+        return saved
 
     def _region_cost(self, roots: Sequence[Value], vector: Axis | None) -> float:
         total = 0.0
