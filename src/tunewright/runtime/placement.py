@@ -43,7 +43,7 @@ def is_tensor(value: Any) -> bool:
 
 
 def is_host_tensor(value: Any) -> bool:
-    return is_tensor(value) and bool(value.is_cpu)
+    return is_tensor(value) and device_of(value) in (HOST, None)
 
 
 def adopted(value: Any, name: str = "a tensor") -> Any:
@@ -54,7 +54,7 @@ def adopted(value: Any, name: str = "a tensor") -> Any:
     if type(value) in _COMMON:
         return value
     try:
-        if not is_host_tensor(value) and (device := device_of(value)) not in (HOST, None):
+        if (device := device_of(value)) not in (HOST, None):
             return memory_of(device).adopt(value)
         if not is_tensor(value):
             return value

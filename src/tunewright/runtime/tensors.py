@@ -37,7 +37,8 @@ def numpy_dtype(dtype: object) -> DType | None:
     if dtype is torch.bfloat16:
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        found: DType = np.dtype(ml_dtypes.bfloat16)
+        return found
     return _IN_NUMPY.get(dtype)
 
 

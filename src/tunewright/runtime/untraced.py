@@ -7,18 +7,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import CodeType
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-EXPOSED: list[CodeType] = []
+EXPOSED: list[Callable[..., Any]] = []
 """The entries that PyTorch has not been told of, since that must wait until it is imported."""
 
 
 def untraced(entry: F) -> F:
     """Marks a function by which a call enters Python. `hide` covers it and all that it calls."""
-    EXPOSED.append(entry.__code__)
+    EXPOSED.append(entry)
     if "torch" in sys.modules:
         hide()
     return entry
@@ -31,7 +30,9 @@ def hide() -> None:
     entries, EXPOSED[:] = list(EXPOSED), ()
     if frames is not None and hasattr(frames, "_FrameExecStrategy"):
         skip = frames._FrameAction.SKIP
-        for code in entries:
+        for entry in entries:
+            # A copy, since `torch.compiler.reset` clears the mark of code that was once traced.
+            entry.__code__ = code = entry.__code__.replace()
             frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
 
 

@@ -12,8 +12,7 @@ import tunewright as tw
 from tunewright.backends.cpu.native import team
 
 double = tw.jit(lambda x: np.tanh(x) * 2)
-for _ in range(3):
-    double(np.ones(3, np.float32))
+double(np.ones(3, np.float32))
 assert "torch" not in sys.modules
 
 import torch
@@ -21,9 +20,9 @@ import torch
 def threads():
     return set(os.listdir("/proc/self/task"))
 
-def check(function=double):
+def check(function=None):
     for _ in range(4):
-        assert np.allclose(function(x).numpy(), expected, atol=1e-6)
+        assert np.allclose((function or double)(x).numpy(), expected, atol=1e-6)
 
 def in_a_child():
     signal.alarm(60)
@@ -36,15 +35,16 @@ torch.set_num_threads(3)
 x = torch.randn(1 << 21)
 expected = (x.tanh() * 2).numpy()
 compiled = torch.compile(lambda x: x.tanh() * 2, backend="tunewright")
-graphs = []
-breaking = torch.compile(lambda x: double(x + 0), backend=lambda g, _: graphs.append(g) or g)
+breaking = torch.compile(lambda x: double(x + 0), backend="eager")
+frames = torch._dynamo.utils.counters["frames"]
 with tw.settings(threads=1):
     check(breaking)
     torch.compiler.reset()
+    frames.clear()
     double = tw.jit(double)
     check(breaking)
+    assert 0 < frames["total"] <= 2, "our own frames were traced"
     check(compiled)
-assert len(graphs) == 2, "our own frames were traced"
 
 with tw.settings(threads=2):
     before = threads()
