@@ -1,31 +1,79 @@
-"""The ops that PyTorch is asked to write in terms of those that have lowerings."""
+"""The ops that are written, while a graph is captured, in terms of those that have lowerings."""
 
 from __future__ import annotations
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
+from torch.utils._pytree import tree_leaves
 
-from tunewright.integrations.pytorch.ops import LOWERINGS
+from tunewright.integrations.pytorch.ops.table import overloads
+from tunewright.integrations.pytorch.probing import eager_refusal
 
-_DECOMPOSED = (
-    "_native_batch_norm_legit _native_batch_norm_legit_functional"
-    " _native_batch_norm_legit_no_training native_batch_norm native_batch_norm_backward"
-    " native_group_norm native_group_norm_backward _fused_rms_norm _fused_rms_norm_backward"
-    " native_dropout_backward"
+_BY_PYTORCH = (
+    "native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats"
+    " _native_batch_norm_legit_functional"
+    " _native_batch_norm_legit_no_training native_batch_norm_backward native_dropout_backward"
     " celu elu elu_backward glu glu_backward hardsigmoid hardsigmoid_backward hardswish"
     " hardswish_backward hardtanh_backward leaky_relu leaky_relu_backward log_sigmoid_forward"
     " log_sigmoid_backward mish mish_backward silu_backward softplus softplus_backward threshold"
-    " binary_cross_entropy_with_logits huber_loss huber_loss_backward mse_loss mse_loss_backward"
-    " smooth_l1_loss smooth_l1_loss_backward"
-    " addr count_nonzero eye frac linalg_vector_norm logsumexp nan_to_num nansum roll std_mean"
-    " xlogy"
+    " _prelu_kernel _prelu_kernel_backward binary_cross_entropy_with_logits"
+    " addr aminmax count_nonzero count_nonzero.dim_IntList eye eye.m frac linalg_vector_norm"
+    " logsumexp nan_to_num nansum roll std_mean.correction pixel_shuffle pixel_unshuffle"
+    " xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other"
 )
+_FOR_EACH = (
+    "add.List add.Scalar add.ScalarList add.Tensor sub.List sub.Scalar sub.ScalarList"
+    " mul.List mul.Scalar mul.ScalarList mul.Tensor div.List div.Scalar div.ScalarList div.Tensor"
+    " addcmul.Scalar addcmul.ScalarList addcdiv.Scalar addcdiv.ScalarList lerp.List lerp.Scalar"
+    " pow.Scalar pow.ScalarAndTensor maximum.List minimum.List clamp_min.Scalar clamp_max.Scalar"
+    " abs neg reciprocal sign sqrt norm.Scalar"
+)
+_FOR_ONE: dict[str, Callable[..., Any]] = {
+    "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value),
+    "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value),
+    "norm": lambda x, order=2, dtype=None: torch.linalg.vector_norm(x, order, dtype=dtype),
+}
+
+
+def _for_each(function: Callable[..., Any], *operands: Any, **options: Any) -> list[Any]:
+    """An optimizer's op on lists of tensors."""
+    count = next(len(each) for each in operands if isinstance(each, list | tuple))
+    lists = (each if isinstance(each, list | tuple) else [each] * count for each in operands)
+    return [function(*items, **options) for items in zip(*lists, strict=True)]
+
+
+def _dropout(x: Any, rate: float, is_training: bool | None) -> Any:
+    """Eager's own draws. They do not depend on `x`, so they need not interrupt its kernels."""
+    if x.device.type != "cpu" or is_training is False or not 0 < rate < 1:
+        return NotImplemented
+    kept = torch.ops.aten.bernoulli.p(
+        torch.empty(x.shape, dtype=torch.bool, device="cpu"), 1 - rate
+    )
+    return x * kept * (1 / (1 - rate)), kept
+
+
+def _unless_refused(op: Any, rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A rule would hide eager's errors, and is not written for sparse or complex tensors."""
+    tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+    if any(x.layout != torch.strided or x.is_complex() or x.is_quantized for x in tensors):
+        return NotImplemented
+    devices = [x.device for x in tensors] or [kwargs.get("device") or torch.device("cpu")]
+    is_probed = all(each.type == "cpu" for each in devices) and rule is not _dropout
+    if is_probed and eager_refusal(op, args, kwargs):
+        return NotImplemented
+    return rule(*args, **kwargs)
 
 
 @cache
 def decompositions() -> dict[Any, Any]:
-    table = get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED.split()])
-    return {op: rule for op, rule in table.items() if op not in LOWERINGS}
+    rules = get_decompositions(overloads(_BY_PYTORCH))
+    rules[torch.ops.aten.native_dropout.default] = _dropout
+    for name in _FOR_EACH.split():
+        function = name.partition(".")[0]
+        (op,) = overloads(f"_foreach_{name}")
+        rules[op] = partial(_for_each, _FOR_ONE.get(function) or getattr(torch, function))
+    return {op: partial(_unless_refused, op, rule) for op, rule in rules.items()}

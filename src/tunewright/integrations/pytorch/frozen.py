@@ -14,7 +14,8 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from tunewright.integrations.pytorch.nodes import Node, hint
+from tunewright.integrations.pytorch.nodes import Node
+from tunewright.integrations.pytorch.probing import hint
 from tunewright.runtime.tensors import array_over
 
 _MOST_ROWS = 256

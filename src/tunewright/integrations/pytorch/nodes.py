@@ -7,9 +7,12 @@ import re
 from typing import Any
 
 import torch
+from torch._prims_common import is_contiguous_or_false
 from torch._subclasses import FakeTensor
+from torch.fx.node import map_arg
 
 from tunewright.integrations.pytorch.ops import LOWERINGS
+from tunewright.integrations.pytorch.probing import eager_refusal, hint
 from tunewright.support.location import Location
 
 Node = Any
@@ -39,9 +42,7 @@ def is_view(node: Node) -> bool:
     """Views belong to no step: whoever needs one takes it anew."""
     if is_part(node):
         return is_view(node.args[0])
-    shares_memory = getattr(node.target, "is_view", False)
-    is_reshape = node.target is torch.ops.aten._unsafe_view.default
-    return (shares_memory or is_reshape) and obstacle_to(node) is None
+    return _may_share_memory(node) and obstacle_to(node) is None
 
 
 def writes(node: Node) -> bool:
@@ -70,42 +71,66 @@ def _obstacle_to(node: Node) -> str | None:
             return f"it takes {tensor.dtype}"
         if tensor.device.type not in ("cpu", "cuda"):
             return f"it takes a tensor on {tensor.device}"
-    if len({tensor.device for tensor in (*operands, *results)}) > 1:
+    device = results[0].device if results else operands[0].device
+    others = (each for each in node.all_input_nodes if not is_number(each))
+    if not all(each.meta["val"].device == device or is_host_scalar(each) for each in others):
         return "its tensors are on several devices"
-    if any(isinstance(each, complex) for each in node.args):
+    args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
+    if any(isinstance(each, complex) for each in (*args, *kwargs.values())):
         return "it takes a complex number"
-    is_fresh = not (node.target.is_view or writes(node))
-    if is_fresh and None in map(memory_order, results):
-        return "its result has gaps in memory"
+    if kwargs.get("pin_memory"):
+        return "it gives pinned memory"
     if lowering.accepts and not lowering.accepts(node):
         return "it has no lowering for these arguments"
-    return None
+    if _may_share_memory(node):
+        return None
+    if not all(map(_is_dense, results)) and _shows_strides(node):
+        return "its result has gaps in memory"
+    refusal = device.type == "cpu" and eager_refusal(node.target, args, kwargs)
+    return f"it is refused: {refusal}" if refusal else None
 
 
-def memory_order(tensor: Any) -> tuple[int, ...] | None:
-    """The dimensions, outermost first. None unless the elements fill their memory."""
-    # A size that depends on values has no hint, and is taken to be long.
+def is_host_scalar(node: Node) -> bool:
+    """A 0-d tensor on the CPU may stand beside a GPU's. It is passed there as a number."""
+    value = node.meta["val"]
+    is_scalar = isinstance(value, torch.Tensor) and value.device.type == "cpu" and not value.ndim
+    return is_scalar and not is_view(node)
+
+
+def _may_share_memory(node: Node) -> bool:
+    shares_memory = getattr(node.target, "is_view", False)
+    return shares_memory or node.target is torch.ops.aten._unsafe_view.default
+
+
+def _shows_strides(node: Node) -> bool:
+    """Whether the caller or an op such as `as_strided` could tell how its elements lie."""
+    return any(
+        _shows_strides(user)
+        if is_part(user) or (user.target in LOWERINGS and _may_share_memory(user))
+        else user.target not in LOWERINGS
+        for user in node.users
+    )
+
+
+def memory_order(tensor: Any) -> tuple[int, ...]:
+    """The dimensions, outermost first."""
     sizes, strides = ([hint(n) for n in each] for each in (tensor.shape, tensor.stride()))
     if None in sizes or None in strides:
-        return tuple(range(tensor.ndim)) if _is_known_contiguous(tensor) else None
-    order = sorted(range(tensor.ndim), key=lambda dim: (-strides[dim], sizes[dim] == 1))
+        return tuple(range(tensor.ndim))
+    return tuple(sorted(range(tensor.ndim), key=lambda dim: (-strides[dim], sizes[dim] == 1)))
+
+
+def _is_dense(tensor: Any) -> bool:
+    """Whether its elements fill their memory."""
+    sizes, strides = ([hint(n) for n in each] for each in (tensor.shape, tensor.stride()))
+    if None in sizes or None in strides:  # They depend on values.
+        return bool(is_contiguous_or_false(tensor))
     step = 1
-    for dim in reversed(order):
+    for dim in reversed(memory_order(tensor)):
         if sizes[dim] > 1 and strides[dim] != step and 0 not in sizes:
-            return None
+            return False
         step *= sizes[dim]
-    return tuple(order) if hint(tensor.storage_offset()) == 0 else None
-
-
-def _is_known_contiguous(tensor: Any) -> bool:
-    from torch._prims_common import is_contiguous_or_false
-
-    return bool(is_contiguous_or_false(tensor))
-
-
-def hint(size: Any) -> Any:
-    """The size at the call that was captured. `int()` would tie the graph to it."""
-    return size.node.hint if isinstance(size, torch.SymInt) else size
+    return bool(hint(tensor.storage_offset()) == 0)
 
 
 def location_of(node: Node) -> Location | None:

@@ -36,7 +36,11 @@ def rebuilt(name: str, module: Any, options: Options) -> Callable[[list[Any]], A
         compiled = sum(isinstance(step, CompiledStep) for step in steps)
         segment = Segment(f"{name}{compiled or ''}", item)
         steps.append(step := CompiledStep(segment, options))
-        call = graph.call_function(_caller(step), tuple(map(copy_of, segment.inputs)))
+        inputs = (
+            graph.call_method("item", (copy_of(x),)) if x in segment.host_scalars else copy_of(x)
+            for x in segment.inputs
+        )
+        call = graph.call_function(_caller(step), tuple(inputs))
         for number, output in enumerate(segment.outputs):
             new[output] = graph.call_function(operator.getitem, (call, number))
     copy_of(module.graph.output_node())

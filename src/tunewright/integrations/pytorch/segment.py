@@ -13,14 +13,16 @@ from tunewright.graph.tracing.operands import as_array
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.integrations.pytorch.nodes import (
     Node,
+    is_host_scalar,
     is_part,
     is_view,
     location_of,
     memory_order,
     results_of,
+    writes,
 )
 from tunewright.integrations.pytorch.ops import LOWERINGS
-from tunewright.integrations.pytorch.ops.table import cast
+from tunewright.integrations.pytorch.ops.table import cast, snapshot
 from tunewright.integrations.pytorch.partition import device_of, sources_of
 from tunewright.ir.dtypes import DType
 from tunewright.runtime.tensors import array_over, numpy_dtype, tensor_over
@@ -37,13 +39,19 @@ class Segment:
         sources = (source for node in nodes for source in sources_of(node))
         self.inputs = [source for source in dict.fromkeys(sources) if source not in own]
         self.outputs = [node for node in nodes if _is_needed_outside(node, own)]
+        on_gpu = str(self.device) != "cpu"
+        self.host_scalars = {node for node in self.inputs if on_gpu and is_host_scalar(node)}
+        """These inputs are given as Python's numbers."""
 
     def on_tracers(self, *values: Any) -> tuple[Any, ...]:
-        results = self._evaluate(values, _traced)
-        return tuple(map(_laid_out, self.outputs, results))
+        return tuple(self._evaluate(values, _traced, _traced_scalar, _laid_out))
 
     def on_tensors(self, *values: Any) -> list[Any]:
-        return self._evaluate(values, lambda node, args, kwargs: node.target(*args, **kwargs))
+        return self._evaluate(values, _in_eager)
+
+    def rehearse(self, *values: Any) -> None:
+        """Raises what PyTorch would, and writes nothing."""
+        self._evaluate(values, lambda node, *call: None if writes(node) else _in_eager(node, *call))
 
     def __call__(self, *values: Any) -> tuple[Any, ...]:
         tensors = [tensor_over(x) if isinstance(x, np.ndarray) else x for x in values]
@@ -51,8 +59,16 @@ class Segment:
             results = self._evaluate(tensors, _at_home)
         return tuple(array_over(each, each.data_ptr(), each) for each in results)
 
-    def _evaluate(self, values: Sequence[Any], apply: Apply) -> list[Any]:
+    def _evaluate(
+        self,
+        values: Sequence[Any],
+        apply: Apply,
+        scalar: Callable[[Any, Any], Any] = lambda x, like: torch.tensor(x, dtype=like.dtype),
+        finish: Callable[[Node, Any], Any] = lambda node, output: output,
+    ) -> list[Any]:
+        """Outputs are finished as they are made, so that later nodes read what is stored anyway."""
         known = dict(zip(self.inputs, values, strict=True))
+        known |= {node: scalar(known[node], node.meta["val"]) for node in self.host_scalars}
 
         def value_of(node: Node) -> Any:
             if node not in known:
@@ -63,7 +79,7 @@ class Segment:
         last_readers = {source: node for node in self.nodes for source in _reads(node)}
         kept = {*self.inputs, *self.outputs}
         for node in self.nodes:
-            value_of(node)
+            known[node] = finish(node, value_of(node)) if node in kept else value_of(node)
             for source in set(_reads(node)) - kept:
                 if last_readers[source] is node:
                     del known[source]
@@ -82,6 +98,10 @@ def _is_needed_outside(node: Node, own: set[Node]) -> bool:
     )
 
 
+def _in_eager(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return node.target(*args, **kwargs)
+
+
 def _at_home(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return node.target(*args, **({**kwargs, "device": "cpu"} if "device" in kwargs else kwargs))
 
@@ -89,12 +109,16 @@ def _at_home(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 def _traced(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     current().start = location_of(node)
     expected = results_of(node)
-    dtype = _dtype_of(next(each for each in expected if each is not None))
+    dtype = _dtype_of(next(each for each in expected if each is not None)) if expected else None
     made = LOWERINGS[node.target].apply(args, kwargs, dtype)
     if not isinstance(node.meta["val"], list | tuple):
         return _conformed(node, made, expected[0])
     pairs = zip(made, expected, strict=True)
     return [None if like is None else _conformed(node, part, like) for part, like in pairs]
+
+
+def _traced_scalar(number: Any, like: Any) -> Any:
+    return cast(number, _dtype_of(like))
 
 
 def _dtype_of(tensor: Any) -> DType:
@@ -108,13 +132,13 @@ def _conformed(node: Node, value: Any, like: Any) -> Any:
     pairs = zip(array.shape, like.shape, strict=False)
     if array.ndim != like.ndim or any(type(theirs) is int and n != theirs for n, theirs in pairs):
         refuse(f"{node.target} gave the shape {array.shape} for {tuple(like.shape)}")
-    return cast(array, _dtype_of(like))
+    return cast(array if is_view(node) else snapshot(array), _dtype_of(like))
 
 
 def _laid_out(node: Node, array: Any) -> Any:
     """A fresh array with eager's strides, on which the rest of the graph relies."""
     current().start = location_of(node)
-    order = memory_order(node.meta["val"]) or tuple(range(array.ndim))
+    order = memory_order(node.meta["val"])
     if not order:
         return array.reshape(1).copy().reshape(())
     return array.transpose(order).copy().transpose(np.argsort(order).tolist())

@@ -48,7 +48,10 @@ class CompiledStep:
                 self.last_plan = self._function.plan(*arrays) if RECORDERS else None
                 return [_as_tensor(each) for each in results or ()]
             except IndexError:
-                pass  # PyTorch says what is wrong, in its own words.
+                # PyTorch says what is wrong, in its own words. Some writes may have been made.
+                if any(map(writes, self.segment.nodes)):
+                    self.segment.rehearse(*values)
+                    raise
             except CompileError as problem:
                 self.refusal, self.last_plan = str(problem), None
                 warnings.warn(f"{problem}; it runs in PyTorch", FallbackWarning, stacklevel=2)

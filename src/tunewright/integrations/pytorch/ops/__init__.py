@@ -1,8 +1,8 @@
 """ATen's ops, written in NumPy over traced arrays. Each module adds rows to the one table."""
 
 from tunewright.integrations.pytorch.ops import (  # noqa: F401
-    convolution,
     attention,
+    convolution,
     creation,
     indexing,
     layers,

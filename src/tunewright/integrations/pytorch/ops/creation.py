@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.integrations.pytorch.ops.table import cast, count_up, full, lowers
+from tunewright.integrations.pytorch.ops.table import LOWERINGS, cast, count_up, full, lowers
 from tunewright.ir.dtypes import DType
 
 makes = partial(lowers, computes=False)
@@ -22,7 +22,13 @@ def _filled_like(value: int, x: Any, size: list[int] | None = None, *, dtype: DT
     return full(x.shape if size is None else size, value, dtype)
 
 
-makes("zeros empty.memory_format")(partial(_filled, 0))
+def _is_read(node: Any) -> bool:
+    """PyTorch makes one that only its own ops take, so that they need not wait for a kernel."""
+    return any(user.op == "output" or user.target in LOWERINGS for user in node.users)
+
+
+makes("empty.memory_format", accepts=_is_read)(partial(_filled, 0))
+makes("zeros")(partial(_filled, 0))
 makes("ones")(partial(_filled, 1))
 makes("zeros_like empty_like new_zeros new_empty zero")(partial(_filled_like, 0))
 makes("ones_like new_ones")(partial(_filled_like, 1))
@@ -43,12 +49,18 @@ def _full_like(x: Any, value: Any, *, dtype: DType) -> Any:
     return full(x.shape, value, dtype)
 
 
-@makes("scalar_tensor", takes_numbers=True)
+@makes("scalar_tensor prims::scalar_tensor", takes_numbers=True)
 def _scalar(value: Any, *, dtype: DType) -> Any:
     return cast(value, dtype)
 
 
-@makes("arange arange.start arange.start_step")
+def _has_exact_steps(node: Any) -> bool:
+    """Eager rounds fractions for an integer dtype in ways that differ from one to the next."""
+    fractions = (each for each in node.args if isinstance(each, float) and not each.is_integer())
+    return bool(node.meta["val"].is_floating_point()) or not any(fractions)
+
+
+@makes("arange arange.start arange.start_step", accepts=_has_exact_steps)
 def _arange(*bounds: Any, dtype: DType) -> Any:
     start, end, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if all(isinstance(bound, int) for bound in bounds):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -24,25 +25,52 @@ moves = partial(lowers, computes=False)
 
 @moves("embedding")
 def _embedding(weight: Any, indices: Any, *options_of_backward: Any) -> Any:
-    return snapshot(weight)[unwrapped(indices, len(weight)), ...]
+    return weight[unwrapped(indices, len(weight)), ...]
 
 
 @lowers("embedding_dense_backward", accepts=lambda node: not node.args[4])
 def _embedding_backward(grad: Any, indices: Any, rows: int, padding: int, by_count: bool) -> Any:
     table = full((rows, grad.shape[-1]), 0, grad.dtype)
     if padding >= 0:
-        grad = np.where((indices == padding)[..., None], 0, grad)
+        grad = np.where((indices == padding)[..., None], cast(0, grad.dtype), grad)
     np.add.at(table, unwrapped(indices, rows), grad)
     return table
 
 
-def _has_dimensions(node: Any) -> bool:
-    return bool(node.args[0].meta["val"].ndim and node.args[2].meta["val"].ndim)
+def _lifted(row: Callable[..., Any]) -> Callable[..., Any]:
+    """Along a dimension, a 0-d tensor counts as one of length 1."""
+
+    def lifted(*operands: Any, **options: Any) -> Any:
+        given = (np.atleast_1d(each) if type(each) is ArrayTracer else each for each in operands)
+        made = row(*given, **options)
+        like = operands[2 if row is _gather else 0]
+        return made if like.ndim else made.reshape(())
+
+    return lifted
 
 
-@moves("index_select", accepts=_has_dimensions)
+def _slices(x: Any, dim: int, index: Any) -> tuple[Any, ...]:
+    return at(dim, x.ndim, unwrapped(index, x.shape[dim]))
+
+
 def _index_select(x: Any, dim: int, index: Any) -> Any:
-    return x[at(dim, x.ndim, unwrapped(index, x.shape[dim]))]
+    shape = list(x.shape)
+    shape[dim] = len(index)
+    return x[_slices(x, dim, index)] if x.size else full(shape, 0, x.dtype)
+
+
+def _index_copy(x: Any, dim: int, index: Any, source: Any) -> Any:
+    x = snapshot(x)
+    if x.size:
+        x[_slices(x, dim, index)] = source
+    return x
+
+
+def _index_add(x: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) -> Any:
+    x = snapshot(x)
+    if x.size:
+        np.add.at(x, _slices(x, dim, index), source * cast(alpha, x.dtype))
+    return x
 
 
 def _along(x: Any, dim: int, index: Any) -> tuple[Any, ...]:
@@ -52,7 +80,6 @@ def _along(x: Any, dim: int, index: Any) -> tuple[Any, ...]:
     return tuple(places)
 
 
-@moves("gather", accepts=_has_dimensions)
 def _gather(x: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Any:
     return x[_along(x, dim, index)] if index.size else full(index.shape, 0, x.dtype)
 
@@ -62,7 +89,6 @@ def _scattered(source: Any, index: Any, like: Any) -> Any:
     return cast(source[tuple(map(slice, index.shape))] if is_tensor else source, like.dtype)
 
 
-@moves("scatter.src scatter.value", accepts=_has_dimensions)
 def _scatter(x: Any, dim: int, index: Any, source: Any) -> Any:
     x = snapshot(x)
     if index.size:
@@ -70,12 +96,19 @@ def _scatter(x: Any, dim: int, index: Any, source: Any) -> Any:
     return x
 
 
-@lowers("scatter_add", accepts=_has_dimensions)
 def _scatter_add(x: Any, dim: int, index: Any, source: Any) -> Any:
     x = snapshot(x)
     if index.size:
         np.add.at(x, _along(x, dim, index), _scattered(source, index, x))
     return x
+
+
+moves("index_select")(_lifted(_index_select))
+moves("index_copy")(_lifted(_index_copy))
+lowers("index_add")(_lifted(_index_add))
+moves("gather")(_lifted(_gather))
+moves("scatter.src scatter.value")(_lifted(_scatter))
+lowers("scatter_add")(_lifted(_scatter_add))
 
 
 def _has_no_masks(node: Any) -> bool:
@@ -89,7 +122,7 @@ def _subscript(indices: list[Any]) -> tuple[Any, ...]:
 
 @moves("index.Tensor _unsafe_index.Tensor", accepts=_has_no_masks)
 def _index(x: Any, indices: list[Any]) -> Any:
-    return snapshot(x)[_subscript(indices)]
+    return x[_subscript(indices)]
 
 
 @moves("index_put _unsafe_index_put", accepts=_has_no_masks)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch._inductor.inductor_prims  # Defines the fma that optimizers are captured with.
 
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.numbers import example
@@ -114,7 +115,7 @@ def _gelu_backward(grad: Any, x: Any, *, approximate: str = "none") -> Any:
 
 _SAME_IN_NUMPY = (
     "abs acos acosh asin asinh atan atan2 atanh ceil cos cosh exp exp2 expm1 floor fmax fmin hypot"
-    " log log10 log1p log2 maximum minimum sin sinh sqrt tan tanh trunc"
+    " log log10 log1p log2 logaddexp maximum minimum sin sinh sqrt tan tanh trunc"
 )
 _FORMULAS: dict[str, Formula] = {
     **{name: getattr(np, name) for name in _SAME_IN_NUMPY.split()},
@@ -124,8 +125,7 @@ _FORMULAS: dict[str, Formula] = {
     "mul.Tensor mul.Scalar": np.multiply,
     "div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode": _divide,
     "floor_divide": partial(_divide, rounding_mode="floor"),
-    "remainder.Tensor remainder.Scalar": lambda a, b: a % _divisor(b),
-    "fmod.Tensor fmod.Scalar": lambda a, b: np.fmod(a, _divisor(b)),
+    "prims::fma": lambda a, b, c: a * b + c,
     "addcmul": lambda x, a, b, value=1: x + _scaled(a, value) * b,
     "addcdiv": lambda x, a, b, value=1: x + _scaled(a, value) / b,
     "lerp.Scalar lerp.Tensor": _lerp,
@@ -169,20 +169,30 @@ for _name, _ufunc in _COMPARISONS.items():
 
 lowers("isnan")(lambda x: np.isnan(x))
 lowers("isinf")(lambda x: np.isinf(x))
+lowers("isposinf")(lambda x: np.isinf(x) & (x > 0))
+lowers("isneginf")(lambda x: np.isinf(x) & (x < 0))
 
 
-def _is_plain_power(node: Any) -> bool:
-    """NumPy raises for an integer to a negative power, which PyTorch allows."""
-    exponent = node.args[1]
-    return bool(node.meta["val"].is_floating_point() or (type(exponent) is int and exponent >= 0))
+def _left_over(ufunc: np.ufunc, a: Any, b: Any, *, dtype: DType) -> Any:
+    """Here even a number is rounded to a half first."""
+    return ufunc(widened(cast(a, dtype)), _divisor(widened(cast(b, dtype))))
 
 
-@lowers("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar", computes=False, accepts=_is_plain_power)
+for _name in ("remainder", "fmod"):
+    _row = lowers(f"{_name}.Tensor {_name}.Scalar", computes=False, takes_numbers=True)
+    _row(partial(_left_over, getattr(np, _name)))
+
+
+@lowers("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar", computes=False)
 def _power(base: Any, exponent: Any, *, dtype: DType) -> Any:
-    if type(exponent) is ArrayTracer:
-        return np.power(_operand(base, dtype), _operand(exponent, dtype))
     x = _operand(base, dtype)
-    return 1 / np.sqrt(x) if exponent == -0.5 else np.power(x, exponent)
+    if type(exponent) is not ArrayTracer:
+        return 1 / np.sqrt(x) if exponent == -0.5 else np.power(x, exponent)
+    n = _operand(exponent, dtype)
+    if dtype.kind != "i":
+        return np.power(x, n)
+    # NumPy raises for a negative power. In PyTorch it is 0, but for those of 1 and -1.
+    return np.where((n < 0) & (abs(x) != 1), 0, np.power(x, np.where(n < 0, n & 1, n)))
 
 
 @lowers("where.self", computes=False, takes_numbers=True)

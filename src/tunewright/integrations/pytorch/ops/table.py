@@ -36,7 +36,7 @@ class Lowering(NamedTuple):
     """Whether it covers this node of an FX graph, if it does not cover all."""
     takes_dtype: bool
 
-    def apply(self, args: Sequence[Any], kwargs: dict[str, Any], dtype: DType) -> Any:
+    def apply(self, args: Sequence[Any], kwargs: dict[str, Any], dtype: DType | None) -> Any:
         given = [self._prepared(value) for value in args]
         options = {k: self._prepared(v) for k, v in kwargs.items() if k not in _ABOUT_MEMORY}
         if self.takes_dtype:
@@ -55,9 +55,14 @@ LOWERINGS: dict[Any, Lowering] = {}
 
 
 def overloads(names: str) -> list[Any]:
-    """`add.Tensor` is that overload, and `relu` the default one."""
-    pairs = (name.partition(".") for name in names.split())
-    return [getattr(getattr(torch.ops.aten, op), which or "default") for op, _, which in pairs]
+    """`add.Tensor` is that overload, and `relu` the default one. `prims::fma` is not ATen's."""
+    return [_overload(name) for name in names.split()]
+
+
+def _overload(name: str) -> Any:
+    library, _, name = name.rpartition("::")
+    op, _, which = name.partition(".")
+    return getattr(getattr(getattr(torch.ops, library or "aten"), op), which or "default")
 
 
 def lowers(

@@ -21,10 +21,10 @@ def _same(x: Any) -> Any:
 
 @moves("copy")
 def _copy(x: Any, source: Any, non_blocking: bool = False) -> Any:
-    return np.broadcast_to(snapshot(source), x.shape)
+    return np.broadcast_to(source, x.shape)
 
 
-@moves("copy_")
+@moves("copy_", accepts=lambda node: node.args[0].op == "placeholder")
 def _copy_into(x: Any, source: Any, non_blocking: bool = False) -> Any:
     x[...] = cast(source, x.dtype)
     return x
@@ -94,12 +94,12 @@ def _diagonal(x: Any, offset: int = 0, first: int = 0, second: int = 1) -> Any:
 
 @moves("flip")
 def _flip(x: Any, dims: list[int]) -> Any:
-    return np.flip(snapshot(x), axes_of(x, dims)) if dims and x.ndim else snapshot(x)
+    return np.flip(x, axes_of(x, dims)) if dims and x.ndim else x
 
 
 @moves("repeat")
 def _repeat(x: Any, repeats: list[int]) -> Any:
-    return np.tile(snapshot(x), repeats)
+    return np.tile(x, repeats)
 
 
 @moves("cat")
@@ -116,7 +116,6 @@ def _stack(parts: list[Any], dim: int = 0, *, dtype: DType) -> Any:
 
 @moves("constant_pad_nd")
 def _pad(x: Any, pad: list[int], value: Any = 0) -> Any:
-    x = snapshot(x)
     for place, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True)):
         dim = x.ndim - 1 - place
         ends = [
