@@ -94,3 +94,31 @@ def test_a_scaled_matrix_keeps_the_values_that_it_was_made_from(changes_input):
     descend, x = descent(40, changes_input), whole_numbers(10_007, 37) / 50
     expected = descend(x.copy())
     np.testing.assert_allclose(tw.jit(descend, strict=True)(x), expected, rtol=1e-12)
+
+
+def summaries(function, *shapes):
+    arrays = [np.zeros(shape, np.float32) for shape in shapes]
+    return [kernel.summary for kernel in tw.jit(function, strict=True).plan(*arrays).kernels]
+
+
+def test_projections_stay_out_of_attention_over_heads():
+    def layer(x, of_queries, of_keys, of_values, joining):
+        q, k, v = (
+            (x @ w).reshape(128, 12, 32).swapaxes(0, 1) for w in (of_queries, of_keys, of_values)
+        )
+        scores = q @ k.mT
+        powers = np.exp(scores - scores.max(-1, keepdims=True))
+        heads = powers / powers.sum(-1, keepdims=True) @ v
+        return heads.swapaxes(0, 1).reshape(128, 384) @ joining
+
+    (attention,) = (s for s in summaries(layer, (128, 384), *[(384, 384)] * 4) if "exp" in s)
+    assert "2 dot" in attention
+
+
+def test_a_large_operand_is_not_read_whole_by_each_few_rows():
+    def centred(x, w):
+        y = x @ w
+        return y - y.max(-1, keepdims=True)
+
+    assert len(summaries(centred, (1024, 256), (256, 2048))) == 2
+    assert len(summaries(centred, (100_000, 256), (256, 2048))) == 1

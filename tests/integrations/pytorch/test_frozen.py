@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from tunewright.integrations.pytorch import frozen, steps
+from tunewright.integrations.pytorch import binding, frozen
 
 
 class Layer(torch.nn.Module):
@@ -26,7 +26,7 @@ def compiled():
 def served(monkeypatch):
     """The packed copy that each call was given, or None."""
     arrays = []
-    monkeypatch.setattr(steps, "packed", lambda w: arrays.append(frozen.packed(w)) or arrays[-1])
+    monkeypatch.setattr(binding, "packed", lambda w: arrays.append(frozen.packed(w)) or arrays[-1])
     return arrays
 
 

@@ -26,6 +26,7 @@ _UNMODELLED = 1.02
 """A choice that the model cannot judge is expected to be a little worse than the rule's."""
 _FEW_ROWS = 64
 """Up to here, packing a product's operand may cost more than it saves."""
+_VERY_FEW_ROWS = 16
 _WORTH_THREADS_NS = 100_000
 _SOFTMAX_BLOCKS = (256, 96)
 """Whole vectors where the block lies along the lanes, and whole register tiles where across."""
@@ -46,6 +47,11 @@ def rank_candidates(
         for knobs in (() if ruled.changed() else _structures(definition, plain.model))
     ]
     best, *rest = sorted([plain, *others], key=lambda structure: structure.best.score)
+    turned = next((each for each in rest if each.knobs.turned), None)
+    if turned and turned.model.turned_rows <= _VERY_FEW_ROWS:
+        # The model does not see that the others wait for each line of the large matrix.
+        turned.best = replace(turned.best, score=best.best.score / _UNMODELLED)
+        best, rest = turned, [best, *(each for each in rest if each is not turned)]
     found = [best.best, *best.neighbours()]
     for knobs in _variations(definition, target, best):
         options = Options(best.best.geometry, knobs.changed())
@@ -61,7 +67,7 @@ def rank_candidates(
         options = Options(Geometry((), threads), Knobs(blas=1).changed())
         score = best.best.score * _UNMODELLED
         found.append(replace(best.best, options=options, score=score, only_alone=True))
-    unique = {candidate.name: candidate for candidate in found}
+    unique = {candidate.name: candidate for candidate in found} | {best.best.name: best.best}
     return sorted(unique.values(), key=lambda candidate: candidate.score)
 
 

@@ -92,6 +92,12 @@ class Profile:
     def has_register_tile(self) -> bool:
         return self.product_rows > 0
 
+    @property
+    def turned_rows(self) -> int:
+        """The most rows that a turned product lays along the lanes."""
+        axes = (turned.rows for turned in self._schedule.turned.values())
+        return max((self._whole.get(axis, axis.hint) for axis in axes), default=0)
+
     def pipelines_rows(self, least_bytes: int) -> bool:
         """Whether a tile makes several passes over whole rows of an array that is this large."""
         # A product with so few rows waits for memory, as a reduction does.

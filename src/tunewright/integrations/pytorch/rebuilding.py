@@ -35,7 +35,7 @@ def rebuilt(name: str, module: Any, options: Options) -> Callable[[list[Any]], A
             continue
         compiled = sum(isinstance(step, CompiledStep) for step in steps)
         segment = Segment(f"{name}{compiled or ''}", item)
-        steps.append(step := CompiledStep(segment, options))
+        steps.append(step := CompiledStep(segment, options, has_guards=name != "backward"))
         inputs = (
             graph.call_method("item", (copy_of(x),)) if x in segment.host_scalars else copy_of(x)
             for x in segment.inputs
