@@ -242,7 +242,7 @@ def test_tuning(card, empty_cache, kind):
 
 
 def test_auto_goes_by_estimates_since_launches_do_not_wait(card, empty_cache, monkeypatch):
-    monkeypatch.setattr("tunewright.runtime.usage._WORTH_TUNING", 2e-4)
+    monkeypatch.setattr("tunewright.runtime.usage.WORTH_TUNING", 2e-4)
     monkeypatch.setattr("tunewright.runtime.usage._BETWEEN_LOOKS", 5e-5)
     compiled, x, before = tw.jit(softmax), resident(X), tw.stats().tunings
     with tw.settings(tune="auto", budget=0.05):

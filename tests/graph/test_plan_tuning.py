@@ -62,17 +62,17 @@ def test_explore_tunes_at_once_and_once():
 
 def test_auto_tunes_once_the_function_has_run_for_long_enough(monkeypatch):
     monkeypatch.setattr(usage, "_BETWEEN_LOOKS", 1e-5)
-    monkeypatch.setattr(usage, "_WORTH_TUNING", np.inf)
+    monkeypatch.setattr(usage, "WORTH_TUNING", np.inf)
     with tw.settings(tune="auto"):
         function = tw.jit(row_sums)
         assert tunings_after(function, 20) == 0
-        monkeypatch.setattr(usage, "_WORTH_TUNING", 0)
+        monkeypatch.setattr(usage, "WORTH_TUNING", 0)
         assert tunings_after(function, 100) == 1
 
 
 @pytest.mark.parametrize(("mode", "uses_records"), [("cache-only", True), ("off", False)])
 def test_modes_that_never_measure(rigged, monkeypatch, mode, uses_records):
-    monkeypatch.setattr(usage, "_WORTH_TUNING", 0)
+    monkeypatch.setattr(usage, "WORTH_TUNING", 0)
     with tw.settings(tune=mode):
         function = pinned()
         assert tunings_after(function, 5) == 0 and rigged == [0]

@@ -57,7 +57,7 @@ def test_modes(mode, tunings):
 
 def test_auto_tunes_once_the_kernel_has_run_for_long(monkeypatch):
     monkeypatch.setattr(usage, "_BETWEEN_LOOKS", 1e-4)
-    monkeypatch.setattr(usage, "_WORTH_TUNING", 1e-2)
+    monkeypatch.setattr(usage, "WORTH_TUNING", 1e-2)
     run, x, out, before = tw.kernel(double), np.ones(5000), np.ones(5000), tw.stats().tunings
     with tw.settings(tune="auto", budget=0.1):
         for _ in range(40_000):

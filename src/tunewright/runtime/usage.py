@@ -16,7 +16,7 @@ from tunewright.support import settings
 if TYPE_CHECKING:
     from tunewright.tuning.drift import Drift
 
-_WORTH_TUNING = 1.0
+WORTH_TUNING = 1.0
 _BETWEEN_LOOKS = 0.25
 _FIRST_LOOK = 0.05
 _PYTHON_PATH, _NATIVE_PATH, _DEVICE_LAUNCH = 50e-6, 0.3e-6, 10e-6
@@ -132,7 +132,7 @@ class Usage:
         """If so, the count starts again."""
         if loan := self._loans.pop(_key(program), None):
             self._seconds += loan.calls_made() * loan.each
-        if settings.current().tune == "auto" and self._seconds < _WORTH_TUNING:
+        if settings.current().tune == "auto" and self._seconds < WORTH_TUNING:
             return False
         self._seconds = 0.0
         return True

@@ -198,7 +198,7 @@ def test_a_long_plan_is_prepared_once_however_often_it_is_looked_at(monkeypatch)
 
     encoded, encode = [], native_call.encode
     monkeypatch.setattr(native_call, "encode", lambda p, m: encoded.append(p) or encode(p, m))
-    monkeypatch.setattr(usage, "_WORTH_TUNING", np.inf)
+    monkeypatch.setattr(usage, "WORTH_TUNING", np.inf)
     monkeypatch.setattr(usage, "_BETWEEN_LOOKS", 0.001)
     monkeypatch.setattr(usage, "_clock", itertools.count(0, 400_000).__next__)
     compiled, expected = tw.jit(smooth, strict=True), X[0].copy()
