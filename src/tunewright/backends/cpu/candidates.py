@@ -27,6 +27,7 @@ _UNMODELLED = 1.02
 _FEW_ROWS = 64
 """Up to here, packing a product's operand may cost more than it saves."""
 _VERY_FEW_ROWS = 16
+_ROWS_AHEAD = 16
 _WORTH_THREADS_NS = 100_000
 _SOFTMAX_BLOCKS = (256, 96)
 """Whole vectors where the block lies along the lanes, and whole register tiles where across."""
@@ -143,6 +144,8 @@ class _Structure:
         self.fixed = bool(fixed) and all(fixed)
         self.model = CostModel(definition, target, knobs, fixed)
         self._threads = threads
+        if knobs.reduction_block and self.model.multiplies_far_rows(2 * cache_sizes()[1]):
+            self.knobs = knobs._replace(prefetch=_ROWS_AHEAD)
         self._prefetches = self.model.pipelines_rows(cache_sizes()[1])
         spans = open_spans(definition)
         self._ladders = [

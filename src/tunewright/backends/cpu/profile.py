@@ -98,6 +98,19 @@ class Profile:
         axes = (turned.rows for turned in self._schedule.turned.values())
         return max((self._whole.get(axis, axis.hint) for axis in axes), default=0)
 
+    def multiplies_far_rows(self, least_bytes: int) -> bool:
+        """Whether a product takes its terms from the rows of an array that is this large.
+
+        A block then reads a short piece of each, and no processor sees the next one coming.
+        """
+        return any(
+            term.attribute.hint > least_bytes
+            and all(element_stride(term.attribute, term.indices, axis) != 1 for axis in dot.over)
+            for dot in self._schedule.reductions
+            for term in dot.operands
+            if dot.op == "dot" and term.op == "load"
+        )
+
     def pipelines_rows(self, least_bytes: int) -> bool:
         """Whether a tile makes several passes over whole rows of an array that is this large."""
         # A product with so few rows waits for memory, as a reduction does.

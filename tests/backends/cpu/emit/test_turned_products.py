@@ -52,3 +52,10 @@ def test_a_turned_product_is_proved():
     certificate = tw.verify(tw.jit(lambda x, w: x @ w.T + 1), *arguments(16, 384, 1536)[:2])
     assert certificate.ok
     assert any("exactly once" in each.claim for each in certificate.obligations)
+
+
+def test_weights_across_memory_are_fetched_some_rows_ahead():
+    x, weights, bias = arguments(16, 2048, 4096)
+    kernel = only_kernel(linear, x, np.asfortranarray(weights), bias)
+    assert "prefetch=16" in kernel.selected.name
+    assert any("prefetch" not in each.name for each in kernel.candidates)
