@@ -313,9 +313,17 @@ def _(t):
     return [call(t(4, 9), [2, 0, 7], -1), call(t(4, 9), [4]), call(t(0, 3), [1, 2], 1)]
 
 
-@cases("diagonal")
-def _(t):
-    return calls([(t(4, 9),), (t(3, 4, 5), 1, -1, 0), (t(4, 9), -2), (t(4, 9), 12), (t(0, 3),)])
+_DIAGONALS = (((4, 9), 0, 0, 1), ((3, 4, 5), 1, -1, 0), ((4, 9), -2, 0, 1), ((0, 3), 12, 1, 0))
+
+
+def _diagonals(t):
+    return [(t(*s), t(*aten.diagonal(t(*s), *at).shape, n=1), *at) for s, *at in _DIAGONALS]
+
+
+cases("diagonal")(lambda t: [call(t(*shape), *at) for shape, *at in _DIAGONALS])
+cases("diagonal_scatter")(lambda t: calls(_diagonals(t)))
+cases("diagonal_backward")(lambda t: [call(part, x.shape, *at) for x, part, *at in _diagonals(t)])
+cases("prims::convert_element_type")(lambda t: calls(singles(t), torch.float32))
 
 
 @cases("cat")
@@ -413,7 +421,9 @@ cases("index.Tensor _unsafe_index.Tensor")(lambda t: calls(_subscripts(t)))
 def _(t):
     whole = [(x, at, t(*aten.index(x, at).shape, n=1)) for x, at in _subscripts(t)]
     repeating = call(t(4, 9), [t.index(2, 5)], t(9, n=1), True)
-    return [*calls(whole), *calls(whole, True), *calls(_subscripts(t)[:2], t(n=1)), repeating]
+    masks = [(t(3, 4, 5), at) for at in ([t.mask(3, 4, 5)], [None, t.mask(4)], [t.mask(3)])]
+    filled = calls(_subscripts(t)[:2] + masks, t(n=1))
+    return [*calls(whole), *calls(whole, True), *filled, repeating]
 
 
 # Reductions

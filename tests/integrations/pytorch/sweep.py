@@ -19,7 +19,7 @@ from tunewright.integrations.pytorch.rebuilding import rebuilt
 FLOATS = (torch.float32, torch.bfloat16, torch.float64, torch.float16)
 DTYPES = (*FLOATS, torch.int64, torch.bool, torch.int32, torch.uint8, torch.int8, torch.int16)
 STYLES = ("dense", "strided", "extreme")
-_KEEP_GAPS = overloads("copy slice_scatter select_scatter")
+_KEEP_GAPS = overloads("copy slice_scatter select_scatter diagonal_scatter")
 _EXTREMES = (math.nan, math.inf, -math.inf, 0.0, -0.0, 0.5, -1.0, 100.0, -100.0, 1.0)
 
 

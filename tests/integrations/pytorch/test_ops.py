@@ -4,8 +4,6 @@ import os
 from itertools import count, product
 
 import pytest
-import torch
-
 
 import tunewright as tw
 from tests.integrations.pytorch import sweep

@@ -56,6 +56,15 @@ def _dropout(x: Any, rate: float, is_training: bool | None) -> Any:
     return x * kept * (1 / (1 - rate)), kept
 
 
+def _mixed_norm(op: Any, x: Any, *rest: Any) -> Any:
+    """Beside weights in float32, eager keeps a half's statistics so too, but capture would not."""
+    weights = {each.dtype for each in rest if isinstance(each, torch.Tensor)}
+    if x.device.type != "cpu" or x.dtype == torch.float32 or weights != {torch.float32}:
+        return NotImplemented
+    y, *statistics = op(x.float(), *rest)
+    return y.to(x.dtype), *statistics
+
+
 def _unless_refused(op: Any, rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A rule would hide eager's errors, and is not written for sparse or complex tensors."""
     tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
@@ -72,6 +81,8 @@ def _unless_refused(op: Any, rule: Callable[..., Any], *args: Any, **kwargs: Any
 def decompositions() -> dict[Any, Any]:
     rules = get_decompositions(overloads(_BY_PYTORCH))
     rules[torch.ops.aten.native_dropout.default] = _dropout
+    for op in overloads("native_layer_norm native_group_norm"):
+        rules[op] = partial(_mixed_norm, op)
     for name in _FOR_EACH.split():
         function = name.partition(".")[0]
         (op,) = overloads(f"_foreach_{name}")

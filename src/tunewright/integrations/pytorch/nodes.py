@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -54,9 +55,13 @@ def writes(node: Node) -> bool:
 def obstacle_to(node: Node) -> str | None:
     """Why PyTorch must run it."""
     if "tunewright_obstacle" not in node.meta:
-        node.meta["tunewright_obstacle"] = _obstacle_to(node)
+        set_obstacle(node, _obstacle_to(node))
     obstacle: str | None = node.meta["tunewright_obstacle"]
     return obstacle
+
+
+def set_obstacle(node: Node, obstacle: str | None) -> None:
+    node.meta["tunewright_obstacle"] = obstacle
 
 
 def _obstacle_to(node: Node) -> str | None:
@@ -75,6 +80,8 @@ def _obstacle_to(node: Node) -> str | None:
     others = (each for each in node.all_input_nodes if not is_number(each))
     if not all(each.meta["val"].device == device or is_host_scalar(each) for each in others):
         return "its tensors are on several devices"
+    if _is_beside_a_gpu(node, (*operands, *results)):
+        return "it computes a number on the host"
     args, kwargs = map_arg((node.args, node.kwargs), lambda each: each.meta["val"])
     if any(isinstance(each, complex) for each in (*args, *kwargs.values())):
         return "it takes a complex number"
@@ -95,6 +102,14 @@ def is_host_scalar(node: Node) -> bool:
     value = node.meta["val"]
     is_scalar = isinstance(value, torch.Tensor) and value.device.type == "cpu" and not value.ndim
     return is_scalar and not is_view(node)
+
+
+def _is_beside_a_gpu(node: Node, tensors: Sequence[Any]) -> bool:
+    """Whether it works on the CPU's 0-d tensors, and would cut a GPU's kernels in two."""
+    if any(tensor.ndim or tensor.device.type != "cpu" for tensor in tensors):
+        return False
+    inputs = (each.meta.get("val") for each in node.graph.find_nodes(op="placeholder"))
+    return any(getattr(each, "is_cuda", False) for each in inputs)
 
 
 def _may_share_memory(node: Node) -> bool:

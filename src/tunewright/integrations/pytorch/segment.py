@@ -39,6 +39,7 @@ class Segment:
         sources = (source for node in nodes for source in sources_of(node))
         self.inputs = [source for source in dict.fromkeys(sources) if source not in own]
         self.outputs = [node for node in nodes if _is_needed_outside(node, own)]
+        self.written = {node.args[0] for node in nodes if writes(node)}
         on_gpu = str(self.device) != "cpu"
         self.host_scalars = {node for node in self.inputs if on_gpu and is_host_scalar(node)}
         """These inputs are given as Python's numbers."""
@@ -54,9 +55,14 @@ class Segment:
         self._evaluate(values, lambda node, *call: None if writes(node) else _in_eager(node, *call))
 
     def __call__(self, *values: Any) -> tuple[Any, ...]:
-        tensors = [tensor_over(x) if isinstance(x, np.ndarray) else x for x in values]
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            results = self._evaluate(tensors, _at_home)
+        """A GPU's ops run there, since the CPU's take other dtypes."""
+        at_home = [tensor_over(x) if isinstance(x, np.ndarray) else x for x in values]
+        placed = [x.to(self.device) if isinstance(x, torch.Tensor) else x for x in at_home]
+        with torch.no_grad(), torch._C._DisableAutocast():
+            results = [each.cpu() for each in self.on_tensors(*placed)]
+        for node, home, there in zip(self.inputs, at_home, placed, strict=True):
+            if node in self.written and home is not there:
+                home.copy_(there)
         return tuple(array_over(each, each.data_ptr(), each) for each in results)
 
     def _evaluate(
@@ -100,10 +106,6 @@ def _is_needed_outside(node: Node, own: set[Node]) -> bool:
 
 def _in_eager(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return node.target(*args, **kwargs)
-
-
-def _at_home(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    return node.target(*args, **({**kwargs, "device": "cpu"} if "device" in kwargs else kwargs))
 
 
 def _traced(node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -12,7 +12,6 @@ import torch
 from tunewright.graph.jit import JitFunction
 from tunewright.graph.plan import Plan
 from tunewright.integrations.pytorch.binding import Binding
-from tunewright.integrations.pytorch.nodes import writes
 from tunewright.integrations.pytorch.options import Options
 from tunewright.integrations.pytorch.plans import RECORDERS
 from tunewright.integrations.pytorch.segment import Segment
@@ -30,7 +29,7 @@ class CompiledStep:
         """Kept only while someone asks for plans."""
         on_gpu = str(segment.device) != "cpu"
         self._gpu = segment.device if on_gpu else None
-        device = str(segment.device).removesuffix(":0") if on_gpu else options.device
+        device = _name_of(segment.device) if on_gpu else options.device
         self._function = JitFunction(segment, device, options.strategy, strict=True)
         self._bind = list if on_gpu else Binding(segment, has_guards)
 
@@ -43,7 +42,7 @@ class CompiledStep:
                 return [_as_tensor(each, self._gpu) for each in results or ()]
             except IndexError:
                 # PyTorch says what is wrong, in its own words. Some writes may have been made.
-                if any(map(writes, self.segment.nodes)):
+                if self.segment.written:
                     self.segment.rehearse(*values)
                     raise
             except CompileError as problem:
@@ -51,6 +50,12 @@ class CompiledStep:
                 warnings.warn(f"{problem}; it runs in PyTorch", FallbackWarning, stacklevel=2)
         count("fallbacks")
         return self.segment.on_tensors(*values)
+
+
+def _name_of(gpu: Any) -> str:
+    """PyTorch calls AMD's GPUs `cuda` too."""
+    kind = "hip" if torch.version.hip else "cuda"
+    return f"{kind}:{gpu.index}" if gpu.index else kind
 
 
 def _as_tensor(result: Any, gpu: Any) -> Any:

@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
+from torch.fx.node import map_arg
 
 from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.integrations.pytorch.ops.table import (
@@ -125,8 +127,21 @@ def _index(x: Any, indices: list[Any]) -> Any:
     return x[_subscript(indices)]
 
 
-@moves("index_put _unsafe_index_put", accepts=_has_no_masks)
+def _fills_a_mask(node: Any) -> bool:
+    """Whether it is `x[:, mask] = number`, for which the count does not matter."""
+    x, indices, value, *accumulate = map_arg(node.args, lambda each: each.meta["val"])
+    *whole, mask = indices
+    if any(each is not None for each in whole) or any(accumulate) or value.ndim:
+        return False
+    covered = x.shape[len(whole) :][: mask.ndim]
+    return mask.dtype == torch.bool and str(covered) == str(mask.shape)  # No guard is added.
+
+
+@moves("index_put _unsafe_index_put", accepts=lambda n: _has_no_masks(n) or _fills_a_mask(n))
 def _index_put(x: Any, indices: list[Any], values: Any, accumulate: bool = False) -> Any:
+    if (mask := indices[-1]) is not None and mask.dtype == bool:
+        after = x.ndim - len(indices) + 1 - mask.ndim
+        return np.where(mask.reshape(*mask.shape, *[1] * after), cast(values, x.dtype), x)
     if accumulate:
         x = snapshot(widened(x))
         np.add.at(x, _subscript(indices), cast(values, x.dtype))

@@ -8,7 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.integrations.pytorch.ops.table import at, axes_of, cast, full, lowers, snapshot
+from tunewright.integrations.pytorch.ops.table import (
+    at,
+    axes_of,
+    cast,
+    count_up,
+    full,
+    lowers,
+    snapshot,
+)
 from tunewright.ir.dtypes import DType
 
 moves = partial(lowers, computes=False)
@@ -17,6 +25,11 @@ moves = partial(lowers, computes=False)
 @moves("alias detach clone lift_fresh_copy _to_copy")
 def _same(x: Any) -> Any:
     return snapshot(x)
+
+
+@moves("prims::convert_element_type")
+def _converted(x: Any, to: Any) -> Any:
+    return x
 
 
 @moves("copy")
@@ -141,6 +154,24 @@ def _select_scatter(x: Any, source: Any, dim: int, index: int) -> Any:
     x = snapshot(x)
     x[at(dim, x.ndim, index)] = cast(source, x.dtype)
     return x
+
+
+@moves("diagonal_scatter")
+def _diagonal_scatter(x: Any, source: Any, offset: int = 0, first: int = 0, second: int = 1) -> Any:
+    if not source.size:
+        return x
+    planes = np.moveaxis(x, (first, second), (-2, -1))
+    rows, columns = count_up(planes.shape[-2], -2, 2), count_up(planes.shape[-1], -1, 2)
+    # The diagonal has an element for each row that it meets.
+    before = max(-offset, 0)
+    by_row = _pad(source, [before, planes.shape[-2] - before - source.shape[-1]])
+    merged = np.where(columns - rows == offset, cast(by_row, x.dtype)[..., None], planes)
+    return np.moveaxis(merged, (-2, -1), (first, second))
+
+
+@moves("diagonal_backward")
+def _diagonal_backward(grad: Any, sizes: list[int], *place: int) -> Any:
+    return _diagonal_scatter(full(sizes, 0, grad.dtype), grad, *place)
 
 
 @moves("slice_backward")
