@@ -107,6 +107,76 @@ def adds_in_halves(a, b, out):
         out[i, j] = acc
 
 
+def adds_scalars_in_memory(a, b, out):
+    for i, j in tw.grid(out.shape):
+        out[i, j] = 0
+        for k in range(a.shape[1]):
+            out[i, j] += a[i, k] * b[k, j]
+
+
+def adds_scalars_atomically(a, b, out):
+    for i, j, k in tw.grid((*out.shape, a.shape[1])):
+        tw.atomic_add(out, (i, j), a[i, k] * b[k, j])
+
+
+def adds_in_branches(a, b, out):
+    for i, j in tw.grid(out.shape):
+        acc = np.float32(0)
+        for k in range(a.shape[1]):
+            if k < 5:
+                acc += a[i, k] * b[k, j]
+            if k >= 5:
+                acc += a[i, k] * b[k, j]
+        out[i, j] = acc
+
+
+def starts_late_in_memory(a, b, out):
+    for i, j in tw.grid(out.shape):
+        for k in range(1, a.shape[1]):
+            out[i, j] += a[i, k] * b[k, j]
+
+
+def overwrites_scalars(a, b, out):
+    for i, j in tw.grid(out.shape):
+        for k in range(a.shape[1]):
+            out[i, j] = a[i, k] * b[k, j]
+
+
+def starts_late_with_a_weight(a, b, out):
+    for i, j in tw.grid(out.shape):
+        acc = np.float32(0)
+        for k in range(1, a.shape[1]):
+            acc += 3 * a[i, k] * b[k, j]
+        out[i, j] = acc / 3
+
+
+def branches_round_a_term(a, b, out):
+    for i, j in tw.grid(out.shape):
+        acc = np.float32(0)
+        for k in range(a.shape[1]):
+            if k != 7:
+                acc += a[i, k] * b[k, j]
+        out[i, j] = acc
+
+
+def branches_round_a_block(a, b, out):
+    for i, j in tw.tiles(out.shape):
+        acc = tw.zeros((i, j), np.float32)
+        for k in tw.tiles(a.shape[1], size=8):
+            if k.begin != 8:
+                acc += a[i, k] @ b[k, j]
+        out[i, j] = acc
+
+
+def branches_on_data(a, b, out):
+    for i, j in tw.grid(out.shape):
+        acc = np.float32(0)
+        for k in range(a.shape[1]):
+            if a[i, k] > 1:
+                acc += a[i, k] * b[k, j]
+        out[i, j] = acc
+
+
 def forgets(a, b, out):
     for i, j in tw.tiles(out.shape):
         acc = tw.zeros((i, j), np.float32)
@@ -199,7 +269,18 @@ def is_right(kernel):
     return (out == a.shape[1]).all()
 
 
-@pytest.mark.parametrize("function", [adds, adds_atomically, adds_scalars, adds_in_halves])
+@pytest.mark.parametrize(
+    "function",
+    [
+        adds,
+        adds_atomically,
+        adds_scalars,
+        adds_in_halves,
+        adds_scalars_in_memory,
+        adds_scalars_atomically,
+        adds_in_branches,
+    ],
+)
 def test_right_products_are_proved(function):
     kernel = tw.kernel(function)
     certificate = tw.verify(kernel, *operands())
@@ -215,6 +296,12 @@ def test_right_products_are_proved(function):
         (overwrites, "refuted"),
         (adds_twice, "refuted"),
         (skips_a_block, "refuted"),
+        (starts_late_in_memory, "refuted"),
+        (overwrites_scalars, "refuted"),
+        (starts_late_with_a_weight, "refuted"),
+        (branches_round_a_term, "refuted"),
+        (branches_round_a_block, "refuted"),
+        (branches_on_data, "unknown"),
         (adds_to_a_stale_value, "unknown"),
         (doubles_the_element, "unknown"),
         (doubles_the_sum, "unknown"),
@@ -228,3 +315,46 @@ def test_wrong_products_are_not(function, status):
     kernel = tw.kernel(function)
     assert not is_right(kernel)
     assert finding(tw.verify(kernel, *operands()), PRODUCT).status == status
+
+
+def clips_the_sum(a, b, out):
+    for i, j in tw.grid(out.shape):
+        acc = np.float32(0)
+        for k in range(a.shape[1]):
+            acc = max(acc, np.float32(0)) + a[i, k] * b[k, j]
+        out[i, j] = acc
+
+
+def clips_a_factor(a, b, out):
+    for i, j in tw.grid(out.shape):
+        for k in range(a.shape[1]):
+            out[i, j] += max(a[i, k], np.float32(0)) * b[k, j]
+
+
+def restarts_the_sum(a, b, out):
+    for i, j in tw.grid(out.shape):
+        acc = np.float32(0)
+        for k in range(a.shape[1]):
+            if k == 7:
+                acc = np.float32(0)
+            else:
+                acc += a[i, k] * b[k, j]
+        out[i, j] = acc
+
+
+@pytest.mark.parametrize("function", [clips_the_sum, clips_a_factor, restarts_the_sum])
+def test_a_product_of_scalars_without_a_claim_is_listed(function):
+    certificate = tw.verify(tw.kernel(function), *operands())
+    assert certificate.kernels[0].unclaimed == ("the terms of a product over k",)
+    assert "no claim about 1 product" in repr(certificate)
+
+
+def test_an_elementwise_product_is_no_sum():
+    @tw.kernel
+    def scale(x, y, out):
+        for i in tw.grid(x.shape[0] - 1):
+            out[i] += x[i] * y[i]
+
+    certificate = tw.verify(scale, zeros(50), zeros(50), zeros(50))
+    assert certificate.ok
+    assert "product" not in str(certificate)

@@ -85,6 +85,8 @@ class Certificate:
     def _summary(self) -> str:
         counts = Counter(each.status for each in self.obligations)
         tally = ", ".join(f"{n} {status}" for status, n in sorted(counts.items()))
+        if left := sum(len(kernel.unclaimed) for kernel in self.kernels):
+            tally += f"; no claim about {left} product{'s' * (left > 1)}"
         return f"{self.name}: {tally or 'no kernel runs, so there is nothing to prove'}"
 
     def __repr__(self) -> str:

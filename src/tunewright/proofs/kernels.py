@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from tunewright.backends.cpu.backend import CpuBackend
 from tunewright.backends.cpu.emit.frame import Job
-from tunewright.ir.nodes import Array, Definition, Value, walk
+from tunewright.ir.nodes import Array, Definition, Value
 from tunewright.ir.passes.tile_sizes import open_spans, set_tile_sizes
 from tunewright.proofs.accesses import bounds_claims, race_claims
 from tunewright.proofs.certificate import KernelProof
@@ -18,6 +18,7 @@ from tunewright.proofs.execution import Code
 from tunewright.proofs.preconditions import assume_preconditions, sample_claim
 from tunewright.proofs.products import Sum, product_claims, sums_in
 from tunewright.proofs.symbols import Symbols
+from tunewright.proofs.unclaimed import unclaimed_in
 from tunewright.runtime.program import KernelCall
 
 _NARROW_BITS, _WIDE_BITS = 31, 56
@@ -75,15 +76,8 @@ def prove(subject: Subject, seconds: float) -> KernelProof:
         "what it writes overlaps neither itself nor another argument",
     )
     launch = f"{backend.name}:{backend.target}, {candidate.name}"
-    unclaimed = _unclaimed(kernel.definition, sums)
+    unclaimed = unclaimed_in(source, sums)
     return KernelProof(kernel.name, subject.id, launch, stated, tuple(findings), unclaimed)
-
-
-def _unclaimed(definition: Definition, sums: Sequence[Sum]) -> tuple[str, ...]:
-    claimed = {term for each in sums for term in each.terms}
-    dots = (each for each in walk(definition.body) if isinstance(each, Value) and each.op == "dot")
-    over = (", ".join(axis.name for axis in dot.over) for dot in dots if dot not in claimed)
-    return tuple(f"the terms of a product over {axes}" for axes in over)
 
 
 def _claims(subject: Subject, source: Code, sums: Sequence[Sum]) -> Iterator[Claim]:

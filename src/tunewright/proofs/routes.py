@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tunewright.ir.analysis import ancestors, is_fixed
-from tunewright.ir.nodes import Loop, Value
+from tunewright.ir.nodes import Carry, Loop, Value
 from tunewright.ir.ops import POINTWISE
 from tunewright.proofs.execution import Code
 
@@ -35,14 +35,20 @@ class Route(NamedTuple):
 
     @property
     def is_plain_product(self) -> bool:
-        bare = (ancestors([f], lambda v: v.op in ("cast", "broadcast"))[0] for f in self.factors)
-        return [value.op for value in bare] == ["load", "load"]
+        return [_bare(factor).op for factor in self.factors] == ["load", "load"]
 
 
 class Addends(NamedTuple):
     parts: list[Value]
     rescales: bool = False
     """The running sum is multiplied or negated."""
+
+
+def _bare(factor: Value) -> Value:
+    """Without casts, and without weights that are the same for every term."""
+    varying = [each for each in factor.operands if not is_fixed(each)]
+    is_wrapped = factor.op in ("cast", "broadcast", "multiply") and len(varying) == 1
+    return _bare(varying[0]) if is_wrapped else factor
 
 
 def _is_elementwise(value: Value) -> bool:
@@ -61,6 +67,8 @@ def routes_to(stored: Value, code: Code) -> Iterator[list[Route]]:
     """Each sum that goes into the value, whatever elementwise work follows it."""
     roots: list[tuple[Value, tuple[Value, ...]]] = [(stored, ())]
     done = set(roots)
+    # The loops around the store may add these up in memory.
+    yield [route for route in products_added_in(stored) if route.is_plain_product]
     for root, renames in roots:
         parts = ancestors([root], lambda value: value.op in _ADDITIVE)
         leaves = [part for part in parts if part.op not in _ADDITIVE]
@@ -71,6 +79,15 @@ def routes_to(stored: Value, code: Code) -> Iterator[list[Route]]:
             for operand in leaf.operands if _passes_on(leaf) else ():
                 roots += [] if (operand, passed) in done else [(operand, passed)]
                 done.add((operand, passed))
+
+
+def products_added_in(total: Value) -> Iterator[Route]:
+    """Those of single elements, which it holds as they are."""
+    for part in ancestors([total], lambda value: value.op in _ADDITIVE):
+        if part.op in ("multiply", "fma"):
+            yield Route(part, part.operands[:2])
+            for addend in part.operands[2:]:
+                yield from products_added_in(addend)
 
 
 def _paired_routes(dot: Value) -> list[Route]:
@@ -98,10 +115,11 @@ def _routes(value: Value, code: Code, *, in_loop: bool) -> list[Route]:
     loop, carry = code.carries.get(value, (None, None))
     if not loop or not carry or value is not carry.final or loop.kind not in ("tiles", "if"):
         return []
-    addends = addends_of(carry.following, carry.current, code)
+    running = _running(loop, carry, code)
+    addends = addends_of(carry.following, running, code)
     if addends is None:
         return []
-    kept = carry.current in addends.parts
+    kept = running in addends.parts
     initial = addends_of(carry.initial, carry.current, code) or Addends([])
     before = [route for part in initial.parts for route in _routes(part, code, in_loop=in_loop)]
     # Another carry may hand the sum on.
@@ -111,9 +129,16 @@ def _routes(value: Value, code: Code, *, in_loop: bool) -> list[Route]:
     inside = [
         route._replace(loops=(loop, *route.loops), last_only=route.last_only + (loop,) * (not kept))
         for addend in addends.parts
+        if addend is not running
         for route in _routes(addend, code, in_loop=True)
     ]
     return _rescaled([*before, *inside], addends.rescales)
+
+
+def _running(loop: Loop, carry: Carry, code: Code) -> Value:
+    """The carry as the body knows it. A branch runs at most once, so it may use the first value."""
+    is_named = loop.kind != "if" or carry.current in sources_of(carry.following, code)
+    return carry.current if is_named else carry.initial
 
 
 def _rescaled(routes: list[Route], are_rescaled: bool) -> list[Route]:
@@ -145,8 +170,9 @@ def addends_of(root: Value, current: Value, code: Code) -> Addends | None:
         elif loop and carry and _routes(value, code, in_loop=True):
             # An inner loop that carries the sum on.
             start = addends_of(carry.initial, current, code) or Addends([])
-            onward = addends_of(carry.following, carry.current, code) or Addends([])
-            handed_on = current in start.parts and carry.current in onward.parts
+            inner = _running(loop, carry, code)
+            onward = addends_of(carry.following, inner, code) or Addends([])
+            handed_on = current in start.parts and inner in onward.parts
             rescales |= start.rescales or onward.rescales
             addends += [value, current] if handed_on else [value]
             running += handed_on
