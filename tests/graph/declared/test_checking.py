@@ -158,3 +158,14 @@ print(*sys.modules)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert not {"z3", "tunewright.proofs", "tunewright.graph.declared"} & set(run.stdout.split())
+
+
+def test_an_op_for_single_numbers_is_told_about_arrays():
+    with pytest.raises(ValueError, match=r"given two arrays of int32.*np\.maximum"):
+        tw.op(lambda a, b: max(a, b)).check(np.int32)
+
+
+def test_masked_terms_are_not_reduced():
+    masked = np.ma.array([1, 9], mask=[False, True])
+    with pytest.raises(TypeError, match="circle cannot reduce a masked array"):
+        circle.reduce(masked)

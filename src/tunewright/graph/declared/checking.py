@@ -56,8 +56,15 @@ class Checker:
 
     def _result_dtype(self, dtype: DType) -> DType:
         ones = np.ones(3, dtype.newbyteorder("="))
-        with np.errstate(all="ignore"):
-            result = self.join(ones, ones)
+        try:
+            with np.errstate(all="ignore"):
+                result = self.join(ones, ones)
+        except Exception as problem:
+            problem.add_note(
+                f"The op {self.name} was given two arrays of {dtype}. It must work on whole "
+                "arrays: use np.where for `if`, and np.maximum for `max`."
+            )
+            raise
         if result.shape != ones.shape:
             problem = f"it gives the shape {result.shape} for operands of the shape {ones.shape}"
             raise ContractError(f"{self.name} is not elementwise: {problem}")

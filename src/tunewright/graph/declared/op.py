@@ -44,6 +44,8 @@ class DeclaredOp:
 
     def reduce(self, array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
         """Joins the elements along the axes, first to last. None stands for all the axes."""
+        if isinstance(array, np.ma.MaskedArray):
+            raise TypeError(f"{self._checker.name} cannot reduce a masked array; fill it first")
         x = np.asarray(array)
         dtype = self._checker.closed_dtype(x.dtype)
         checked, axes = self._checker.checked(dtype), sorted_axes(axis, x.ndim)
