@@ -198,3 +198,10 @@ def test_bad_input(patches, options, error, words):
 def test_rings_do_not_mix():
     with pytest.raises(ValueError, match="mixed"):
         sheaf.glue([(0, exact.Padic(p, 3).array(1)) for p in (3, 5)], 1)
+
+
+@pytest.mark.parametrize("other", [0.5, 0.5j])
+def test_an_integer_is_not_rounded_to_suit_its_own_list(other):
+    with pytest.raises(ValueError, match="9007199254740993 would be rounded"):
+        sheaf.glue([(s_[:], [2**53 + 1, other])], shape=(2,))
+    assert sheaf.glue([(s_[:], [2**53, other])], shape=(2,)).tolist() == [2**53, other]

@@ -39,10 +39,12 @@ def read(values: Any) -> Values:
     if isinstance(values, np.ma.MaskedArray):
         raise TypeError("a section cannot be a masked array; fill it first")
     array = np.asarray(values)
-    if array.dtype == np.float64 and not hasattr(values, "dtype"):
+    if array.dtype in (np.float64, np.complex128) and not hasattr(values, "dtype"):
         objects = np.array(values, object)  # NumPy makes floats of [-1, 2**63].
-        if all(isinstance(each, numbers.Integral) for each in objects.flat):
+        integers = [int(each) for each in objects.flat if isinstance(each, numbers.Integral)]
+        if len(integers) == objects.size:
             return objects
+        _refuse_rounding(integers)
     if array.dtype.kind != "O" and not _is_machine_number(array.dtype):
         raise TypeError(
             f"a section must hold exact numbers or floats to 64 bits, not {array.dtype}"
@@ -95,12 +97,15 @@ def _exact(arrays: list[NDArray[Any]], dtype: np.dtype[Any]) -> Encoded:
     return Encoded(shaped, Rule(np.dtype(np.int64)), lambda x: table[x.ravel()].reshape(x.shape))
 
 
+def _refuse_rounding(integers: list[int]) -> None:
+    if rounded := [each for each in integers if float(each) != each]:
+        raise ValueError(f"{rounded[0]} would be rounded, to be glued with floats")
+
+
 def _floats(arrays: list[NDArray[Any]], dtype: np.dtype[Any], rtol: float, atol: float) -> Encoded:
     for array in arrays:
         if array.dtype.kind in "iu" and array.itemsize == 8:
-            long = array[np.abs(array.astype(np.float64)) >= 2**53].tolist()
-            if rounded := [each for each in long if float(each) != each]:
-                raise ValueError(f"{rounded[0]} would be rounded, to be glued with floats")
+            _refuse_rounding(array[np.abs(array.astype(np.float64)) >= 2**53].tolist())
     agreement = Agreement.CLOSE if rtol or atol else Agreement.EQUAL
     if dtype.kind != "c":
         rule = Rule(np.promote_types(dtype, np.float32), agreement, rtol, atol)
