@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import operator
 from contextlib import suppress
+from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 LARGEST_MODULUS = 2**63
 """Its residues still fit int64."""
 
+_LONGEST_SHOWN = 256
 _WITNESSES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41)
 _WITNESSES_DECIDE_BELOW = 3_317_044_064_679_887_385_961_981
 
@@ -27,9 +30,14 @@ def whole_number(value: Any, name: str) -> int:
 def checked_modulus(modulus: Any) -> int:
     number = modulus if type(modulus) is int else whole_number(modulus, "the modulus")
     if not 2 <= number <= LARGEST_MODULUS:
-        shown = number if number.bit_length() < 256 else f"a number of {number.bit_length()} bits"
-        raise ValueError(f"the modulus must be from 2 to 2**63, not {shown}")
+        raise ValueError(f"the modulus must be from 2 to 2**63, not {in_short(number)}")
     return number
+
+
+def in_short(value: int | Fraction) -> str:
+    """For messages. Python refuses to print very long integers."""
+    bits = max(int(part).bit_length() for part in (value.numerator, value.denominator))
+    return str(value) if bits < _LONGEST_SHOWN else f"a number of {bits} bits"
 
 
 def as_integers(values: Any, name: str) -> NDArray[Any]:
@@ -81,6 +89,7 @@ def residues(values: Any, modulus: int, name: str = "the array") -> NDArray[np.i
     return np.asarray(array % modulus)
 
 
+@lru_cache(1024)
 def is_prime(number: int) -> bool:
     """Certain below 3.3e24. Above, it is the Baillie-PSW test, which no known composite passes."""
     if number < 2 or any(number % witness == 0 for witness in _WITNESSES):

@@ -139,3 +139,37 @@ def test_equality_is_in_the_digits_that_both_know():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@both_widths
+def test_a_list_of_arrays_is_stacked_with_its_precision(ring):
+    x = ring.array([[50, 75], [-25, 0]]) / ring.array([25, 5])
+    for stacked in (ring.array(list(x)), ring.array([list(row) for row in x])):
+        assert stacked.residues.tolist() == x.residues.tolist()
+        assert stacked.precision.tolist() == x.precision.tolist()
+    mixed = ring.array([-1, x[0, 0]])
+    assert mixed.residues.tolist() == [ring.modulus - 1, 2]
+    assert mixed.precision.tolist() == [ring.precision, ring.precision - 2]
+    with pytest.raises(ValueError, match="cannot be mixed"):
+        ring.array([x[0, 0], Padic(7, 2).array(1)])
+    with pytest.raises(ValueError, match="must have one shape"):
+        ring.array([x, x[0]])
+
+
+def test_a_precision_of_another_shape():
+    with pytest.raises(ValueError, match=r"precision of shape \(3,\) does not fit .* \(2,\)"):
+        RING.array([1, 2], precision=[1, 2, 3])
+
+
+def test_only_a_zero_has_the_norm_zero():
+    assert (Padic(2, 2000).array([2**1500, 0]).norm() > 0).tolist() == [True, False]
+
+
+def test_very_long_numbers_can_be_shown():
+    ring = Padic(2, 30000)
+    x = ring.array([-1, 3])
+    assert eval(repr(x)).residues.tolist() == x.residues.tolist()
+    with pytest.raises(ValueError, match="20001 bits is not a 2-adic integer"):
+        ring.array(Fraction(2**20000 + 1, 2))
+    with pytest.raises(ValueError, match="20001 bits is composite"):
+        Padic(2**20000, 1)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tunewright.exact.padic.skip.certificate import SkipCertificate
 
 _OPERANDS = (Number, np.ndarray, np.generic, list, tuple, range)
+_LONGEST_DECIMAL = 2048
 
 
 def _operators(method: Callable[[PadicArray, PadicArray], Any]) -> tuple[Any, Any]:
@@ -107,7 +108,8 @@ class PadicArray:
         """`p**-valuation`, and 0 where all known digits are zero."""
         known, valuation = self.precision, self.valuation()
         powers = np.array([1 / self.ring.p**n for n in range(valuation.max(initial=0) + 1)])
-        return np.where(valuation < known, powers[valuation], 0.0)
+        # Only a zero has the norm 0, even where the power is too small for a float.
+        return np.where(valuation < known, np.maximum(powers[valuation], math.ulp(0)), 0.0)
 
     def digits(self) -> NDArray[Any]:
         """Along a new last axis, lowest first. Those that are not known are 0."""
@@ -209,7 +211,11 @@ class PadicArray:
 
     def __repr__(self) -> str:
         known = self._elements.stored().known
-        shown = [
-            np.array2string(x, separator=", ") for x in (self.residues, known) if x is not None
-        ]
+        parts = (x for x in (self.residues, known) if x is not None)
+        shown = [np.array2string(x, separator=", ", formatter={"object": _literal}) for x in parts]
         return f"{self.ring}.array({', precision='.join(shown)})"
+
+
+def _literal(number: Any) -> str:
+    """Python limits the length of decimal integers, but not of hexadecimal ones."""
+    return str(number) if number.bit_length() <= _LONGEST_DECIMAL else hex(number)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.exact.integers import as_integers, is_prime, whole_number
+from tunewright.exact.integers import as_integers, in_short, is_prime, whole_number
 from tunewright.exact.padic.pointwise.chains import Elements, truncated
 from tunewright.exact.padic.storage import Counts, Modulus, Stored, encode
 
@@ -32,7 +32,8 @@ class Padic:
         if p > 1 and precision > MOST_BITS / math.log2(p):
             raise ValueError(f"p**precision must have at most {MOST_BITS} bits")
         if not is_prime(p):
-            raise ValueError(f"p must be prime, and {p} is {'composite' if p > 1 else 'not'}")
+            verdict = "composite" if p > 1 else "not"
+            raise ValueError(f"p must be prime, and {in_short(p)} is {verdict}")
         self._modulus = Modulus(p, precision)
 
     @property
@@ -57,13 +58,15 @@ class Padic:
         return hash(self._modulus)
 
     def array(self, values: Any, precision: Any = None) -> PadicArray:
-        """The elements for integers or Fractions, of which it keeps its own copy.
+        """Its own copy of integers, Fractions or a list of p-adic arrays, as elements.
 
         `precision` is the number of digits that are known, of all or of each.
         """
         from tunewright.exact.padic.array import PadicArray
 
         known: Counts | None
+        if _holds(values, PadicArray):
+            values = self._stacked([self.array(each) for each in values])
         if isinstance(values, PadicArray):
             if values.ring != self:
                 raise ValueError(
@@ -80,6 +83,12 @@ class Padic:
         stored = Stored(residues, None if known is None else np.array(known, np.int32))
         return PadicArray(self, Elements.of(self._modulus, truncated(self._modulus, stored)))
 
+    def _stacked(self, parts: list[PadicArray]) -> PadicArray:
+        if len(shapes := {each.shape for each in parts}) > 1:
+            raise ValueError(f"the parts of an array must have one shape, not {sorted(shapes)}")
+        residues = np.stack([each.residues for each in parts])
+        return self.array(residues, np.stack([each.precision for each in parts]))
+
     def _integers(self, values: Any) -> NDArray[Any]:
         if not isinstance(values, np.ma.MaskedArray) and (array := np.asarray(values)).dtype == "O":
             numbers = (self._whole(x) if isinstance(x, Fraction) else x for x in array.flat)
@@ -90,7 +99,8 @@ class Padic:
         numerator, denominator = int(fraction.numerator), int(fraction.denominator)
         if denominator % self.p == 0:
             raise ValueError(
-                f"{fraction} is not a {self.p}-adic integer: {self.p} divides its denominator"
+                f"{in_short(fraction)} is not a {self.p}-adic integer: "
+                f"{self.p} divides its denominator"
             )
         return numerator * pow(denominator, -1, self.modulus)
 
@@ -99,4 +109,18 @@ class Padic:
         if (digits < 0).any():
             raise ValueError("the precision of an element cannot be negative")
         capped = np.minimum(digits, np.int32(self.precision))
-        return np.broadcast_to(np.asarray(capped, np.int32), shape)
+        try:
+            return np.broadcast_to(np.asarray(capped, np.int32), shape)
+        except ValueError:
+            raise ValueError(
+                f"a precision of shape {digits.shape} does not fit values of shape {shape}"
+            ) from None
+
+
+def _holds(values: Any, kind: type) -> bool:
+    """Whether it is a list, or a list of lists, with an item of this kind."""
+    if not isinstance(values, list | tuple):
+        return False
+    kinds = set(map(type, values))
+    is_nested = not kinds.isdisjoint((list, tuple))
+    return kind in kinds or (is_nested and any(_holds(each, kind) for each in values))
