@@ -11,7 +11,8 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from tunewright.integrations.pytorch.decompositions import decompositions
 from tunewright.integrations.pytorch.options import Options, checked
-from tunewright.integrations.pytorch.rebuilding import rebuilt
+from tunewright.integrations.pytorch.racing import with_races
+from tunewright.integrations.pytorch.sizes import compute_sizes_from_inputs
 
 
 def compile_graph(
@@ -34,4 +35,5 @@ def compile_graph(
 
 
 def _compile(name: str, options: Options, module: Any, example_inputs: Sequence[Any]) -> Any:
-    return rebuilt(name, module, options)
+    compute_sizes_from_inputs(module.graph)
+    return with_races(name, module, options)

@@ -20,6 +20,7 @@ Node = Any
 
 _DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64"
 _DTYPES = frozenset(getattr(torch, name) for name in _DTYPE_NAMES.split())
+_UNDECLARED_VIEWS = (torch.ops.aten._unsafe_view.default, torch.ops.aten.unsafe_split.Tensor)
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 
@@ -43,7 +44,7 @@ def is_view(node: Node) -> bool:
     """Views belong to no step: whoever needs one takes it anew."""
     if is_part(node):
         return is_view(node.args[0])
-    return _may_share_memory(node) and obstacle_to(node) is None
+    return gives_views(node.target) and obstacle_to(node) is None
 
 
 def writes(node: Node) -> bool:
@@ -72,8 +73,10 @@ def _obstacle_to(node: Node) -> str | None:
     for tensor in (*operands, *results):
         if type(tensor) is not FakeTensor or tensor.layout != torch.strided:
             return "it takes a tensor that is not dense"
-        if tensor.dtype not in _DTYPES or tensor.is_neg():
+        if tensor.dtype not in _DTYPES:
             return f"it takes {tensor.dtype}"
+        if tensor.is_neg():
+            return "it takes a tensor that is lazily negated"
         if tensor.device.type not in ("cpu", "cuda"):
             return f"it takes a tensor on {tensor.device}"
     device = results[0].device if results else operands[0].device
@@ -89,7 +92,7 @@ def _obstacle_to(node: Node) -> str | None:
         return "it gives pinned memory"
     if lowering.accepts and not lowering.accepts(node):
         return "it has no lowering for these arguments"
-    if _may_share_memory(node):
+    if gives_views(node.target):
         return None
     if not all(map(_is_dense, results)) and _shows_strides(node):
         return "its result has gaps in memory"
@@ -112,16 +115,15 @@ def _is_beside_a_gpu(node: Node, tensors: Sequence[Any]) -> bool:
     return any(getattr(each, "is_cuda", False) for each in inputs)
 
 
-def _may_share_memory(node: Node) -> bool:
-    shares_memory = getattr(node.target, "is_view", False)
-    return shares_memory or node.target is torch.ops.aten._unsafe_view.default
+def gives_views(op: Any) -> bool:
+    return getattr(op, "is_view", False) or op in _UNDECLARED_VIEWS
 
 
 def _shows_strides(node: Node) -> bool:
     """Whether the caller or an op such as `as_strided` could tell how its elements lie."""
     return any(
         _shows_strides(user)
-        if is_part(user) or (user.target in LOWERINGS and _may_share_memory(user))
+        if is_part(user) or (user.target in LOWERINGS and gives_views(user.target))
         else user.target not in LOWERINGS
         for user in node.users
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tunewright.graph.plan import Fallback, Plan, PlannedKernel
+from tunewright.tuning.record import TuningRecord, format_time
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,8 @@ class GraphPlan:
     name: str
     """`inference`, `forward` or `backward`."""
     steps: tuple[Plan | Fallback, ...]
+    convolutions: tuple[TuningRecord, ...] = ()
+    """Whose kernels run each distinct convolution, and why."""
 
     @property
     def kernels(self) -> tuple[PlannedKernel, ...]:
@@ -28,7 +31,16 @@ class GraphPlan:
 
     def __str__(self) -> str:
         lines = (str(s) if isinstance(s, Plan) else f"runs in PyTorch: {s}" for s in self.steps)
-        return "\n".join(lines)
+        return "\n".join([*lines, *map(_outcome, self.convolutions)])
+
+
+def _outcome(race: TuningRecord) -> str:
+    results = (
+        f"{each.name} {format_time(each.median_ns) if each.median_ns else each.status}"
+        for each in race.benchmarks
+    )
+    reason = f"raced: {', '.join(results)}" if race.benchmarks else f"by rule: {race.notes[0]}"
+    return f"convolution {race.description}: {race.selected} ({reason})"
 
 
 RECORDERS: list[list[GraphPlan]] = []
@@ -45,8 +57,8 @@ def plans() -> Iterator[list[GraphPlan]]:
         RECORDERS[:] = [other for other in RECORDERS if other is not recorded]
 
 
-def record(name: str, steps: Sequence[Any]) -> None:
-    plan = GraphPlan(name, tuple(map(_described, steps)))
+def record(name: str, steps: Sequence[Any], convolutions: Sequence[TuningRecord]) -> None:
+    plan = GraphPlan(name, tuple(map(_described, steps)), tuple(convolutions))
     for recorded in RECORDERS:
         recorded.append(plan)
 

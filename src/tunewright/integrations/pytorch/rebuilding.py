@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,9 +14,12 @@ from tunewright.integrations.pytorch.partition import partition
 from tunewright.integrations.pytorch.plans import RECORDERS, record
 from tunewright.integrations.pytorch.segment import Segment
 from tunewright.integrations.pytorch.steps import CompiledStep
+from tunewright.tuning import TuningRecord
 
 
-def rebuilt(name: str, module: Any, options: Options) -> Callable[[list[Any]], Any]:
+def rebuilt(
+    name: str, module: Any, options: Options, convolutions: Sequence[TuningRecord] = ()
+) -> Callable[[list[Any]], Any]:
     """A function of the list of inputs, which it empties, so that they are freed when done with."""
     graph, new = torch.fx.Graph(), dict[Node, Node]()
     steps: list[CompiledStep | Node] = []
@@ -50,7 +53,7 @@ def rebuilt(name: str, module: Any, options: Options) -> Callable[[list[Any]], A
     def run(inputs: list[Any]) -> Any:
         results = forward(inputs)
         if RECORDERS:
-            record(name, steps)
+            record(name, steps, convolutions)
         return results
 
     run._boxed_call = True  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""Convolution, as a product of the weights with windows of the image, which are never built.
+"""Convolution, as a product of the weights with windows of the image.
 
 Channels go last in memory, so that vectors run along them whatever the image's size. The result
 only looks like PyTorch's: the ops that follow keep its layout, and become the product's epilogue.
@@ -6,15 +6,22 @@ only looks like PyTorch's: the ops that follow keep its layout, and become the p
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tunewright.integrations.pytorch.ops.table import along, full, lowers
-from tunewright.integrations.pytorch.ops.windows import Slide, kept, slides_over, windows
-
-Sizes = Sequence[int]
+from tunewright.integrations.pytorch.ops import winograd
+from tunewright.integrations.pytorch.ops.table import along, lowers
+from tunewright.integrations.pytorch.ops.windows import (
+    Sizes,
+    Slide,
+    kept,
+    padded_image,
+    slides_over,
+    windows,
+)
 
 
 def _is_forward(node: Any) -> bool:
@@ -34,25 +41,26 @@ def convolution(
     output_padding: Sizes,
     groups: int,
 ) -> Any:
+    image = np.moveaxis(x, 1, -1)
     slides = slides_over(x.shape[2:], weight.shape[2:], stride, padding, dilation)
-    y = np.moveaxis(_direct(np.moveaxis(x, 1, -1), weight, slides, groups), -1, 1)
+    if side := winograd.best_side(image, weight, slides):
+        y = winograd.in_tiles(image, weight, slides, side)
+    else:
+        y = _direct(image, weight, slides, groups)
+    y = np.moveaxis(y, -1, 1)
     return y if bias is None else y + bias.reshape(along(1, y.ndim))
 
 
 def _direct(image: Any, weight: Any, slides: Sequence[Slide], groups: int) -> Any:
-    if any(slide.taps > 1 or slide.padding for slide in slides):
-        image = _padded(image, slides)
-    patches = windows(image, slides, 1)
+    """Of the windows and the weights, the smaller is rearranged to suit the other."""
+    overlaps = any(slide.taps > 1 or slide.padding for slide in slides)
+    patches = windows(padded_image(image, slides) if overlaps else image, slides, 1)
     pixels, (outputs, *terms) = patches.shape[: 1 + len(slides)], weight.shape
-    products = patches.reshape(*pixels, groups, 1, *terms) * weight.reshape(groups, -1, *terms)
-    return products.sum(tuple(range(-len(terms), 0)), image.dtype).reshape(*pixels, outputs)
-
-
-def _padded(image: Any, slides: Sequence[Slide]) -> Any:
-    """In memory, with channels last. Whatever makes the image writes it straight there."""
-    if not any(any(slide.margins) for slide in slides):
-        return kept(image)
-    lengths = (slide.length + sum(slide.margins) for slide in slides)
-    padded = full((len(image), *lengths, image.shape[-1]), 0, image.dtype)
-    padded[(slice(None), *(slice(s.padding, s.padding + s.length) for s in slides))] = image
-    return padded
+    count, rows = math.prod(pixels), weight.reshape(outputs, -1)
+    if groups == 1 and count <= outputs:
+        # An epilogue that wrote into a padded image would cut the few rows into fewer still.
+        return kept(kept(patches).reshape(count, rows.shape[1]) @ rows.T).reshape(*pixels, outputs)
+    factors = kept(rows.T).reshape(*terms, groups, -1)
+    patches = np.moveaxis(patches.reshape(*pixels, groups, *terms), len(pixels), -1)
+    summed = tuple(range(len(pixels), len(pixels) + len(terms)))
+    return (patches[..., None] * factors).sum(summed, image.dtype).reshape(*pixels, outputs)

@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from tunewright.integrations.pytorch.ops.table import along, at, cast, count_up, lowers
-from tunewright.integrations.pytorch.ops.windows import Slide, slides_over, windows
-
-Sizes = Sequence[int]
+from tunewright.integrations.pytorch.ops.windows import Sizes, Slide, slides_over, windows
 
 
 def _padded_windows(x: Any, slides: Sequence[Slide], fill: float) -> Any:
@@ -22,7 +20,7 @@ def _padded_windows(x: Any, slides: Sequence[Slide], fill: float) -> Any:
 
 
 def _starts(slide: Slide, dim: int, ndim: int) -> Any:
-    return count_up(slide.count, dim, ndim) * slide.stride - slide.padding
+    return count_up(slide.places, dim, ndim) * slide.stride - slide.padding
 
 
 def _max_pool(
