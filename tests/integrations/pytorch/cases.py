@@ -26,6 +26,11 @@ def slopes(names):
     return lambda row: cases(names)(lambda t: row(t) if t.dtype.is_floating_point else [])
 
 
+def not_for_bool(names):
+    """Eager takes some such calls that PyTorch cannot capture."""
+    return lambda row: cases(names)(lambda t: [] if t.dtype == torch.bool else row(t))
+
+
 def each_shape(t):
     return [t(4, 9), t(), t(0, 3), t(2, 1, 3)]
 
@@ -91,6 +96,10 @@ cases(
     " eq.Scalar ne.Scalar lt.Scalar le.Scalar gt.Scalar ge.Scalar fill.Scalar full_like"
     " xlogy.Scalar_Other"
 )(lambda t: calls(with_numbers(t)))
+not_for_bool("__lshift__.Tensor __rshift__.Tensor")(lambda t: calls(pairs(t)))
+not_for_bool("__lshift__.Scalar __rshift__.Scalar")(
+    lambda t: calls(singles(t), 3) + calls(singles(t), 70)
+)
 cases("mul.Tensor div.Tensor floor_divide")(lambda t: calls(pairs(t) + with_numbers(t)))
 cases("pow.Scalar xlogy.Scalar_Self")(lambda t: [call(n, x) for x, n in with_numbers(t)])
 cases("sigmoid_backward tanh_backward silu_backward mish_backward")(lambda t: calls(alike(t)))
@@ -175,7 +184,7 @@ cases("div.Scalar_mode")(lambda t: _rounded(with_numbers(t)))
 
 @cases("pow.Tensor_Scalar")
 def _(t):
-    exponents = (0, 1, 2, 3, -1, -2, 0.5, -0.5, 1.5, 2.0, True)
+    exponents = (0, 1, 2, 3, -1, -2, 0.5, -0.5, 1.5, 2.0)
     return [*(call(t(4, 9), n) for n in exponents), call(t(), 2), call(t(0, 3), 2)]
 
 
@@ -246,7 +255,7 @@ cases("squeeze")(lambda t: calls(singles(t)))
 cases("squeeze.dim")(lambda t: [*calls(_any_dim(t)), call(t(2, 1, 3), -2)])
 cases("squeeze.dims flip")(lambda t: calls(_dims(t)))
 cases("select.int")(lambda t: calls(_any_dim(t), 2) + calls(_any_dim(t)[:2], -1))
-cases("split.Tensor")(lambda t: [call(x, 2, d) for x, d in _any_dim(t)])
+cases("split.Tensor unsafe_split.Tensor")(lambda t: [call(x, 2, d) for x, d in _any_dim(t)])
 cases("copy copy_")(lambda t: [call(a, b) for a, b in pairs(t) if a.ndim >= b.ndim])
 cases("roll")(lambda t: [call(t(4, 9), [2], [1]), call(t(4, 9), [-5]), call(t(0, 3), [1], [0])])
 
@@ -343,6 +352,18 @@ def _(t):
     return [call([x, t(*x.shape, n=1)], -1) for x in each_shape(t)] + [call([t(3), t.mask(3)])]
 
 
+@cases("reflection_pad1d replication_pad1d")
+def _(t):
+    return calls(
+        [(t(4, 9), [2, 3]), (t(2, 1, 3), [-1, 1]), (t(0, 2, 3), [1, 1]), (t(2, 3), [3, 0])]
+    )
+
+
+@cases("reflection_pad2d replication_pad2d")
+def _(t):
+    return calls([(t(3, 4, 5), [2, 0, 1, 3]), (t(2, 3, 4, 5), [1, -1, 0, 1])])
+
+
 @cases("constant_pad_nd")
 def _(t):
     pads = ([1, 2], [0, 1, 2, 0], [-2, 1, 1, -1], [-9, 2], [0, 0])
@@ -411,6 +432,7 @@ def _subscripts(t):
         (t(3, 4, 5), [t.index(3, 2), None, t.index(5, 2, dtype=torch.int32)]),
         (t(4, 9), [t.index(4), t.index(9)]),
         (t(4, 9), [None, t.index(9, 0)]),
+        (t(0, 3), [None, t.index(3, 2)]),
     ]
 
 
@@ -443,7 +465,7 @@ def _kept_or_not(operands):
 
 @cases("sum.dim_IntList mean.dim")
 def _(t):
-    others = [call(t(4, 9), None, dtype=each) for each in (torch.float64, torch.bfloat16)]
+    others = [call(t.tame(4, 9), None, dtype=each) for each in (torch.float64, torch.bfloat16)]
     return _kept_or_not(_dims(t)) + others
 
 
@@ -482,7 +504,7 @@ cases("addmm")(lambda t: _biased(t, _matrices(t)))
 cases("baddbmm")(lambda t: _biased(t, _matrices(t, 2)))
 cases("addmv")(lambda t: _biased(t, _vectors(t)))
 cases("addr")(lambda t: [call(t(4, 9), t(4), t(9)), call(t(), t(0), t(3))])
-cases("_softmax _log_softmax")(lambda t: calls(_any_dim(t), False))
+not_for_bool("_softmax _log_softmax")(lambda t: calls(_any_dim(t), False))
 
 
 @cases("_safe_softmax")

@@ -6,6 +6,9 @@ import torch
 
 import tunewright as tw
 
+DRAWS = "aten.bernoulli.p", "aten.empty_permuted.default"
+"""What PyTorch does for dropout."""
+
 
 def compiled(function, device=None, **options):
     return torch.compile(function, backend="tunewright", options={"device": device}, **options)

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import tunewright as tw
 from tunewright.integrations.pytorch.decompositions import decompositions
+from tunewright.integrations.pytorch.nodes import gives_views
 from tunewright.integrations.pytorch.ops.table import overloads
 from tunewright.integrations.pytorch.options import Options
 from tunewright.integrations.pytorch.rebuilding import rebuilt
@@ -119,9 +120,8 @@ def captured(op, calls):
         given = dict(zip(tensors, inputs, strict=True))
         bound = tree_map_only(torch.Tensor, lambda x: given[id(x)], calls)
         results = [op(*each.args, **each.kwargs) for each in bound]
-        is_view = op.is_view or op is torch.ops.aten._unsafe_view.default
         has_gaps = any(x.untyped_storage().nbytes() > x.nbytes for x in inputs)
-        is_copied = is_view or (has_gaps and op in _KEEP_GAPS)
+        is_copied = gives_views(op) or (has_gaps and op in _KEEP_GAPS)
         return tree_map_only(torch.Tensor, torch.clone, results) if is_copied else results
 
     with FakeTensorMode(static_shapes=True) as mode, warnings.catch_warnings(action="ignore"):

@@ -11,7 +11,7 @@ from torch.profiler import profile
 from torch.testing import assert_close
 
 import tunewright as tw
-from tests.integrations.pytorch.compiling import compiled, leaving
+from tests.integrations.pytorch.compiling import DRAWS, compiled, leaving
 
 
 def assert_as_eager(function, *inputs, left=(), **options):
@@ -89,6 +89,21 @@ def test_results_have_eagers_strides():
     image = torch.randn(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
     inputs = image, torch.randn(4, 1, 1), torch.randn(3, 4)
     assert_as_eager(several, *inputs, left=["aten.as_strided.default"])
+
+
+def test_dropout_draws_as_eager_does_and_cuts_no_kernel():
+    def function(x):
+        parts = x.exp(), x.permute(2, 0, 1), x[:, ::2], x[0, 0, 0], x[:0]
+        return [functional.dropout(part, rate) for rate in (0.3, 1, 0, 0.5) for part in parts]
+
+    def seeded(run):
+        torch.manual_seed(1)
+        return run(x)
+
+    x = torch.randn(3, 4, 5)
+    with leaving(*DRAWS) as plans:
+        assert_close(seeded(compiled(function, "interpreter")), seeded(function))
+    assert len(plans[0].steps) == len(plans[0].fallbacks) + 1
 
 
 def test_nothing_is_copied_at_the_boundary():

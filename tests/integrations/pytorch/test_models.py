@@ -8,12 +8,11 @@ from torch import nn
 from torch.nn import functional
 
 import tunewright as tw
-from tests.integrations.pytorch.compiling import compiled, leaving, relative_error
+from tests.integrations.pytorch.compiling import DRAWS, compiled, leaving, relative_error
 
 transformers = pytest.importorskip("transformers")
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 4, "vocab_size": 50}
-DRAWS = "aten.bernoulli.p", "aten.empty.memory_format"
 
 
 def bert(**changes):

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from tunewright.integrations.pytorch.frozen import packed, worth_packing
-from tunewright.integrations.pytorch.nodes import Node, is_number, writes
-from tunewright.integrations.pytorch.partition import sources_of
+from tunewright.integrations.pytorch.nodes import Node, is_number
 from tunewright.integrations.pytorch.segment import Segment
 from tunewright.runtime.tensors import array_over
 
@@ -19,7 +18,7 @@ class Binding:
 
     def __init__(self, segment: Segment, has_guards: bool) -> None:
         """`has_guards` says that PyTorch has checked the layouts of the graph's own inputs."""
-        written = {next(sources_of(node)) for node in segment.nodes if writes(node)}
+        written = segment.written
         packable = worth_packing(segment.nodes) - written
         tensors = [(n, node) for n, node in enumerate(segment.inputs) if not is_number(node)]
         self._packable = [n for n, node in tensors if node in packable]

@@ -10,6 +10,7 @@ import torch
 from torch._decomp import get_decompositions
 from torch.utils._pytree import tree_leaves
 
+from tunewright.integrations.pytorch.nodes import memory_order
 from tunewright.integrations.pytorch.ops.table import overloads
 from tunewright.integrations.pytorch.probing import eager_refusal
 
@@ -23,6 +24,7 @@ _BY_PYTORCH = (
     " _prelu_kernel _prelu_kernel_backward binary_cross_entropy_with_logits"
     " addr aminmax count_nonzero count_nonzero.dim_IntList eye eye.m frac linalg_vector_norm"
     " logsumexp nan_to_num nansum roll std_mean.correction pixel_shuffle pixel_unshuffle"
+    " reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d"
     " xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other"
 )
 _FOR_EACH = (
@@ -48,11 +50,13 @@ def _for_each(function: Callable[..., Any], *operands: Any, **options: Any) -> l
 
 def _dropout(x: Any, rate: float, is_training: bool | None) -> Any:
     """Eager's own draws. They do not depend on `x`, so they need not interrupt its kernels."""
-    if x.device.type != "cpu" or is_training is False or not 0 < rate < 1:
+    if x.device.type != "cpu" or is_training is False or not 0 < rate <= 1:
         return NotImplemented
-    kept = torch.ops.aten.bernoulli.p(
-        torch.empty(x.shape, dtype=torch.bool, device="cpu"), 1 - rate
-    )
+    if rate == 1:
+        return x * 0, torch.zeros_like(x, dtype=torch.bool)
+    order, dims = memory_order(torch.empty_like(x)), list(range(x.ndim))
+    room = torch.empty_permuted([x.shape[n] for n in order], dims, dtype=torch.bool, device="cpu")
+    kept = torch.ops.aten.bernoulli.p(room, 1 - rate).permute([order.index(n) for n in dims])
     return x * kept * (1 / (1 - rate)), kept
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.integrations.pytorch.ops.table import LOWERINGS, cast, count_up, full, lowers
+from tunewright.integrations.pytorch.ops.table import cast, count_up, full, lowers
 from tunewright.ir.dtypes import DType
 
 makes = partial(lowers, computes=False)
@@ -22,13 +22,7 @@ def _filled_like(value: int, x: Any, size: list[int] | None = None, *, dtype: DT
     return full(x.shape if size is None else size, value, dtype)
 
 
-def _is_read(node: Any) -> bool:
-    """PyTorch makes one that only its own ops take, so that they need not wait for a kernel."""
-    return any(user.op == "output" or user.target in LOWERINGS for user in node.users)
-
-
-makes("empty.memory_format", accepts=_is_read)(partial(_filled, 0))
-makes("zeros")(partial(_filled, 0))
+makes("zeros empty.memory_format")(partial(_filled, 0))
 makes("ones")(partial(_filled, 1))
 makes("zeros_like empty_like new_zeros new_empty zero")(partial(_filled_like, 0))
 makes("ones_like new_ones")(partial(_filled_like, 1))

@@ -124,7 +124,10 @@ def _subscript(indices: list[Any]) -> tuple[Any, ...]:
 
 @moves("index.Tensor _unsafe_index.Tensor", accepts=_has_no_masks)
 def _index(x: Any, indices: list[Any]) -> Any:
-    return x[_subscript(indices)]
+    if x.size:
+        return x[_subscript(indices)]
+    zeros = [index if index is None else np.zeros(index.shape, int) for index in indices]
+    return full(np.empty(x.shape)[_subscript(zeros)].shape, 0, x.dtype)
 
 
 def _fills_a_mask(node: Any) -> bool:
@@ -139,6 +142,8 @@ def _fills_a_mask(node: Any) -> bool:
 
 @moves("index_put _unsafe_index_put", accepts=lambda n: _has_no_masks(n) or _fills_a_mask(n))
 def _index_put(x: Any, indices: list[Any], values: Any, accumulate: bool = False) -> Any:
+    if not x.size:
+        return x
     if (mask := indices[-1]) is not None and mask.dtype == bool:
         after = x.ndim - len(indices) + 1 - mask.ndim
         return np.where(mask.reshape(*mask.shape, *[1] * after), cast(values, x.dtype), x)

@@ -143,6 +143,8 @@ _FORMULAS: dict[str, Formula] = {
     "bitwise_or.Tensor bitwise_or.Scalar logical_or": np.bitwise_or,
     "bitwise_xor.Tensor bitwise_xor.Scalar logical_xor": np.bitwise_xor,
     "bitwise_not logical_not": np.invert,
+    "__lshift__.Tensor __lshift__.Scalar": np.left_shift,
+    "__rshift__.Tensor __rshift__.Scalar": np.right_shift,
     "relu": lambda x: np.maximum(x, 0),
     "sigmoid": sigmoid,
     "silu": lambda x: x / (1 + np.exp(-x)),

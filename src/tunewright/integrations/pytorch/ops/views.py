@@ -90,7 +90,7 @@ def _split_with_sizes(x: Any, sizes: list[int], dim: int = 0) -> list[Any]:
     return [_slice(x, dim, *ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-@moves("split.Tensor")
+@moves("split.Tensor unsafe_split.Tensor")
 def _split(x: Any, size: int, dim: int = 0) -> list[Any]:
     return [_slice(x, dim, n, n + size) for n in range(0, x.shape[dim] or 1, size or 1)]
 
