@@ -10,6 +10,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from tunewright.integrations.pytorch.decompositions import decompositions
+from tunewright.integrations.pytorch.many_sizes import planned_when_it_pays
 from tunewright.integrations.pytorch.options import Options, checked
 from tunewright.integrations.pytorch.racing import with_races
 from tunewright.integrations.pytorch.sizes import compute_sizes_from_inputs
@@ -36,4 +37,4 @@ def compile_graph(
 
 def _compile(name: str, options: Options, module: Any, example_inputs: Sequence[Any]) -> Any:
     compute_sizes_from_inputs(module.graph)
-    return with_races(name, module, options)
+    return planned_when_it_pays(name, module, with_races(name, module, options))

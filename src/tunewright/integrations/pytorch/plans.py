@@ -67,6 +67,8 @@ def _described(step: Any) -> Plan | Fallback:
     from tunewright.integrations.pytorch.nodes import location_of, obstacle_to
     from tunewright.integrations.pytorch.steps import CompiledStep
 
+    if isinstance(step, Fallback):
+        return step
     if isinstance(step, CompiledStep):
         return step.last_plan or Fallback(str(step.refusal), None)
     return Fallback(f"{step.target}: {obstacle_to(step)}", location_of(step))
