@@ -14,6 +14,11 @@ def masked_load(fn: Function, type: Type, pointer: Reg, mask: Reg) -> Reg:
 
 
 def masked_store(fn: Function, vector: Reg, pointer: Reg, mask: Reg) -> None:
+    if not vector.type.is_float and vector.type.bits < 64:
+        # LLVM 22 folds a truncation into the store, and drops it if the mask is one constant lane.
+        slot = fn.allocate(str(vector.type), 64)
+        fn.do(f"store volatile {vector}, {slot}, align 1")
+        vector = fn.emit(vector.type, f"load volatile {vector.type}, {slot}, align 1")
     fn.call(f"llvm.masked.store.{vector.type.mangled}.p0", VOID, vector, pointer, mask)
 
 
