@@ -136,6 +136,12 @@ def starts_late_in_memory(a, b, out):
             out[i, j] += a[i, k] * b[k, j]
 
 
+def adds_twice_in_memory(a, b, out):
+    for i, j in tw.grid(out.shape):
+        for k in range(a.shape[1]):
+            out[i, j] += a[i, k] * b[k, j] + a[i, k] * b[k, j]
+
+
 def overwrites_scalars(a, b, out):
     for i, j in tw.grid(out.shape):
         for k in range(a.shape[1]):
@@ -297,6 +303,7 @@ def test_right_products_are_proved(function):
         (adds_twice, "refuted"),
         (skips_a_block, "refuted"),
         (starts_late_in_memory, "refuted"),
+        (adds_twice_in_memory, "refuted"),
         (overwrites_scalars, "refuted"),
         (starts_late_with_a_weight, "refuted"),
         (branches_round_a_term, "refuted"),

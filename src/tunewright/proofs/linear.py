@@ -20,7 +20,8 @@ def _monotony(x: Formula, xs: Formula, y: Formula, ys: Formula, s: Formula) -> F
 
 
 def linearised(case: Case) -> list[Case]:
-    products = [f for f in parts_of(case.violation) if z3.is_mul(f) and f.num_args() == 2]
+    found = parts_of(z3.Z3_OP_MUL, case.violation)
+    products = [z3.ArithRef(f.as_ast()) for f in found if f.num_args() == 2]
     hard = [f for f in products if not any(map(z3.is_int_value, f.children()))]
     if not hard:
         return [case]

@@ -68,7 +68,7 @@ def routes_to(stored: Value, code: Code) -> Iterator[list[Route]]:
     roots: list[tuple[Value, tuple[Value, ...]]] = [(stored, ())]
     done = set(roots)
     # The loops around the store may add these up in memory.
-    yield [route for route in products_added_in(stored) if route.is_plain_product]
+    yield [route for route in products_added_in(stored, code) if route.is_plain_product]
     for root, renames in roots:
         parts = ancestors([root], lambda value: value.op in _ADDITIVE)
         leaves = [part for part in parts if part.op not in _ADDITIVE]
@@ -81,13 +81,10 @@ def routes_to(stored: Value, code: Code) -> Iterator[list[Route]]:
                 done.add((operand, passed))
 
 
-def products_added_in(total: Value) -> Iterator[Route]:
-    """Those of single elements, which it holds as they are."""
-    for part in ancestors([total], lambda value: value.op in _ADDITIVE):
-        if part.op in ("multiply", "fma"):
-            yield Route(part, part.operands[:2])
-            for addend in part.operands[2:]:
-                yield from products_added_in(addend)
+def products_added_in(total: Value, code: Code) -> list[Route]:
+    """Those of single elements, as often as it holds each."""
+    parts = (addends_of(total, None, code) or Addends([])).parts
+    return [Route(part, part.operands[:2]) for part in parts if part.op in ("multiply", "fma")]
 
 
 def _paired_routes(dot: Value) -> list[Route]:
@@ -145,11 +142,11 @@ def _rescaled(routes: list[Route], are_rescaled: bool) -> list[Route]:
     return [route._replace(is_rescaled=route.is_rescaled or are_rescaled) for route in routes]
 
 
-def addends_of(root: Value, current: Value, code: Code) -> Addends | None:
+def addends_of(root: Value, current: Value | None, code: Code) -> Addends | None:
     """The parts of a running sum, which may be rescaled. None if it is something else."""
 
     def holds_sum(value: Value) -> bool:
-        return current in sources_of(value, code)
+        return current is not None and current in sources_of(value, code)
 
     addends, pending, running, rescales = [], [root], 0, False
     while pending:

@@ -59,19 +59,27 @@ def within(index: Formula, extent: Formula) -> Formula:
     return z3.And(index >= 0, index < extent)
 
 
-def parts_of(*formulas: Formula) -> Iterator[Formula]:
-    seen, pending = set(), list(formulas)
+def parts_of(operation: int, *formulas: Formula) -> Iterator[Formula]:
+    """Those with this z3 operation. Only they are wrapped, which would be most of the work."""
+    context = z3.main_ctx().ref()
+    seen, pending = set(), [formula.as_ast() for formula in formulas]
     while pending:
-        formula = pending.pop()
-        if formula.get_id() not in seen:
-            seen.add(formula.get_id())
-            pending += formula.children()
-            yield formula
+        node = pending.pop()
+        if node.value in seen:
+            continue
+        seen.add(node.value)
+        kind = z3.Z3_get_ast_kind(context, node)
+        if kind == z3.Z3_QUANTIFIER_AST:
+            pending.append(z3.Z3_get_quantifier_body(context, node))
+        elif kind == z3.Z3_APP_AST:
+            count = z3.Z3_get_app_num_args(context, node)
+            pending += [z3.Z3_get_app_arg(context, node, n) for n in range(count)]
+            if z3.Z3_get_decl_kind(context, z3.Z3_get_app_decl(context, node)) == operation:
+                yield z3.ExprRef(node)
 
 
 def variables_in(*formulas: Formula) -> set[str]:
-    leaves = (part.decl() for part in parts_of(*formulas) if z3.is_const(part))
-    return {leaf.name() for leaf in leaves if leaf.kind() == z3.Z3_OP_UNINTERPRETED}
+    return {part.decl().name() for part in parts_of(z3.Z3_OP_UNINTERPRETED, *formulas)}
 
 
 def is_zero(formula: Formula) -> bool:

@@ -39,7 +39,7 @@ def _over(
     movers = {value for index in indices for value in sources_of(index, source)}
     axes = [span.axis for loop in loops for span in loop.spans if span.start not in movers]
     for outcome in _outcomes(total, source):
-        for product in products_added_in(outcome):
+        for product in products_added_in(outcome, source):
             if all(Route(product.term, (factor,)).loads for factor in product.factors):
                 yield product.term, axes
 
