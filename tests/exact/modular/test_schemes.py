@@ -118,3 +118,16 @@ def test_a_blocked_strategy_never_runs():
     with pytest.raises(tw.Error, match="blocked"):
         Runner(next(s for s in schemes_for(task) if not s.is_exact), task)
     assert tw.stats().launches == before
+
+
+@pytest.mark.parametrize(("modulus", "depth"), [(1021, 515), (2**31 - 1, 515), (2**63, 4099)])
+def test_a_matrix_times_a_vector_with_its_worst_residues(modulus, depth):
+    scheme, task = scheme_for("direct", modulus, depth)
+    lefts = np.resize(np.array(worst_values(scheme, task, 0), np.int64), SIDE + 1)
+    a = np.tile(lefts[:, None], (1, depth))
+    a[-1] = np.random.default_rng(0).integers(0, modulus, depth)
+    for right in worst_values(scheme, task, 1):
+        b = np.full((depth, 1), right)
+        b[::7] = 1
+        wanted = a.astype(object) @ b.astype(object) % modulus
+        assert Runner(scheme, task)(a[None], b[None])[0].tolist() == wanted.tolist()

@@ -171,6 +171,33 @@ def multiply_directly(
                 sums[i + ((s * right_limbs + u) * count + t.begin) * rows, j] = total[s, u]
 
 
+def _limbs(x: Any, width: int, count: int) -> list[Any]:
+    """Those of `_stacked_limbs`, each a tile of its own."""
+    lower = [(x >> place * width) & ((1 << width) - 1) for place in range(count - 1)]
+    return [_narrowed(limb, np.float64) for limb in (*lower, x >> (count - 1) * width)]
+
+
+@tw.kernel
+def multiply_by_vector(
+    a: Any,
+    b: Any,
+    sums: Any,
+    modulus: int,
+    left_width: int,
+    right_width: int,
+    left_limbs: tw.Const,
+    right_limbs: tw.Const,
+) -> None:
+    """As `multiply_directly`, for one column. With no axis of limbs, the lanes lie along a row."""
+    rows = a.shape[0]
+    for i in tw.tiles(rows):
+        left = _limbs(_centred(a[i, :], modulus), left_width, left_limbs)
+        right = _limbs(_centred(b[:], modulus), right_width, right_limbs)
+        totals = [(x * y).sum(axis=1) for x in left for y in right]
+        for place, total in enumerate(totals):
+            sums[i + place * rows] = total
+
+
 @tw.kernel
 def add_residues(x: Any, y: Any, out: Any, modulus: int, subtracts: bool) -> None:
     for i, j in tw.tiles(out.shape):

@@ -89,7 +89,11 @@ class Runner:
         sums = new_matrix(self._count * rows, right.shape[1], scheme.lane.sums)
         if isinstance(scheme, Direct):
             limbs = *scheme.widths, *scheme.counts
-            kernels.multiply_directly(left, right, sums, self._word, stack, rows // stack, *limbs)
+            if stack == right.shape[1] == 1:
+                kernels.multiply_by_vector(left, right[:, 0], sums[:, 0], self._word, *limbs)
+            else:
+                sizes = stack, rows // stack
+                kernels.multiply_directly(left, right, sums, self._word, *sizes, *limbs)
         else:
             kernels.multiply_planes(left, right, sums, self._count * stack, rows // stack)
         return sums
