@@ -16,9 +16,8 @@ OPS = list(CASES)
 
 
 def has_tests_of_its_own(op):
-    return any(word in op.name() for word in ("convolution", "pool")) or op.name().endswith(
-        "dropout"
-    )
+    words = "convolution", "pool", "multi_head", "encoder_layer"
+    return any(word in op.name() for word in words) or op.name().endswith("dropout")
 
 
 def test_every_op_has_cases():

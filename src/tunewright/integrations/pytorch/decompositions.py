@@ -10,6 +10,7 @@ import torch
 from torch._decomp import get_decompositions
 from torch.utils._pytree import tree_leaves
 
+from tunewright.integrations.pytorch import fast_paths
 from tunewright.integrations.pytorch.nodes import memory_order
 from tunewright.integrations.pytorch.ops.table import overloads
 from tunewright.integrations.pytorch.probing import eager_refusal
@@ -69,13 +70,16 @@ def _mixed_norm(op: Any, x: Any, *rest: Any) -> Any:
     return y.to(x.dtype), *statistics
 
 
+_UNPROBED = {torch.ops.aten.native_dropout.default: _dropout, **fast_paths.RULES}
+
+
 def _unless_refused(op: Any, rule: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A rule would hide eager's errors, and is not written for sparse or complex tensors."""
     tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
     if any(x.layout != torch.strided or x.is_complex() or x.is_quantized for x in tensors):
         return NotImplemented
     devices = [x.device for x in tensors] or [kwargs.get("device") or torch.device("cpu")]
-    is_probed = all(each.type == "cpu" for each in devices) and rule is not _dropout
+    is_probed = all(each.type == "cpu" for each in devices) and op not in _UNPROBED
     if is_probed and eager_refusal(op, args, kwargs):
         return NotImplemented
     return rule(*args, **kwargs)
@@ -84,7 +88,7 @@ def _unless_refused(op: Any, rule: Callable[..., Any], *args: Any, **kwargs: Any
 @cache
 def decompositions() -> dict[Any, Any]:
     rules = get_decompositions(overloads(_BY_PYTORCH))
-    rules[torch.ops.aten.native_dropout.default] = _dropout
+    rules |= _UNPROBED
     for op in overloads("native_layer_norm native_group_norm"):
         rules[op] = partial(_mixed_norm, op)
     for name in _FOR_EACH.split():
