@@ -168,3 +168,16 @@ def test_its_kernels_can_be_tuned():
     with tw.settings(tune="explore", budget=0.05):
         assert_solves(random_integers(31, 20, 20), random_integers(3, 20))
     assert tw.stats().tunings > before
+
+
+def test_a_small_system_is_recovered_once(monkeypatch):
+    counts = []
+
+    def recover(digits, *rest):
+        counts.append(len(digits))
+        return recovery.recover(digits, *rest)
+
+    monkeypatch.setattr(dixon, "recover", recover)
+    numbers = np.random.default_rng(0).integers(-512, 512, (31, 30))
+    assert_solves(numbers[:30], numbers[30])
+    assert len(counts) == 1

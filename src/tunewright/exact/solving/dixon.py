@@ -24,6 +24,8 @@ from tunewright.exact.solving.recovery import Sizes, Solution, recover
 from tunewright.support.errors import InternalError
 
 _FEWEST_DIGITS = 4
+_ONE_ATTEMPT = 64
+"""Up to so many digits, the attempts that fail would cost as much as the last."""
 
 
 def solve(a: Any, b: Any) -> NDArray[np.object_]:
@@ -77,7 +79,7 @@ def _lift(a: Integers, digits: Digits, inverse: Digits, b: Integers, p: int) -> 
     lifting = Lifting(digits, inverse, to_digits(b, p), p)
     # A short solution is found early. The attempts that fail cost less than the last.
     counts = [sizes.enough_digits(p)]
-    while counts[-1] >= 2 * max(_FEWEST_DIGITS, len(digits)):
+    while counts[0] > _ONE_ATTEMPT and counts[-1] >= 2 * max(_FEWEST_DIGITS, len(digits)):
         counts.append(counts[-1] // 2)
     for count in reversed(counts):
         if solution := recover(lifting.digits(count), p, sizes):
