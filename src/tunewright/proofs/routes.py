@@ -164,7 +164,7 @@ def addends_of(root: Value, current: Value | None, code: Code) -> Addends | None
         elif value is current or not holds_sum(value):
             addends.append(value)
             running += value is current
-        elif loop and carry and _routes(value, code, in_loop=True):
+        elif current and loop and carry and _routes(value, code, in_loop=True):
             # An inner loop that carries the sum on.
             start = addends_of(carry.initial, current, code) or Addends([])
             inner = _running(loop, carry, code)

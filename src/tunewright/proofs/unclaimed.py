@@ -23,10 +23,11 @@ def _summed_products(source: Code) -> Iterator[tuple[Value, Sequence[Axis]]]:
     for each in walk(source.definition.body):
         if isinstance(each, Value) and each.op == "dot":
             yield each, each.over
-        for carry in each.carries if isinstance(each, Loop) else ():
-            outcomes = _outcomes(carry.following, source)
-            if any(carry.current in sources_of(outcome, source) for outcome in outcomes):
-                yield from _over(carry.following, [each], (), source)
+        elif isinstance(each, Loop):
+            for carry in each.carries:
+                outcomes = _outcomes(carry.following, source)
+                if any(carry.current in sources_of(outcome, source) for outcome in outcomes):
+                    yield from _over(carry.following, [each], (), source)
     for site in source.sites:
         if isinstance(site.access, Store) and accumulates(site, source):
             yield from _over(site.access.value, site.loops, site.access.indices, source)

@@ -59,8 +59,8 @@ class Checker:
         try:
             with np.errstate(all="ignore"):
                 result = self.join(ones, ones)
-        except Exception as problem:
-            problem.add_note(
+        except Exception as error:
+            error.add_note(
                 f"The op {self.name} was given two arrays of {dtype}. It must work on whole "
                 "arrays: use np.where for `if`, and np.maximum for `max`."
             )
