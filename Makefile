@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-gpu demo bench lint
+.PHONY: test test-slow test-gpu demo bench lint
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m "not gpu" $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m "not gpu and not slow" $(ARGS)
+
+test-slow: .venv/installed-dev
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m "slow and not gpu" $(ARGS)
 
 # With no GPU, these run in Triton's interpreter and on a software WebGPU adapter.
 test-gpu: .venv/installed-dev
