@@ -12,9 +12,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 import tunewright as tw
 from tunewright.integrations.pytorch.decompositions import decompositions
-from tunewright.integrations.pytorch.nodes import gives_views
+from tunewright.integrations.pytorch.nodes import gives_views, obstacle_to
 from tunewright.integrations.pytorch.ops.table import overloads
 from tunewright.integrations.pytorch.options import Options
+from tunewright.integrations.pytorch.partition import partition
 from tunewright.integrations.pytorch.rebuilding import rebuilt
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float64, torch.float16)
@@ -132,10 +133,10 @@ def captured(op, calls):
 def compiled(module, inputs, device):
     """The results, and the steps that were left to PyTorch."""
     before = tw.stats().fallbacks
-    with tw.pytorch.plans() as plans:
-        results = rebuilt("sweep", module, Options(device=device))(inputs)
-    left = [str(step) for step in plans[0].fallbacks]
-    return results, left or ["a segment ran in PyTorch"] * (tw.stats().fallbacks - before)
+    results = rebuilt("sweep", module, Options(device=device))(inputs)
+    left = [step for step in partition(module.graph.nodes) if not isinstance(step, list)]
+    reasons = [f"{node.target}: {obstacle_to(node)}" for node in left]
+    return results, reasons + ["a whole run"] * (tw.stats().fallbacks - before)
 
 
 def assert_as_eager(op, each, ours):

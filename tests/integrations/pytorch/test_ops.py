@@ -66,7 +66,9 @@ def test_op_agrees_with_eager(op):
     taken, refused = sample(op, sweep.DTYPES)
     assert_compiled_as_eager(op, taken, "interpreter")
     for each in refused if IS_FULL else refused[:2]:
-        with pytest.raises((RuntimeError, IndexError, ValueError, TypeError)) as raised:
+        with pytest.raises(
+            (RuntimeError, IndexError, OverflowError, ValueError, TypeError)
+        ) as raised:
             sweep.compiled(*sweep.captured(op, [each]), "interpreter")
             pytest.fail(f"eager refuses {each}")
         assert not isinstance(raised.value, tw.Error)

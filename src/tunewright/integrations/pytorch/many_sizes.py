@@ -32,9 +32,8 @@ def planned_when_it_pays(name: str, module: Any, compiled: Boxed) -> Boxed:
 
 
 class _Chooser:
-    _boxed_call = True
-
     def __init__(self, name: str, module: Any, compiled: Boxed, places: list[int]) -> None:
+        self._boxed_call = True  # PyTorch's wrappers copy only what the instance has.
         self._name, self._module, self._compiled, self._places = name, module, compiled, places
         self._spent: dict[Hashable, float] = {}
         """For each size, its seconds in PyTorch."""

@@ -39,11 +39,10 @@ def with_races(name: str, module: Any, options: Options) -> Callable[[list[Any]]
 
 
 class _RacingGraph:
-    _boxed_call = True
-
     def __init__(
         self, name: str, module: Any, options: Options, contests: dict[Contest, list[Node]]
     ) -> None:
+        self._boxed_call = True  # PyTorch's wrappers copy only what the instance has.
         self._contests, self._lock = contests, threading.Lock()
         self._records = {contest: contest.standing() for contest in contests}
         self._shown: list[TuningRecord] = []
