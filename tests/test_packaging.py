@@ -28,7 +28,8 @@ JOB = """
         e = np.exp(x - x.max(axis=-1, keepdims=True))
         return e / e.sum(axis=-1, keepdims=True)
 
-    x, compiled = np.random.default_rng(0).random((512, 512), np.float32), tw.jit(softmax, strict=True)
+    x = np.random.default_rng(0).random((512, 512), np.float32)
+    compiled = tw.jit(softmax, strict=True)
     assert compiled.tune(x, budget=0.3).source == "measured"
     np.testing.assert_allclose(compiled(x), softmax(x), rtol=1e-5)
     print(tw.stats().launches > 0)
