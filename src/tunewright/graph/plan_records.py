@@ -69,6 +69,8 @@ def won_by_numpy(record: TuningRecord, median_ns: float, sample_count: int) -> T
         median_ns=median_ns,
         sample_count=sample_count,
         largest_error=None,
+        low_ns=None,
+        high_ns=None,
         details={"beat": best.name},
     )
     compiled = without_numpy(record)

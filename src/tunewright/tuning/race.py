@@ -69,9 +69,13 @@ class Runner:
         error = self.largest_error if math.isfinite(self.largest_error) else None
         if self.status != "ok":
             return Benchmark(self.name, self.status, self.reason, largest_error=error)
-        return Benchmark(
+        timed = Benchmark(
             self.name, "ok", self.reason, self.median_ns, len(self.samples) or 1, error
         )
+        if len(self.samples) < 2:
+            return timed
+        ordered, quarter = sorted(self.samples), len(self.samples) // 4
+        return timed._replace(low_ns=ordered[quarter], high_ns=ordered[-1 - quarter])
 
 
 class Race:

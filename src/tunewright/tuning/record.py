@@ -27,6 +27,9 @@ class Benchmark(NamedTuple):
     fingerprint: str = ""
     details: Mapping[str, JSON] = NO_DETAILS
     banned: bool = False
+    low_ns: float | None = None
+    high_ns: float | None = None
+    """With `low_ns`, the quartiles of the samples, if there are several."""
 
     @property
     def is_open(self) -> bool:
