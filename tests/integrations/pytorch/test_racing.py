@@ -23,13 +23,13 @@ def slow_down(monkeypatch, loser):
 
     def charged(candidate):
         def prepare():
-            run, cost = candidate.prepare(), 9_000_000 if candidate.name == loser else 1_000_000
+            run, cost = candidate.prepare(), 90_000_000 if candidate.name == loser else 10_000_000
             return lambda *tensors: spent.append(cost) or run(*tensors)
 
         return candidate._replace(prepare=prepare)
 
     monkeypatch.setattr(Contest, "_candidates", lambda self: list(map(charged, candidates(self))))
-    tuner = Tuner("convolution", clock=lambda: spent.append(100_000) or sum(spent))
+    tuner = Tuner("convolution", clock=lambda: spent.append(5_000_000) or sum(spent))
     monkeypatch.setattr(contests, "_TUNER", tuner)
 
 

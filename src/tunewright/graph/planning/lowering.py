@@ -165,6 +165,8 @@ class _Lowering:
             size = group.diagonal[dim]
         elif static and any(dim in leaves_of(product.batch) for product in group.products):
             size = 1  # Side by side, several products would not fit in the registers.
+        elif static and group.products and dim in [d for d in self._names if d.parallel][:-3]:
+            size = 1  # So far out, it is of no use to a register tile, and threads can share it.
         span = self._span(dim, size)
         self._steps[dim] = Step(span.start, span.axis)
         return span

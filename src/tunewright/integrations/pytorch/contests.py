@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from tunewright.graph.jit import JitFunction
 from tunewright.graph.plan_records import planner_id
@@ -88,6 +89,8 @@ class Contest(NamedTuple):
         declared = TuningRecord(_TUNER.name, key, self.device, name, name, "declared")
         return stored or declared._replace(description=str(self), notes=(reason,))
 
+    # A graph's first call runs under a mode that would slow PyTorch's side.
+    @_disable_current_modes()
     def raced(self) -> TuningRecord:
         return _TUNER.tune(
             digest(repr(self)),
@@ -123,7 +126,7 @@ class Contest(NamedTuple):
             return self._warmed(self._compiled(self._traced))
 
         def theirs() -> Callable[..., Any]:
-            rectify = self._compiled(lambda y: np.maximum(y, cast(0, y.dtype)))
+            rectify = self._compiled(_rectified)
             return self._warmed(lambda *tensors: rectify(self._in_pytorch(*tensors)))
 
         both = [Candidate(OURS, ours, _lowering_id()), Candidate(PYTORCH, theirs)]
@@ -144,7 +147,12 @@ class Contest(NamedTuple):
 
     def _traced(self, image: Any, weight: Any) -> Any:
         y = LOWERINGS[_CONVOLUTION].apply((image, weight, None, *self.options), {}, image.dtype)
-        return cast(np.maximum(y, 0), image.dtype)
+        return _rectified(cast(y, image.dtype))
+
+
+def _rectified(y: Any) -> Any:
+    """With channels last, as the next convolution would want it."""
+    return np.moveaxis(np.moveaxis(np.maximum(y, cast(0, y.dtype)), 1, -1).copy(), -1, 1)
 
 
 class _Traced:

@@ -60,7 +60,9 @@ def _direct(image: Any, weight: Any, slides: Sequence[Slide], groups: int) -> An
     if groups == 1 and count <= outputs:
         # An epilogue that wrote into a padded image would cut the few rows into fewer still.
         return kept(kept(patches).reshape(count, rows.shape[1]) @ rows.T).reshape(*pixels, outputs)
-    factors = kept(rows.T).reshape(*terms, groups, -1)
-    patches = np.moveaxis(patches.reshape(*pixels, groups, *terms), len(pixels), -1)
+    # A plain transposition is fast. The second move lets channels be the innermost loop.
+    factors = kept(np.moveaxis(kept(rows.T).reshape(*terms, groups, -1), 0, -3))
+    patches = patches.reshape(*pixels, groups, *terms)
+    patches = np.moveaxis(patches, (len(pixels), len(pixels) + 1), (-1, -2))
     summed = tuple(range(len(pixels), len(pixels) + len(terms)))
     return (patches[..., None] * factors).sum(summed, image.dtype).reshape(*pixels, outputs)

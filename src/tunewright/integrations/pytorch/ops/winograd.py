@@ -77,9 +77,9 @@ def in_tiles(image: Any, weight: Any, slides: Sequence[Slide], side: int) -> Any
 
     taps = kept(weight.reshape(outputs, -1).T).reshape(inputs, -1, outputs)
     factors = kept((of_weights @ taps).swapaxes(0, 1))
-    products = kept(values.reshape(reach**2, -1, inputs) @ factors)
+    products = kept((values.reshape(reach**2, -1, inputs) @ factors).swapaxes(0, 1))
 
-    products = products.reshape(reach, reach, *grid, outputs).transpose(2, 3, 4, 0, 1, 5)
+    products = products.reshape(*grid, reach, reach, outputs)
     results = (of_results @ (of_results @ products).swapaxes(3, 4)).transpose(0, 1, 4, 2, 3, 5)
     whole = results.reshape(grid[0], grid[1] * side, grid[2] * side, outputs)
     return whole[:, : slides[0].places, : slides[1].places]
