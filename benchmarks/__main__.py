@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from benchmarks.artifacts import suite as artifacts
 from benchmarks.exact import suite as exact
 from benchmarks.functions import growth
 from benchmarks.functions import suite as functions
@@ -25,6 +26,7 @@ _SUITES = {
     "tuner": tuner,
     "exact": exact,
     "models": models,
+    "artifacts": artifacts,
 }
 _DEFAULT_SUITE = "functions"
 

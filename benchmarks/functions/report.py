@@ -10,8 +10,8 @@ from benchmarks.functions.contestants import CONTESTANTS
 from benchmarks.functions.race import Entry, Outcome
 from benchmarks.functions.scores import entry, geometric_means, scores
 from benchmarks.functions.startup import Startup
-from benchmarks.harness.ceiling import METHOD, Ceiling
 from benchmarks.harness.tables import duration, megabytes, percent, quotient, ratio, table
+from tunewright.backends.cpu.ceiling import METHOD, Ceiling
 
 _TITLES = [contestant.title for contestant in CONTESTANTS.values()]
 _SPEED_SCORES = {

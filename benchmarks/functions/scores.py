@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from benchmarks.functions.contestants import CONTESTANTS
 from benchmarks.functions.race import Outcome
 from benchmarks.functions.workloads import GROUPS
-from benchmarks.harness.ceiling import Ceiling
 from benchmarks.harness.entries import Entry
 from benchmarks.harness.tables import quotient
+from tunewright.backends.cpu.ceiling import Ceiling
 
 Scores = dict[str, float | None]
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from benchmarks.functions import contestants, startup, workloads
 from benchmarks.functions.race import Race
 from benchmarks.functions.report import Report
-from benchmarks.harness import ceiling
 from benchmarks.harness.options import add_selection
 from benchmarks.harness.process import WorkerError
 from benchmarks.harness.results import SuiteResult
+from tunewright.backends.cpu import ceiling
 
 _SECTIONS = ["speed", "memory", "ceiling", "startup"]
 

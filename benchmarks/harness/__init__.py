@@ -1,1 +1,1 @@
-"""What every suite needs: processes, rounds, memory, the machine's ceilings and tables."""
+"""What every suite needs: processes, rounds, memory and tables."""

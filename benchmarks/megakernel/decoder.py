@@ -14,11 +14,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.harness import ceiling
 from benchmarks.harness.options import positive
 from benchmarks.harness.process import Worker, WorkerError
 from benchmarks.harness.tables import duration, megabytes, percent, ratio, table
 from benchmarks.harness.timing import alternate
+from tunewright.backends.cpu import ceiling
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPTS = (

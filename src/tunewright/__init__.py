@@ -2,54 +2,73 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tunewright.graph.jit import jit
-from tunewright.language.intrinsics import (
-    Const,
-    atomic_add,
-    atomic_cas,
-    atomic_exchange,
-    atomic_max,
-    atomic_min,
-    choice,
-    full,
-    grid,
-    normal,
-    random,
-    tiles,
-    zeros,
-)
-from tunewright.language.kernel import kernel
-from tunewright.runtime.devices import devices
-from tunewright.runtime.placement import to_device
-from tunewright.support.counters import stats
-from tunewright.support.errors import (
-    BoundsError,
-    CompileError,
-    ConfigError,
-    ContractError,
-    DeviceError,
-    Error,
-    FallbackWarning,
-    TuneError,
-)
-from tunewright.support.settings import override as settings
-from tunewright.tuning.autotune import autotune
-
-# What loads on first use: the module, and the name in it unless the module itself is meant.
-_LAZY = {
-    "Megakernel": ("tunewright.megakernel", "Megakernel"),
-    "exact": ("tunewright.exact", None),
-    "megakernel": ("tunewright.megakernel", None),
-    "op": ("tunewright.graph.declared.op", "op"),
-    "pytorch": ("tunewright.integrations.pytorch", None),
-    "sheaf": ("tunewright.sheaf", None),
-    "verify": ("tunewright.proofs.verify", "verify"),
+# Each name loads on first use, so that running an artifact never imports the compiler.
+_HOMES = {
+    "artifacts.loaded": "load",
+    "graph.declared.op": "op",
+    "graph.jit": "jit",
+    "language.intrinsics": "Const atomic_add atomic_cas atomic_exchange atomic_max atomic_min "
+    "choice full grid normal random tiles zeros",
+    "language.kernel": "kernel",
+    "megakernel": "Megakernel",
+    "proofs.verify": "verify",
+    "runtime.devices": "devices",
+    "runtime.placement": "to_device",
+    "runtime.profiling.profile": "profile",
+    "support.counters": "stats",
+    "support.errors": "ArtifactError BoundsError CompileError ConfigError ContractError "
+    "DeviceError Error FallbackWarning TuneError",
+    "tuning.autotune": "autotune",
+}
+# The module, and the name in it unless the module itself is meant.
+_LAZY: dict[str, tuple[str, str | None]] = {
+    **{name: (module, name) for module, names in _HOMES.items() for name in names.split()},
+    "exact": ("exact", None),
+    "megakernel": ("megakernel", None),
+    "pytorch": ("integrations.pytorch", None),
+    "settings": ("support.settings", "override"),
+    "sheaf": ("sheaf", None),
 }
 
 if TYPE_CHECKING:
+    from tunewright.artifacts.loaded import load
     from tunewright.graph.declared.op import op
+    from tunewright.graph.jit import jit
+    from tunewright.language.intrinsics import (
+        Const,
+        atomic_add,
+        atomic_cas,
+        atomic_exchange,
+        atomic_max,
+        atomic_min,
+        choice,
+        full,
+        grid,
+        normal,
+        random,
+        tiles,
+        zeros,
+    )
+    from tunewright.language.kernel import kernel
     from tunewright.megakernel import Megakernel
     from tunewright.proofs.verify import verify
+    from tunewright.runtime.devices import devices
+    from tunewright.runtime.placement import to_device
+    from tunewright.runtime.profiling.profile import profile
+    from tunewright.support.counters import stats
+    from tunewright.support.errors import (
+        ArtifactError,
+        BoundsError,
+        CompileError,
+        ConfigError,
+        ContractError,
+        DeviceError,
+        Error,
+        FallbackWarning,
+        TuneError,
+    )
+    from tunewright.support.settings import override as settings
+    from tunewright.tuning.autotune import autotune
 else:
 
     def __getattr__(name: str) -> Any:
@@ -58,14 +77,16 @@ else:
         from importlib import import_module
 
         path, member = _LAZY[name]
-        module = import_module(path)
-        return getattr(module, member) if member else module
+        module = import_module(f"{__name__}.{path}")
+        found = globals()[name] = getattr(module, member) if member else module
+        return found
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
 __all__ = [
+    "ArtifactError",
     "BoundsError",
     "CompileError",
     "ConfigError",
@@ -88,8 +109,10 @@ __all__ = [
     "grid",
     "jit",
     "kernel",
+    "load",
     "normal",
     "op",
+    "profile",
     "random",
     "settings",
     "stats",

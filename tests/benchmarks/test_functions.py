@@ -9,8 +9,8 @@ from benchmarks.functions import contestants, scores
 from benchmarks.functions.race import Outcome
 from benchmarks.functions.report import Report
 from benchmarks.functions.workloads import GROUPS, WORKLOADS
-from benchmarks.harness.ceiling import Ceiling
 from benchmarks.harness.entries import Entry, WrongResult
+from tunewright.backends.cpu.ceiling import Ceiling
 
 
 def outcome(name, **seconds):

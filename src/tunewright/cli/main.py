@@ -8,6 +8,7 @@ import typer
 
 from tunewright.cli import cache, records
 from tunewright.cli.devices import devices
+from tunewright.cli.report import report
 from tunewright.cli.tune import tune
 
 app = typer.Typer(
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 # Everything after the script's name belongs to the script, even "--help".
 app.command(context_settings={"allow_interspersed_args": False})(tune)
+app.command(context_settings={"allow_interspersed_args": False})(report)
 app.command()(devices)
 app.add_typer(records.app, name="records")
 app.add_typer(cache.app, name="cache")

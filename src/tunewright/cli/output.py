@@ -35,6 +35,11 @@ def table(*headings: str, numeric: tuple[str, ...] = ()) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
 
 
+def printable(text: str) -> str:
+    """Text from someone else's file, which must not steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def print_json(document: object, file: TextIO | None = None) -> None:
     # JSON has no NaN or infinity, so they become strings.
     strict = json.loads(json.dumps(document), parse_constant=str)

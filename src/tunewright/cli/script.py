@@ -8,8 +8,13 @@ import threading
 import traceback
 from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
+
+from tunewright.cli import output
+from tunewright.support.settings_sources import parse_all
+from tunewright.tuning import archive
 
 _INTERRUPTED = 130
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -21,8 +26,28 @@ class Ending(NamedTuple):
     status: int
     problem: str | None = None
 
+    @property
+    def was_interrupted(self) -> bool:
+        return self.status == _INTERRUPTED
 
-def run(path: str, source: bytes, arguments: Sequence[str]) -> Ending:
+
+def source_of(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as problem:
+        output.fail(f"cannot read the script {path}: {problem.strerror}", output.USAGE_ERROR)
+
+
+def budget_setting(budget: float | None) -> dict[str, Any]:
+    """Also checks the other settings: a bad one is the command's error, not the script's."""
+    with output.errors_as_messages():
+        archive.named_bundle()
+        return {} if budget is None else parse_all({"budget": budget}, "--budget")
+
+
+def run(
+    path: str, source: bytes, arguments: Sequence[str], waits_for_threads: bool = True
+) -> Ending:
     """The script stays `__main__` afterwards, since its exit handlers have yet to run."""
     filename = os.path.abspath(path)
     module = ModuleType("__main__")
@@ -36,7 +61,7 @@ def run(path: str, source: bytes, arguments: Sequence[str]) -> Ending:
     ending = _execute(source, filename, module)
     if os.getpid() != process:  # A child that the script forked: the summary is the parent's.
         sys.exit(ending.status)
-    if ending.status != _INTERRUPTED:
+    if waits_for_threads and not ending.was_interrupted:
         _wait_for_threads()
     return ending
 

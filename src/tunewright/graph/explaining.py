@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from tunewright.graph import cost_model, fallback, plan_records
 from tunewright.graph.estimates import nodes_of
+from tunewright.graph.outlining import stages_of
 from tunewright.graph.plan import Plan, PlannedKernel, TraceSummary
 from tunewright.graph.planning.ledger import obligations_of
 from tunewright.graph.specialisation import Specialisation
@@ -13,17 +14,29 @@ from tunewright.graph.strategies import NUMPY
 from tunewright.graph.variant import Variant
 from tunewright.ir.domains import domain_of
 from tunewright.ir.liberties import taken_in
+from tunewright.runtime.showing.outline import Outline
 from tunewright.support import settings
 from tunewright.support.obligations import Obligation
 from tunewright.tuning import TuningRecord
 
 
 def plan_of(variant: Variant) -> Plan:
-    spec, backend = variant.spec, variant.backend
     benchmarks = variant.record.benchmarks if variant.record else ()
     count = sum(each.sample_count > 0 for each in benchmarks)
     if variant.runs_in_numpy:
-        return Plan(spec.name, NUMPY, (), (), TraceSummary(NUMPY, NUMPY, count, None))
+        return Plan(variant.spec.name, NUMPY, (), (), TraceSummary(NUMPY, NUMPY, count, None))
+    return _compiled_plan(variant, count)
+
+
+def outline_of(variant: Variant) -> Outline:
+    """It is of the compiled plan, also where plain NumPy was measured to be faster."""
+    outline = _compiled_plan(variant, 0)._outline
+    unused = "Calls run in plain NumPy, which was measured to be faster than this plan."
+    return outline._replace(notes=(unused, *outline.notes)) if variant.runs_in_numpy else outline
+
+
+def _compiled_plan(variant: Variant, count: int) -> Plan:
+    spec, backend = variant.spec, variant.backend
     return Plan(
         spec.name,
         f"{backend.name}:{backend.target}",
@@ -33,6 +46,7 @@ def plan_of(variant: Variant) -> Plan:
         cost_model.estimate(spec.scores(), cost_model.corrections(backend)),
         tuple(str(graph) for _, graph in spec.task_graphs(spec.selected)),
         tuple(dict.fromkeys(_obligations(variant))),
+        stages_of(spec),
     )
 
 
@@ -58,7 +72,7 @@ def _planned_kernel(spec: Specialisation, number: int) -> PlannedKernel:
     choices, steps = spec.choices[number], [spec.steps[use] for use in spec.uses[number]]
     return PlannedKernel(
         steps[0].summary,
-        tuple(sorted({line for step in steps for line in step.lines})),
+        spec.label(number).lines,
         tuple(spec.names[slot] for slot in steps[0].read),
         tuple(spec.names[slot] for slot in steps[0].written),
         choices.chosen(spec.records[number]),

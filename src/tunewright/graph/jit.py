@@ -20,18 +20,20 @@ from tunewright.graph.upkeep import Upkeep, report
 from tunewright.graph.variant import Terms, Variant
 from tunewright.graph.variants import Variants
 from tunewright.runtime.devices import backend_for, check_device
-from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name, make_room
+from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, make_room
 from tunewright.runtime.execute import MISS, bind
 from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.pickling import PickledAsFunction
 from tunewright.runtime.placement import is_host_tensor
 from tunewright.runtime.program import Program
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.support import settings
 from tunewright.support.counters import count
 from tunewright.support.errors import CompileError, KernelFault, TuneError
-from tunewright.tuning import TuningRecord
+from tunewright.tuning import TuningRecord, offers
 
 if TYPE_CHECKING:
+    from tunewright.artifacts.export import Path, Targets
     from tunewright.runtime.inspection import Inspection
 
 P = ParamSpec("P")
@@ -40,7 +42,7 @@ R = TypeVar("R")
 _RUN_PLAINLY: Any = object()
 
 
-class JitFunction(Dispatcher, Generic[P, R]):
+class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
     if TYPE_CHECKING:
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
@@ -70,7 +72,7 @@ class JitFunction(Dispatcher, Generic[P, R]):
         return f"<jit function {self._name}>"
 
     def __reduce__(self) -> Any:
-        return importable_name(self) or (JitFunction, (self._traced_function, *self._options))
+        return self._reduced(*self._options)
 
     def plan(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Plan:
         """What a call with these arguments would run. Nothing is compiled or launched."""
@@ -108,6 +110,20 @@ class JitFunction(Dispatcher, Generic[P, R]):
         report(self._name, planned, call)
         return record_of(planned, record, call.describe())
 
+    def export(
+        self, path: Path, /, *args: Any, target: Targets = None, append: bool = False, **kwargs: Any
+    ) -> None:
+        """Write the plan for such calls, as it is tuned now, to a file that `tw.load` opens.
+
+        `target` may be a list. With `append`, the file keeps the other variants that it holds.
+        """
+        from tunewright.artifacts.export import export
+        from tunewright.graph.exporting import draft_of
+
+        call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
+        inspect = functools.partial(self._variants.inspect, call)
+        export(self._name, path, lambda each: draft_of(inspect(each), call), target, append)
+
     def _inspect(self, /, *args: Any, target: str | None, **kwargs: Any) -> Inspection:
         from tunewright.graph.inspection import inspection_of
         from tunewright.runtime.inspection import Inspection
@@ -137,6 +153,10 @@ class JitFunction(Dispatcher, Generic[P, R]):
             if not is_known:
                 report(self._name, variant, call)
             if isinstance(variant, Variant):
+                if not is_known and offers.wanted():
+                    key = variant.key, *(choices.key for choices in variant.spec.choices)
+                    about = key, variant.backend.name, call.describe()
+                    offers.publish(offers.Offer(self, args, kwargs, *about))
                 result = self._run(variant, call, leaves)
             else:
                 self._refuse(variant, call)

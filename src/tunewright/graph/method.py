@@ -16,6 +16,10 @@ class JitMethod(partial[Any]):
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(MethodType(self.func, *self.args), name)
+        if name == "export":
+            from tunewright.graph.jit import JitFunction
+
+            return JitFunction(self._traced_function, *vars(self.func)["_options"]).export
         return partial(found, *self.args) if name in ("plan", "tune", "_inspect") else found
 
     def __reduce__(self) -> Any:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tunewright.backends.records import CompiledKernel, LaunchCandidate
 from tunewright.graph.strategies import NUMPY, Policy
 from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.showing.outline import Outline, Stage
 from tunewright.support.location import Location
 from tunewright.support.obligations import Obligation
 from tunewright.tuning.record import format_time
@@ -102,20 +103,41 @@ class Plan:
     _task_graphs: tuple[str, ...] = ()
     obligations: tuple[Obligation, ...] = ()
     """What each optimisation that it uses rests on, and what blocked the others."""
+    _stages: tuple[Stage, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def strategy(self) -> str:
         return self.trace_summary.strategy
 
-    def __str__(self) -> str:
+    @property
+    def _headline(self) -> str:
         count = f"{len(self.kernels)} kernel{'' if len(self.kernels) == 1 else 's'}"
-        header = f"{self.name} on {self.target}: {count}, strategy {self.strategy}"
+        headline = f"on {self.target}: {count}, strategy {self.strategy}"
         if self.strategy == NUMPY and not self.fallbacks:
-            header += ", which was measured to be faster than the compiled plan"
-        fallbacks = (f"runs in NumPy: {fallback}" for fallback in self.fallbacks)
+            headline += ", which was measured to be faster than the compiled plan"
+        return headline
+
+    @property
+    def _remarks(self) -> tuple[str, ...]:
+        return *self._task_graphs, *(f"runs in NumPy: {each}" for each in self.fallbacks)
+
+    @property
+    def _outline(self) -> Outline:
+        refused = (
+            f"{k.name} refused the stored winner {k.refusal}" for k in self.kernels if k.refusal
+        )
+        return Outline(self.target, self._stages, self.obligations, (*self._remarks, *refused))
+
+    def _repr_html_(self) -> str:
+        from tunewright.runtime.showing.plan import for_notebook
+
+        return for_notebook(self.name, self._headline, self._outline)
+
+    def __str__(self) -> str:
+        header = f"{self.name} {self._headline}"
         estimate = f" (estimated {format_time(self.estimated_ns)})" if self.estimated_ns else ""
         summary = f"trace: {self.trace_summary}{estimate}"
-        steps = (*map(str, self.kernels), *self._task_graphs, *fallbacks)
+        steps = (*map(str, self.kernels), *self._remarks)
         return "\n".join([header, *steps, *_in_brief(self.obligations), summary])
 
 

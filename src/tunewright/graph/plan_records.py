@@ -12,7 +12,8 @@ from tunewright.backends.protocol import Backend
 from tunewright.graph.strategies import NUMPY, POLICIES, Policy, Strategy
 from tunewright.runtime.launch_tuning import environment
 from tunewright.support.digest import digest
-from tunewright.tuning import Benchmark, Tuner, TuningRecord
+from tunewright.tuning import Benchmark, Tuner, TuningRecord, archive
+from tunewright.tuning.surroundings import ANOTHER_RELEASE
 
 TUNER_NAME = "tunewright.plan"
 _tuner = Tuner(TUNER_NAME)
@@ -20,7 +21,27 @@ _tuner = Tuner(TUNER_NAME)
 
 def lookup(key: str, backend: Backend) -> TuningRecord | None:
     record = _tuner.latest(key, backend=backend.name, environment=environment(backend))
-    return record if record and record.checksum == planner_id() and record.winner else None
+    if record is None or not record.winner:
+        return None
+    if (reason := refusal(record)) and (bundle := archive.sole_bundle()):
+        bundle.note_unfit(record, reason)
+    return None if reason else record
+
+
+def refusal(record: TuningRecord) -> str | None:
+    """Why today's planner cannot follow the record. One from a bundle may have been edited."""
+    if record.checksum != planner_id():
+        return ANOTHER_RELEASE
+    try:
+        strategy, _ = strategy_of(record), left_untuned(record)
+    except (KeyError, TypeError):
+        return "it does not hold the policy of its winner"
+    if strategy.name not in POLICIES:
+        return f"there is no strategy {strategy.name}"
+    flags = zip(vars(strategy.policy).values(), vars(Policy()).values(), strict=True)
+    if any(type(flag) is not type(usual) for flag, usual in flags):
+        return "its policy has a value of the wrong type"
+    return None
 
 
 def keep(record: TuningRecord) -> None:

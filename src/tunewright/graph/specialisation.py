@@ -13,11 +13,19 @@ from typing import TYPE_CHECKING, Any
 from tunewright.backends.protocol import Backend
 from tunewright.backends.records import LaunchCandidate
 from tunewright.graph.planning.planner import Step, plan_steps
-from tunewright.graph.strategies import DEFAULT_STRATEGY, Strategy, runs_as_tasks
+from tunewright.graph.strategies import DEFAULT_STRATEGY, NUMPY, Strategy, runs_as_tasks
 from tunewright.graph.tracing import Trace
 from tunewright.ir.nodes import Array
 from tunewright.runtime.launch_tuning import LaunchChoices, backed_by
-from tunewright.runtime.program import KernelCall, Launch, Program, View, lifetimes_of, peak_of
+from tunewright.runtime.program import (
+    KernelCall,
+    Label,
+    Launch,
+    Program,
+    View,
+    lifetimes_of,
+    peak_of,
+)
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord
 
@@ -43,7 +51,7 @@ class Specialisation:
         planned = plan_steps(trace, name, backend, strategy.policy)
         self.planning_seconds = time.monotonic() - started
         self.steps, self.names, self.ledger = planned.steps, planned.names, planned.ledger
-        self.allocations, self._results = planned.allocations, planned.results
+        self.allocations, self.results = planned.allocations, planned.results
         self.choices: list[LaunchChoices] = []
         self.uses: list[list[int]] = []
         """For each kernel, the numbers of the steps that launch it."""
@@ -99,12 +107,17 @@ class Specialisation:
             totals[f"{kind}, {candidate.boundedness}"] += candidate.score * self.weight(number)
         return totals
 
+    def label(self, kernel: int) -> Label:
+        choices, steps = self.choices[kernel], [self.steps[use] for use in self.uses[kernel]]
+        lines = tuple(sorted({line for step in steps for line in step.lines}))
+        return Label(choices.kernel.name, choices.backend.name, steps[0].summary, lines)
+
     def weight(self, kernel: int) -> float:
         """Its launches, each counted by its size: a score is for the top of a size class."""
         step = self.steps[self.uses[kernel][0]]
         parameters = self.choices[kernel].kernel.definition.parameters
         planned = sum(each.hint for each in parameters if isinstance(each, Array))
-        real = sum(_bytes(each) for each in step.arguments if type(each) is View)
+        real = sum(each.distinct_bytes for each in step.arguments if type(each) is View)
         return len(self.uses[kernel]) * (real / planned if planned else 1.0)
 
     @cached_property
@@ -155,7 +168,7 @@ class Specialisation:
         for choices, candidate, uses in zip(self.choices, candidates, self.uses, strict=True):
             for number in uses:
                 calls[number] = choices.call(candidate, self.steps[number].arguments)
-        temporaries = {n: life for n, life in self._lives().items() if n not in self._results}
+        temporaries = {n: life for n, life in self._lives().items() if n not in self.results}
         return list(task_graphs(calls, temporaries, self._first_allocation))
 
     @property
@@ -179,7 +192,9 @@ class Specialisation:
         launches: dict[int, Launch] = {}
         for kernel, (choices, candidate) in enumerate(zip(self.choices, candidates, strict=True)):
             steps = [self.steps[number] for number in self.uses[kernel]]
-            made = choices.launches(candidate, [step.arguments for step in steps])
+            label = self.label(kernel)
+            bare = choices.launches(candidate, [step.arguments for step in steps])
+            made = (each._replace(label=label) for each in bare)
             backed = (backed_by(each, records[kernel]) for each in made) if records else made
             launches.update(zip(self.uses[kernel], backed, strict=True))
         trace = self.trace
@@ -191,7 +206,7 @@ class Specialisation:
             trace.derived_count,
             self.allocations,
             tuple(launches.get(n) or _host_launch(step) for n, step in enumerate(self.steps)),
-            self._results,
+            self.results,
             trace.finish,
             memory=self.backend.memory(),
         )
@@ -202,9 +217,8 @@ def _host_launch(step: Step) -> Launch:
     elements = sum(math.prod(each.shape) for each in step.arguments if type(each) is View)
     results = tuple(range(step.host.operand_count, len(step.arguments)))
     estimate = _HOST_CALL_NS + _HOST_ELEMENT_NS * elements
-    return Launch(step.host, step.arguments, 1, estimate, stores=results)
+    return Launch(step.host, step.arguments, 1, estimate, stores=results, label=host_label(step))
 
 
-def _bytes(view: View) -> int:
-    distinct = (extent for extent, stride in zip(view.shape, view.strides, strict=True) if stride)
-    return math.prod(distinct) * view.dtype.itemsize
+def host_label(step: Step) -> Label:
+    return Label(step.summary, NUMPY, "runs in NumPy", step.lines)

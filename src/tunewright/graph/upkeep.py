@@ -84,9 +84,10 @@ def report(name: str, variant: Variant | Refusal, call: Call) -> None:
         reason = str(variant.fallback)
         reports.publish(reports.FunctionReport(name, call.describe(), (), None, fallback=reason))
         return
-    from tunewright.graph.explaining import record_of
+    from tunewright.graph.explaining import outline_of, record_of
     from tunewright.graph.measuring import timing
 
     record = variant.record and record_of(variant, variant.record, call.describe())
     with suppress(Exception):  # If the call is at fault, its own run says so.
-        reports.publish(timing.report(variant.spec, call, record and record._replace(kernels=())))
+        timed = timing.report(variant.spec, call, record and record._replace(kernels=()))
+        reports.publish(timed._replace(outline=outline_of(variant)))

@@ -15,7 +15,7 @@ from tunewright.runtime.devices import backend_for, backend_to_compile_for
 from tunewright.runtime.dispatch import make_room
 from tunewright.runtime.execute import bind
 from tunewright.runtime.placement import device_for
-from tunewright.support.errors import CompileError, DeviceError, UnfitTensorError
+from tunewright.support.errors import CompileError, ConfigError, DeviceError, UnfitTensorError
 
 _MOST_VARIANTS = 32
 """Programs for one outline, which differ in the values that they were specialised on."""
@@ -96,7 +96,7 @@ class Variants:
         except Unsupported as unsupported:
             policy = POLICIES[self._terms.pinned or DEFAULT]
             return fallback.refusal_for(unsupported, call, name, backend, policy)
-        except (DeviceError, UnfitTensorError):
+        except (ConfigError, DeviceError, UnfitTensorError):
             raise
         except Exception as problem:
             reason = f"compiling it failed with {type(problem).__name__}: {problem}"

@@ -18,7 +18,8 @@ from tunewright.runtime.inspection import Inspection
 from tunewright.runtime.launch_tuning import backed_by
 from tunewright.runtime.overlap import spans_meet
 from tunewright.runtime.placement import device_for
-from tunewright.runtime.program import Number, Program
+from tunewright.runtime.program import Label, Number, Program, View
+from tunewright.runtime.showing.outline import Outline, Stage
 from tunewright.runtime.signature import ARRAY_TYPES, describe
 from tunewright.runtime.usage import CONFIRMING_BUDGET, in_trial
 from tunewright.support import settings
@@ -33,7 +34,7 @@ class KernelCall:
     """
 
     def __init__(self, source: KernelSource, values: Mapping[str, Any], target: str | None) -> None:
-        self._values, self._settings = values, settings.watch()
+        self._source, self._values, self._settings = source, values, settings.watch()
         signature = source.signature(values)
         variant = source.variant(signature)
         self._written = variant.written
@@ -164,4 +165,23 @@ class KernelCall:
         if reports.is_first((name, signature, self._record.key)):
             median = self.time(reports.BUDGET) if self._record.winner else None
             kernels = (reports.KernelReport("kernel", self._record),)
-            reports.publish(reports.FunctionReport(name, signature, kernels, median))
+            outline = self._outline()
+            reports.publish(
+                reports.FunctionReport(name, signature, kernels, median, outline=outline)
+            )
+
+    def _outline(self) -> Outline:
+        (call,), variant = self.inspection().calls, self.choices.variant
+        views = tuple(
+            View(0, each.dtype, 0, each.shape, each.strides) if type(each) in ARRAY_TYPES else each
+            for each in call.arguments
+        )
+        stage = Stage(
+            Label(call.kernel.name, call.backend.name, "kernel", self._source.lines()),
+            self._record,
+            reads=tuple(name for name in self._arrays if name in variant.read),
+            writes=tuple(name for name in self._arrays if name in variant.written),
+            choices=self.choices,
+            call=call._replace(arguments=views),  # A report must keep no array alive.
+        )
+        return Outline(f"{call.backend.name}:{call.backend.target}", (stage,))

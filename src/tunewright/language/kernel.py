@@ -12,18 +12,21 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, get_args, overload
 from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.records import CompiledKernel, ExecutionMode, LaunchCandidate
 from tunewright.runtime.devices import check_device
-from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, importable_name
+from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher
 from tunewright.runtime.execute import MISS
 from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.pickling import PickledAsFunction
 from tunewright.runtime.placement import is_tensor
 from tunewright.runtime.program import Program
+from tunewright.runtime.signature import describe
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.runtime.usage import Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.errors import CompileError, ConfigError
-from tunewright.tuning import TuningRecord
+from tunewright.tuning import TuningRecord, offers
 
 if TYPE_CHECKING:
+    from tunewright.artifacts.export import Path, Targets
     from tunewright.language.call import KernelCall
     from tunewright.language.source import KernelSource
     from tunewright.runtime.inspection import Inspection
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 
 
-class KernelFunction(Dispatcher, Generic[P]):
+class KernelFunction(Dispatcher, PickledAsFunction, Generic[P]):
     if TYPE_CHECKING:
 
         def __call__(self, *args: P.args, **kwargs: P.kwargs) -> None: ...
@@ -54,7 +57,7 @@ class KernelFunction(Dispatcher, Generic[P]):
         return f"<kernel {self._kernel_function.__name__}>"
 
     def __reduce__(self) -> Any:
-        return importable_name(self) or (KernelFunction, (self._kernel_function, *self._options))
+        return self._reduced(*self._options)
 
     @functools.cached_property
     def _source(self) -> KernelSource:
@@ -92,6 +95,20 @@ class KernelFunction(Dispatcher, Generic[P]):
         self._forget()  # The record may be another process's, and newer than what is installed.
         call.report()
         return record
+
+    def export(
+        self, path: Path, /, *args: Any, target: Targets = None, append: bool = False, **kwargs: Any
+    ) -> None:
+        """Write the kernel for such calls, as it is tuned now, to a file that `tw.load` opens.
+
+        `target` may be a list. With `append`, the file keeps the other variants that it holds.
+        A path that ends in `.o` gets an object file, with a C header beside it.
+        """
+        from tunewright.artifacts.export import export
+        from tunewright.language.exporting import draft_of
+
+        draft_for = functools.partial(draft_of, self._source, self._source.bind(args, kwargs))
+        export(self._source.name, path, draft_for, target, append)
 
     def _inspect(self, /, *args: Any, target: str | None, **kwargs: Any) -> Inspection:
         return self._prepare(self._source.bind(args, kwargs), target).inspection()
@@ -156,6 +173,9 @@ class KernelFunction(Dispatcher, Generic[P]):
         call = self._prepare(values)
         program = call.program(len(leaves))
         usage = self._usage
+        if offers.wanted():
+            about = call.choices.key, call.choices.backend.name, describe(values.values())
+            offers.publish(offers.Offer(self, *self._source.as_arguments(values), *about))
         if settings.current().compare_all and not in_trial():
             call.compare_candidates()
         if usage.is_due(program, call.is_tuned, call.time):

@@ -15,18 +15,23 @@ from tunewright.ir.rewriter import Rewriter
 from tunewright.runtime.compile_cache import load_kernel
 from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.program import Switch
+from tunewright.support.system import thread_count
 
 _on_trial = ContextVar("on_trial", default=False)
 
 
 @contextmanager
 def on_trial() -> Iterator[None]:
-    """Kernels that this thread runs meanwhile are silent, and start no tuning of their own."""
+    """Kernels that this thread runs meanwhile are silent, and start no tuning of their own.
+
+    They get all the threads that records name, even within a call that PyTorch holds to fewer.
+    """
+    from tunewright.backends.cpu.native import team
     from tunewright.tuning import progress
 
     token = _on_trial.set(True)
     try:
-        with progress.trials():
+        with progress.trials(), team.at_least(thread_count()):
             yield
     finally:
         _on_trial.reset(token)

@@ -51,6 +51,11 @@ class KernelSource:
             f"{self.name}({', '.join(self._parameters.parameters)}), at {self.location}: {problem}"
         )
 
+    def lines(self) -> tuple[Location, ...]:
+        file, first = self.location
+        last = max(line or first for _, _, line in self.function.__code__.co_lines())
+        return tuple(Location(file, line) for line in range(first, last + 1))
+
     def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """A value for each parameter, in order."""
         if self._all_positional and not kwargs and len(args) == len(self.names):
@@ -61,6 +66,12 @@ class KernelSource:
             raise self._error(f"the call does not fit: {problem}") from None
         bound.apply_defaults()
         return bound.arguments
+
+    def as_arguments(self, values: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The reverse of `by_name`."""
+        bound = self._parameters.bind_partial()
+        bound.arguments.update(values)
+        return bound.args, bound.kwargs
 
     def operand(self, name: str, value: Any) -> Any:
         if name not in self.constants:

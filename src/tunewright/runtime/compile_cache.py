@@ -113,14 +113,14 @@ def _compiled(request: CompileRequest, backend: Backend) -> CompiledKernel:
     log_compilation(
         compiled.debug_name, compiled.id, compiled.language, lambda: compiled.source, seconds
     )
-    if encoded := _encoded(compiled.payload):
+    if encoded := encoded_payload(compiled.payload):
         kind, payload = encoded
         fields = {n: getattr(compiled, n) for n in ("entrypoint", "language", "source", "ir")}
         store.put(key, json.dumps({**fields, "kind": kind}).encode() + b"\n" + payload)
     return compiled
 
 
-def _encoded(payload: Payload) -> tuple[str, bytes] | None:
+def encoded_payload(payload: Payload) -> tuple[str, bytes] | None:
     if isinstance(payload, str):
         return "text", payload.encode("utf-8", "surrogatepass")
     if isinstance(payload, array):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 
 from tunewright.backends.arrays import DeviceArray, download
 from tunewright.backends.at_home import HOME_COPY
-from tunewright.backends.protocol import LoadedKernel
+from tunewright.backends.protocol import LoadedKernel, Memory
 from tunewright.runtime.arena import share_buffers
-from tunewright.runtime.execute import resolve
+from tunewright.runtime.execute import launch_on_host, resolve
+from tunewright.runtime.profiling import switch
 from tunewright.runtime.program import Launch, Program, Switch, View
 from tunewright.runtime.staging import Fetch, Staged, overwrite
 from tunewright.support.counters import count
@@ -64,7 +66,8 @@ class DeviceRun:
         count("launches", len(self.program.launches))
         for is_here, launches in groupby(self.program.launches, self._is_here):
             if is_here:
-                self.memory.run(self.batch(launches))
+                own = list(launches)
+                _hand_over(self.memory, own, self.batch(own))
                 continue
             for launch in launches:
                 launch_anywhere(launch, self.arguments(launch))
@@ -92,16 +95,25 @@ def launch_anywhere(launch: Launch, arguments: Sequence[Any]) -> None:
     }
     try:
         if launch.memory is None:
-            launch.kernel.launch(values, launch.threads)
+            launch_on_host(launch, values)
             return
         memory = launch.memory
         staged = Staged(memory, views.values(), [views[n] for n in launch.stores], values)
         twins = [staged.arrays[views[n]] if n in views else each for n, each in enumerate(values)]
-        _then_copy_back(lambda: memory.run([(_current(launch.kernel), twins)]), staged)
+        batch: Batch = [(_current(launch.kernel), twins)]
+        _then_copy_back(partial(_hand_over, memory, [launch], batch), staged)
     finally:
         for n in launch.stores:
             if type(arguments[n]) is DeviceArray:
                 overwrite(arguments[n], values[n])
+
+
+def _hand_over(memory: Memory, launches: Sequence[Launch], batch: Batch) -> None:
+    if log := switch.log:
+        for launch, each in zip(launches, batch, strict=True):
+            log.run(launch, partial(memory.run, [each]))
+    else:
+        memory.run(batch)
 
 
 def _then_copy_back(work: Callable[[], None], staged: Staged) -> None:

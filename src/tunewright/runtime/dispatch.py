@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.runtime.execute import MISS, bind, run_bound
+from tunewright.runtime.profiling import switch
 from tunewright.runtime.program import Program
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
 
@@ -27,8 +28,9 @@ class Entry(NamedTuple):
     head: NDArray[np.int64]
     """The calls left and the address of the plan, where native code can change and read them."""
     program: Program
-    memories: list[object]
-    """What the plan points to."""
+    plans: dict[object, tuple[int, object]]
+    """For no log and for a profile's, a plan's address and what it points to."""
+    is_profiled: bool
 
 
 class Dispatcher:
@@ -41,6 +43,7 @@ class Dispatcher:
     __slots__ = ("__call__", "__dict__", "__state", "__weakref__")
     __call__: Callable[..., Any]
     __state: list[Any]
+    _is_profiled = True
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
@@ -62,7 +65,7 @@ class Dispatcher:
         head = np.array([allowed, 0], np.int64)
         if calls is None or calls > 0:
             entries = self.__state[1]
-            entries.insert(0, Entry(object(), head, program, []))
+            entries.insert(0, Entry(object(), head, program, {}, self._is_profiled))
             del entries[MAX_ENTRIES:]
         return lambda: allowed - int(head[0])
 
@@ -101,7 +104,7 @@ class Dispatcher:
         entries = self.__state[1]
         for entry in () if kwargs else tuple(entries):
             program, result = entry.program, MISS
-            if quick_call := program.quick_call:
+            if (quick_call := program.quick_call) and (program.delegate or not switch.log):
                 self._go_native()
                 result = quick_call(args)
             elif (values := bind(program, args)) is not None:
@@ -132,15 +135,6 @@ class LeafDispatcher(Dispatcher):
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         return MISS
-
-
-def importable_name(function: object) -> str | None:
-    """The name under which its module holds it, by which it is pickled."""
-    found: Any = sys.modules.get(getattr(function, "__module__", ""))
-    name: str = getattr(function, "__qualname__", "")
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return name if found is function else None
 
 
 def make_room(table: dict[Hashable, Any]) -> None:

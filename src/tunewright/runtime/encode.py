@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from tunewright.runtime.signature import (
     admitted_type,
 )
 from tunewright.support.watch import ABSENT, CellWatch, ItemWatch, LayoutWatch
+
+if TYPE_CHECKING:
+    from tunewright.runtime.profiling.log import Log
 
 # Letting the GIL go and taking it back costs little alone, but milliseconds if it is contended.
 _LONGEST_WITH_GIL_NS = 5000
@@ -53,9 +56,9 @@ class Memory:
         return self.words([len(rows), *(word for row in rows for word in row)])
 
 
-def encode(program: Program, memory: Memory) -> int:
-    """The address of the program's plan."""
-    return memory.words(_Encoder(program, memory).plan())
+def encode(program: Program, memory: Memory, log: Log | None = None) -> int:
+    """The address of the program's plan. With a log, it is one that times each launch."""
+    return memory.words(_Encoder(program, memory, log).plan())
 
 
 def scalar_types() -> Iterator[records.ScalarType]:
@@ -67,9 +70,10 @@ def scalar_types() -> Iterator[records.ScalarType]:
 
 
 class _Encoder:
-    def __init__(self, program: Program, memory: Memory) -> None:
+    def __init__(self, program: Program, memory: Memory, log: Log | None) -> None:
         self.program = program
         self.memory = memory
+        self.log = log
         self.guards = dict(enumerate((*program.guards, *program.captured_guards)))
         self.arrays = {n: g for n, g in self.guards.items() if isinstance(g, ArrayGuard)}
         first_number = program.first_allocation + len(program.allocations)
@@ -95,7 +99,8 @@ class _Encoder:
         if program.delegate or not program.is_on_host:
             from tunewright.runtime.warm_call import warm_call
 
-            call = program.delegate or warm_call(program) or partial(_interpret, program)
+            call = program.delegate or (None if self.log else warm_call(program))
+            call = call or partial(_interpret, program)
             return guarded._replace(interpret=reference(call))
         distinct = {_identity(launch): launch for launch in program.launches}
         words = {key: list(self.launch_words(launch)) for key, launch in distinct.items()}
@@ -136,6 +141,7 @@ class _Encoder:
             )
             and all(number.dtype in DTYPES for number in self.numbers)
             and self.arena_bytes <= _INT64_MAX
+            and (self.log is None or self.log.native_entry is not None)
         )
 
     def expectations(self, objects: dict[int, Any]) -> int:
@@ -193,6 +199,9 @@ class _Encoder:
 
     def launch_words(self, launch: Launch) -> Iterator[records.Offset]:
         constant = partial(records.Offset, records.ZERO)
+        if self.log:
+            yield constant(launch.kernel.native_entry or 0)
+            yield constant(self.log.number_of(launch.label))
         yield from (constant(pool_address()), constant(launch.threads))
         yield records.Offset(records.FAULT, 0)
         for argument in launch.arguments:
@@ -208,9 +217,9 @@ class _Encoder:
                 yield from map(constant, argument.shape + argument.strides)
 
     def step(self, launch: Launch, words: list[records.Offset]) -> records.Step:
-        kernel = cast(NativeLoadedKernel, launch.kernel)
+        entry = (self.log or launch.kernel).native_entry
         raise_failure = self.memory.reference(partial(_raise_failure, launch))
-        return records.Step(cast(int, kernel.native_entry), self.memory.table(words), raise_failure)
+        return records.Step(cast(int, entry), self.memory.table(words), raise_failure)
 
 
 def _identity(launch: Launch) -> tuple[int, int, int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tunewright.backends.arrays import DeviceArray, address_of, window
 from tunewright.ir.dtypes import DType
 from tunewright.runtime.host_step import WrongGuess
 from tunewright.runtime.overlap import spans_meet
+from tunewright.runtime.profiling import switch
 from tunewright.runtime.program import Allocation, Launch, Number, Program, View
 from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.counters import count
@@ -125,11 +127,18 @@ def run_launch(launch: Launch, values: Sequence[Any]) -> None:
 
 def _launch(launch: Launch, arguments: Sequence[Any]) -> None:
     if launch.memory is None:
-        launch.kernel.launch(arguments, launch.threads)
+        launch_on_host(launch, arguments)
     else:
         from tunewright.runtime.device_run import launch_anywhere
 
         launch_anywhere(launch, arguments)
+
+
+def launch_on_host(launch: Launch, arguments: Sequence[Any]) -> None:
+    if log := switch.log:
+        log.run(launch, partial(launch.kernel.launch, arguments, launch.threads))
+    else:
+        launch.kernel.launch(arguments, launch.threads)
 
 
 def finished(program: Program, values: Sequence[Any], results: tuple[Any, ...]) -> Any:

@@ -15,7 +15,7 @@ from tunewright.backends.records import CompiledKernel, LaunchCandidate
 from tunewright.ir.analysis import longest_reduction
 from tunewright.runtime.compile_cache import candidates_for, compile_kernel, load_kernel
 from tunewright.runtime.kernel import Kernel, compiler_id
-from tunewright.runtime.program import KernelCall, Launch, View
+from tunewright.runtime.program import KernelCall, Label, Launch, View
 from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.runtime.usage import forget_all
 from tunewright.support.digest import digest
@@ -104,7 +104,8 @@ class LaunchChoices:
         threads, stores = candidate.geometry.threads, self._kernel_of(candidate).stores
         loaded, memory = self.load(candidate), self.backend.memory()
         taken = self._taken(candidate, arguments)
-        return Launch(loaded, taken, threads, candidate.score, None, memory, stores)
+        label = Label(self.kernel.name, self.backend.name)
+        return Launch(loaded, taken, threads, candidate.score, None, memory, stores, label=label)
 
     def launches(self, candidate: LaunchCandidate, uses: Sequence[tuple[Any, ...]]) -> list[Launch]:
         """A launch for each tuple of arguments. The code is looked up once."""
@@ -182,7 +183,7 @@ class LaunchChoices:
                 description=f"{self.kernel.name}: {workload.signature}",
                 notes=notes,
                 family=family,
-                sizes=(*size_classes, _elements(workload.operands)),
+                sizes=(*size_classes, elements_of(workload.operands)),
                 **self._place(),
             )
 
@@ -244,11 +245,11 @@ def backed_by(launch: Launch, record: TuningRecord | None) -> Launch:
     if record is None or (measured := record.winner) is None:
         return launch
     # One record serves a range of sizes. Work can grow faster than the data, and caches run out.
-    growth = _elements(launch.arguments) / max((1, *record.sizes[-1:]))
+    growth = elements_of(launch.arguments) / max((1, *record.sizes[-1:]))
     return launch._replace(winner=Winner(record, (measured.median_ns or 0) * max(1, growth) ** 2))
 
 
-def _elements(operands: Iterable[Any]) -> int:
+def elements_of(operands: Iterable[Any]) -> int:
     return sum(math.prod(each.shape) for each in operands if isinstance(each, (View, *ARRAY_TYPES)))
 
 

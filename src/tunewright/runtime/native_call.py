@@ -21,6 +21,7 @@ from tunewright.backends.cpu.native.pool import parallel_for_address
 from tunewright.backends.cpu.native.routines.call import dispatch
 from tunewright.runtime.encode import Memory, encode, scalar_types
 from tunewright.runtime.execute import MISS, WRITABLE, WRITE_FLAGS
+from tunewright.runtime.profiling import switch
 from tunewright.runtime.signature import same_value
 from tunewright.runtime.untraced import untraced
 from tunewright.support.counters import add_source
@@ -99,7 +100,12 @@ def _definition() -> int | None:
 
 @untraced
 def _prepare(entry: Entry) -> None:
-    # Two threads may both get here. Either's plan may come to be used, so both are kept.
-    memory = Memory()
-    entry.memories.append(memory)
-    entry.head[1] = encode(entry.program, memory)
+    switch.follow(entry.head)
+    in_force = switch.log
+    if (log := in_force if entry.is_profiled else None) not in entry.plans:
+        # Two threads may both get here, and then use the plan of the first.
+        memory = Memory()
+        entry.plans.setdefault(log, (encode(entry.program, memory, log), memory))
+    entry.head[1] = entry.plans[log][0]
+    if switch.log is not in_force:  # Another thread has opened or closed a profile meanwhile.
+        entry.head[1] = 0

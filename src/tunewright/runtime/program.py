@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
-from tunewright.backends.protocol import LoadedKernel, Memory
 from tunewright.ir.dtypes import DType
 from tunewright.runtime.signature import DeviceGuard, Guard, guard_for
+from tunewright.support.location import Location
 from tunewright.support.watch import Watch
 
 if TYPE_CHECKING:
-    from tunewright.backends.protocol import Backend
+    from tunewright.backends.protocol import Backend, LoadedKernel, Memory
     from tunewright.backends.records import LaunchCandidate
     from tunewright.runtime.kernel import Kernel
     from tunewright.runtime.launch_tuning import Winner
@@ -49,6 +49,11 @@ class View(NamedTuple):
     offset: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+    @property
+    def distinct_bytes(self) -> int:
+        extents = (n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+        return prod(extents) * self.dtype.itemsize
 
 
 class Number(NamedTuple):
@@ -88,6 +93,15 @@ class KernelCall(NamedTuple):
         return {each.slot for each in self.arguments if type(each) is View}
 
 
+class Label(NamedTuple):
+    """What a profile calls a launch."""
+
+    name: str
+    device: str
+    summary: str = ""
+    lines: tuple[Location, ...] = ()
+
+
 class Launch(NamedTuple):
     kernel: LoadedKernel
     arguments: tuple[View | Number | Any, ...]
@@ -102,6 +116,7 @@ class Launch(NamedTuple):
     """The positions of the arguments that it writes."""
     parts: tuple[Any, ...] = ()
     """If it runs a graph of tasks, the launches that those come from."""
+    label: Label = Label("kernel", "cpu")
 
     @property
     def written(self) -> list[View]:

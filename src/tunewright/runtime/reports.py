@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from tunewright.runtime.showing.outline import Outline
     from tunewright.tuning.record import TuningRecord
 
 BUDGET = 0.2
@@ -29,11 +30,13 @@ class FunctionReport(NamedTuple):
     largest_error: float | None = None
     fallback: str | None = None
     strategies: TuningRecord | None = None
+    outline: Outline | None = None
 
     def to_dict(self) -> dict[str, Any]:
         kernels = [{"summary": k.summary, "record": k.record.to_dict()} for k in self.kernels]
         strategies = self.strategies and self.strategies.to_dict()
-        return {**self._asdict(), "kernels": kernels, "strategies": strategies}
+        fields = {name: value for name, value in self._asdict().items() if name != "outline"}
+        return {**fields, "kernels": kernels, "strategies": strategies}
 
 
 _collectors: dict[object, list[FunctionReport]] = {}

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tunewright.backends.arrays import DeviceArray
-from tunewright.backends.protocol import Memory
 from tunewright.ir.dtypes import DType
+
+if TYPE_CHECKING:
+    from tunewright.backends.protocol import Memory
 
 
 class ArrayGuard(NamedTuple):

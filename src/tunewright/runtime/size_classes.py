@@ -10,7 +10,7 @@ from collections.abc import Container
 
 SHORT = 4
 _SHORT_ROW = 16
-_LARGEST_HINT = 1 << 26
+LARGEST_HINT = 1 << 26
 _LEADING_RATIO, _INNER_RATIO = 4, 2
 """Row counts vary most from call to call, so their classes are the widest."""
 
@@ -36,11 +36,11 @@ def count_class(count: int) -> range:
     """The values of a number that sizes a loop which share one plan with this one."""
     size = _size_class(count, _LEADING_RATIO)
     least = size // _LEADING_RATIO + 1 if size > _SHORT_ROW else -(2**63)
-    return range(least, size + 1 if size < _LARGEST_HINT else 2**63)
+    return range(least, size + 1 if size < LARGEST_HINT else 2**63)
 
 
 def _size_class(size: int, ratio: int) -> int:
     hint = _SHORT_ROW
-    while hint < min(size, _LARGEST_HINT):
+    while hint < min(size, LARGEST_HINT):
         hint *= ratio
     return hint

@@ -76,6 +76,8 @@ def _bound(program: Program, leaves: Sequence[Any]) -> list[Any]:
 
 
 class Trial(Dispatcher):
+    _is_profiled = False
+
     def __init__(self, program: Program) -> None:
         from tunewright.runtime.native_call import warm_up
 

@@ -33,6 +33,10 @@ class KernelFault(TuneError):
         self.error = error
 
 
+class ArtifactError(Error):
+    """An artifact cannot be written, cannot be read, or does not serve a call."""
+
+
 class ConfigError(Error):
     """A setting is unknown or has a bad value."""
 

@@ -28,6 +28,7 @@ class Settings(NamedTuple):
     budget: float = 2.0
     dump_ir: bool = False
     compare_all: bool = False
+    bundle: Path | None = None
 
 
 _KEY = "settings"

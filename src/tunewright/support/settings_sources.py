@@ -103,12 +103,12 @@ def _seconds(value: Any) -> float:
     return number
 
 
-def _folder(value: object) -> Path | None:
+def _path(value: object) -> Path | None:
     if value is None:
         return None
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or not text.strip():
-        raise ValueError("give the path of a folder")
+        raise ValueError("give a path")
     if any(letter < " " for letter in text.strip()):
         raise ValueError("it has a control character (write backslashes inside 'single quotes')")
     os.fsencode(text)  # Fails where the locale cannot spell the name.
@@ -116,7 +116,8 @@ def _folder(value: object) -> Path | None:
 
 
 _PARSERS: dict[str, Callable[[object], object]] = {
-    "cache_dir": _folder,
+    "cache_dir": _path,
+    "bundle": _path,
     "tune": _one_of("auto", "explore", "cache-only", "off"),
     "threads": _or_auto(_threads),
     "log": _one_of("off", "basic", "full"),

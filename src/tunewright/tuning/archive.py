@@ -1,13 +1,22 @@
-"""Keeps tuning records in the store, as JSON."""
+"""Keeps tuning records in the store, as JSON. Behind it lies the bundle that the settings name.
+
+Under `cache-only` that bundle stands alone, so that what a cache happens to hold changes nothing.
+"""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Hashable
 from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
 
+from tunewright.support import settings
 from tunewright.support.digest import digest
 from tunewright.support.store import open_store
 from tunewright.tuning.record import TuningRecord
+
+if TYPE_CHECKING:
+    from tunewright.tuning.named_bundle import NamedBundle
 
 _SECTION = "records"
 _FAMILIES = "families"
@@ -20,14 +29,45 @@ def address(name: str, key: str, backend: str, environment: str) -> str:
     return digest(name, key, backend, environment)
 
 
+def identity() -> Hashable:
+    """Equal for as long as `load` looks in the same places."""
+    now = settings.current()
+    return now.cache_dir, now.bundle, now.bundle and now.tune == "cache-only"
+
+
+def named_bundle() -> NamedBundle | None:
+    if (path := settings.current().bundle) is None:
+        return None
+    from tunewright.tuning.named_bundle import opened
+
+    return opened(path)
+
+
+def sole_bundle() -> NamedBundle | None:
+    """The named bundle, if nothing else is looked at."""
+    return named_bundle() if settings.current().tune == "cache-only" else None
+
+
 def load(place: str) -> TuningRecord | None:
+    record = None if sole_bundle() else load_cached(place)
+    if record is None and (bundle := named_bundle()):
+        return bundle.changes.get(place) or bundle.records.get(place)
+    return record
+
+
+def load_cached(place: str) -> TuningRecord | None:
     data = open_store(_SECTION).get(place)
     return None if data is None else _decode(data)
 
 
 def save(record: TuningRecord) -> None:
-    place = address(record.name, record.key, record.backend, record.environment)
-    open_store(_SECTION).put(place, json.dumps(record.to_dict()).encode())
+    if bundle := named_bundle():
+        bundle.changes[record.address] = record._replace(source="cache")
+    save_cached(record)
+
+
+def save_cached(record: TuningRecord) -> None:
+    open_store(_SECTION).put(record.address, json.dumps(record.to_dict()).encode())
     if record.family:
         # Two writers at once may lose a member. That costs a hint, so no lock is taken.
         home = address(record.name, record.family, record.backend, record.environment)
@@ -51,6 +91,7 @@ def claim(place: str) -> AbstractContextManager[bool]:
 
 
 def all_records() -> list[TuningRecord]:
+    """Those in the cache."""
     records = filter(None, map(_decode, open_store(_SECTION).values()))
     return sorted(records, key=lambda record: (record.name, record.key, record.backend))
 

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from tunewright.support.digest import digest
 from tunewright.tuning.candidate import JSON, NO_DETAILS, Candidate, canonical
 
 FORMAT = 1
@@ -42,7 +43,8 @@ class Benchmark(NamedTuple):
             return "its code has changed"
         for field in sorted({*self.details, *candidate.details}):
             then, now = canonical(self.details.get(field)), canonical(candidate.details.get(field))
-            if then != now:
+            # Other programs save a bundle's 2.0 as 2.
+            if then != now and json.loads(then) != json.loads(now):
                 return f"its {field} was {then} and is now {now}"
         return None
 
@@ -79,6 +81,15 @@ class TuningRecord(NamedTuple):
     complete: bool = True
     budget: float = 0.0
     kernels: tuple[TuningRecord, ...] = ()
+
+    @property
+    def place(self) -> tuple[str, str, str, str]:
+        """A later record with the same place replaces it."""
+        return self.name, self.key, self.backend, self.environment
+
+    @property
+    def address(self) -> str:
+        return digest(*self.place)
 
     @property
     def winner(self) -> Benchmark | None:
@@ -136,6 +147,11 @@ class TuningRecord(NamedTuple):
         for kernel in self.kernels:
             lines += (f"  {line}" for line in f"kernel {kernel.summary()}".splitlines())
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        from tunewright.tuning.record_view import for_notebook
+
+        return for_notebook(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, ready for `json.dumps`."""

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tunewright.support import settings
@@ -21,7 +20,7 @@ from tunewright.tuning.record import Benchmark, TuningRecord
 if TYPE_CHECKING:
     from tunewright.tuning.options import Measuring
 
-_Slot = tuple[Path | None, str]  # A cache folder and an address in it.
+_Slot = tuple[Hashable, str]  # An archive and an address in it.
 
 _being_tuned: dict[_Slot, object] = {}
 if hasattr(os, "register_at_fork"):
@@ -86,6 +85,12 @@ class Tuner:
         if (record := archive.load(slot[1])) and applies(record):
             self._known[slot] = record
             return record
+        if bundle := archive.sole_bundle():
+            bundle.note_miss(self.name, backend, environment)
+            if record:
+                bundle.note_unfit(
+                    record, record.refusal(candidates) or "the candidates have changed"
+                )
         return None
 
     def find(
@@ -252,7 +257,7 @@ class Tuner:
         return amended
 
     def _slot(self, key: str, backend: str, environment: str) -> _Slot:
-        return settings.current().cache_dir, archive.address(self.name, key, backend, environment)
+        return archive.identity(), archive.address(self.name, key, backend, environment)
 
     def _check_names(self, candidates: Sequence[Candidate]) -> None:
         if not candidates:

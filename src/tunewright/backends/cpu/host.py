@@ -8,10 +8,8 @@ import math
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
-from llvmlite import binding
 
 from tunewright.ir import messages
 
@@ -42,9 +40,13 @@ def _print(description: bytes | None, word: int) -> None:
     messages.show(texts, values)
 
 
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)(_print)
+PRINT_ADDRESS = ctypes.cast(_CALLBACK, ctypes.c_void_p).value or 0
+
+
 @cache
-def provide_print() -> Any:
-    """The callback, which the cache keeps alive."""
-    callback = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64)(_print)
-    binding.add_symbol(PRINT_SYMBOL, ctypes.cast(callback, ctypes.c_void_p).value)
-    return callback
+def provide_print() -> None:
+    """To the code that LLVM links."""
+    from llvmlite import binding
+
+    binding.add_symbol(PRINT_SYMBOL, PRINT_ADDRESS)

@@ -15,13 +15,13 @@ from tunewright.graph.declared.checking import Checker
 from tunewright.graph.declared.laws import Laws
 from tunewright.ir.dtypes import DType
 from tunewright.ir.liberties import FOLD_IN_RUNS
-from tunewright.runtime.dispatch import importable_name
+from tunewright.runtime.pickling import PickledAsFunction
 from tunewright.support.obligations import Obligation
 
 Binary = Callable[[Any, Any], Any]
 
 
-class DeclaredOp:
+class DeclaredOp(PickledAsFunction):
     def __init__(self, function: Binary, laws: Laws) -> None:
         function = getattr(function, "_traced_function", function)
         functools.update_wrapper(self, function, updated=())
@@ -32,7 +32,7 @@ class DeclaredOp:
         return f"<op {self._checker.name}>"
 
     def __reduce__(self) -> Any:
-        return importable_name(self) or (DeclaredOp, (self._traced_function, self._checker.laws))
+        return self._reduced(self._checker.laws)
 
     def __call__(self, a: Any, b: Any, /) -> Any:
         return self._traced_function(a, b)

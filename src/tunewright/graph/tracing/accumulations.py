@@ -18,10 +18,10 @@ from tunewright.graph.tracing.operands import as_array, to_node, writable
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch, traces
 from tunewright.graph.tracing.subscripts import subscript
-from tunewright.graph.tracing.tape import fits
 from tunewright.graph.tracing.values import value_of
 from tunewright.ir.dtypes import FLOAT64, INT64, DType
 from tunewright.ir.formulas import op_for
+from tunewright.runtime.host_ops import all_below, fits
 
 _COMBINING = (np.add, np.subtract, np.multiply, np.maximum, np.minimum)
 
@@ -108,8 +108,4 @@ def _is_checked_before_the_call(labels: Node, count: int) -> bool:
     if labels.op != "input" or labels in recording.captured:
         return False
     leaf = recording.tape.leaves[labels.attribute]
-    return type(leaf.example) is np.ndarray and recording.tape.decide(_all_below, leaf, count)
-
-
-def _all_below(labels: Any, count: int) -> bool:
-    return bool(labels.min() >= 0 and labels.max() < count)
+    return type(leaf.example) is np.ndarray and recording.tape.decide(all_below, leaf, count)

@@ -11,13 +11,14 @@ import numpy as np
 
 from tunewright.graph.nodes import Node, Shape
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.memory import Buffer, Strides, ViewStep, dense_strides
+from tunewright.graph.tracing.memory import Buffer, dense_strides
 from tunewright.graph.tracing.numbers import power_shortcut
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import HANDLERS, PROPERTIES, dispatch, public_name
 from tunewright.graph.tracing.scalars import pin
 from tunewright.graph.tracing.shaping import view_node
 from tunewright.ir.dtypes import BOOL, DType
+from tunewright.runtime.views import Strides, ViewStep
 
 if TYPE_CHECKING:
     from tunewright.graph.tracing.regions import Region

@@ -9,9 +9,9 @@ import numpy as np
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.ranges import value_range
-from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.recording import current
 from tunewright.graph.tracing.tape import Entry
+from tunewright.runtime.views import ViewStep
 
 
 def known_bound(node: Node) -> float:

@@ -12,7 +12,7 @@ from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit, library
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.formulas import FORMULAS
-from tunewright.graph.tracing.memory import ViewStep, in_c_order
+from tunewright.graph.tracing.memory import in_c_order
 from tunewright.graph.tracing.numbers import example
 from tunewright.graph.tracing.operands import (
     all_in_c_order,
@@ -28,10 +28,11 @@ from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch, public_name, traces
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin, replay
 from tunewright.graph.tracing.shaping import view_node
-from tunewright.graph.tracing.tape import fits
 from tunewright.graph.tracing.ufuncs import call_ufunc
 from tunewright.graph.tracing.views import hollow, reshaped
 from tunewright.ir.dtypes import BOOL, DType, is_half, is_wide, part_dtype
+from tunewright.runtime.host_ops import fits
+from tunewright.runtime.views import ViewStep
 
 _QUESTIONS = ("shape", "ndim", "size", "result_type", "isscalar", "iscomplexobj", "isrealobj")
 _CREATORS = frozenset({"np.zeros", "np.ones", "np.empty", "np.full"}) | library.CREATORS

@@ -13,7 +13,6 @@ from tunewright.graph.tracing import aliasing, emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.facts import known_bound
 from tunewright.graph.tracing.indexing import getitem, setitem
-from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.numbers import is_weak
 from tunewright.graph.tracing.operands import (
     as_array,
@@ -30,6 +29,7 @@ from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import is_number, pin
 from tunewright.graph.tracing.shaping import counting, counting_along, gathered
 from tunewright.ir.dtypes import BOOL, INT64
+from tunewright.runtime.views import ViewStep
 
 
 def _flat(x: ArrayTracer) -> ArrayTracer:

@@ -15,6 +15,7 @@ from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.shaping import gathered, inverse, transposed
 from tunewright.graph.tracing.subscripts import Subscript, subscript
+from tunewright.runtime import host_ops
 
 
 class Picks(NamedTuple):
@@ -69,7 +70,7 @@ def _in_range(indices: Any, extent: int, axis: int) -> Node:
         indices = current().captured[indices.node][0]
     indices = indices.astype(np.int64)
     for extreme in (indices.min(), indices.max()) if indices.size else ():
-        offsets.position(extreme, extent, axis)
+        host_ops.position(extreme, extent, axis)
     return as_array(np.where(indices < 0, indices + extent, indices)).node
 
 

@@ -6,19 +6,13 @@ Strides serve only to tell a view from a copy. They are None where NumPy's choic
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.nodes import Node, Shape
-
-Strides = tuple[int, ...] | None
+from tunewright.runtime.views import Strides
 
 
 @dataclass(eq=False)
@@ -54,76 +48,6 @@ class Buffer:
         self.possible_aliases.append(self)
 
 
-class ViewStep(NamedTuple):
-    """A view op of the graph, with its result's shape and its attribute.
-
-    A `shift` is a slice whose starts are nodes: it has `(axis, start, step)` for some axes.
-    """
-
-    op: str
-    shape: Shape
-    attribute: Any = None
-    writable: bool = False
-    """For a `window`, whose elements must then be distinct."""
-
-    @property
-    def is_read_only(self) -> bool:
-        return self.op == "broadcast" or (self.op == "window" and not self.writable)
-
-    def at(self, starts: Sequence[int]) -> ViewStep:
-        """The slice that a shift is, for these values of its nodes."""
-        window = [(0, 1)] * len(self.shape)
-        for (axis, _, step), start in zip(self.attribute, starts, strict=True):
-            window[axis] = (start, step)
-        return ViewStep("slice", self.shape, tuple(window))
-
-    def take(self, array: Any) -> Any:
-        if type(array) is DeviceArray:
-            return self._take_on_device(array)
-        if self.op == "transpose":
-            return array.transpose(self.attribute)
-        if self.op == "reshape":
-            return array.reshape(self.shape)
-        if self.op == "broadcast":
-            return np.broadcast_to(array, self.shape)
-        if self.op in ("real", "imag"):
-            return getattr(array, self.op)
-        if self.op == "window":
-            strides = self.strides(array.shape, array.strides)
-            return as_strided(array, self.shape, strides, writeable=self.writable)
-        window = tuple(slice(start, None, step) for start, step in self.attribute)
-        return array[window][tuple(slice(extent) for extent in self.shape)]
-
-    def _take_on_device(self, array: DeviceArray) -> DeviceArray:
-        strides, offset = self.strides(array.shape, array.strides), array.offset
-        assert strides is not None, "only a reshape that is a view is returned as one"
-        if self.op == "slice" and 0 not in self.shape:
-            starts = zip(self.attribute, array.strides, strict=True)
-            offset += sum(start * stride for (start, _), stride in starts)
-        if self.op in ("real", "imag"):
-            array = replace(array, dtype=np.finfo(array.dtype).dtype)
-            offset += array.dtype.itemsize if self.op == "imag" else 0
-        writable = array.writable and not self.is_read_only
-        return replace(array, shape=self.shape, strides=strides, offset=offset, writable=writable)
-
-    def strides(self, shape: Shape, strides: Strides) -> Strides:
-        """The strides of this view of an array. None also if a reshape has to copy."""
-        if strides is None or self.op in ("real", "imag"):
-            return strides
-        if self.op == "shift":
-            return self.at([0] * len(self.attribute)).strides(shape, strides)
-        if self.op == "window":
-            return tuple(sum(map(operator.mul, steps, strides)) for steps in self.attribute)
-        if self.op == "transpose":
-            return tuple(strides[axis] for axis in self.attribute)
-        if self.op == "slice":
-            return tuple(s * step for s, (_, step) in zip(strides, self.attribute, strict=True))
-        if self.op == "broadcast":
-            kept = (0 if n == 1 else s for n, s in zip(shape, strides, strict=True))
-            return (*[0] * (len(self.shape) - len(shape)), *kept)
-        return _reshaped_strides(shape, strides, self.shape)
-
-
 def dense_strides(shape: Shape, itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -138,24 +62,3 @@ def in_c_order(shape: Shape, strides: Strides, *, skip_broadcast: bool = True) -
         return False
     sizes = [abs(s) for s in long_strides(shape, strides) if s or not skip_broadcast]
     return sizes == sorted(sizes, reverse=True)
-
-
-def _reshaped_strides(shape: Shape, strides: tuple[int, ...], new_shape: Shape) -> Strides:
-    if 0 in shape:
-        return (0,) * len(new_shape)
-    runs: list[tuple[int, int]] = []  # Extent and stride of each evenly spaced run of dimensions.
-    for extent, stride in zip(shape, strides, strict=True):
-        if extent > 1 and runs and runs[-1][1] == extent * stride:
-            runs[-1] = (runs[-1][0] * extent, stride)
-        elif extent > 1:
-            runs.append((extent, stride))
-    result: list[int] = []
-    left, stride = 1, 0
-    for extent in reversed(new_shape):
-        if left == 1 and extent > 1:
-            left, stride = runs.pop()
-        if left % extent:
-            return None
-        result.append(stride)
-        left, stride = left // extent, stride * extent
-    return tuple(reversed(result))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import operator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,6 @@ from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.recording import current
 from tunewright.graph.tracing.scalars import NumberTracer, pin, replay
-from tunewright.graph.tracing.tape import fits
 from tunewright.ir.dtypes import (
     COMPLEX128,
     FLOAT32,
@@ -23,6 +20,7 @@ from tunewright.ir.dtypes import (
     kind_of,
     part_dtype,
 )
+from tunewright.runtime.host_ops import fits, rounded
 
 _DEFAULT_DTYPES = {int: INT64, float: FLOAT64, complex: COMPLEX128}
 _KINDS_TAKEN = {int: "iufc", float: "fc", complex: "c"}
@@ -54,21 +52,14 @@ def number_node(value: Any, dtype: DType) -> Node:
     if dtype.kind == "c":
         if is_weak(value) and value.__class__ is not complex:
             return emit.cast(number_node(value, part_dtype(dtype)), dtype)
-        parts = (replay(operator.attrgetter(name), value) for name in ("real", "imag"))
+        parts = (replay(part, value) for part in (np.real, np.imag))
         return emit.node("complex", [number_node(p, part_dtype(dtype)) for p in parts], (), dtype)
     if is_half(dtype):
         # Rounding to float32 first could give another half, and a GPU may have no float64.
-        return emit.cast(number_node(replay(partial(_rounded, dtype), value), FLOAT32), dtype)
+        return emit.cast(number_node(replay(rounded, dtype, value), FLOAT32), dtype)
     node = emit.node("number", (), (), dtype)
     current().tape.number_nodes[node] = value.tape_entry
     return node
-
-
-def _rounded(half: DType, number: Any) -> float:
-    if abs(number) < 65504:
-        return float(half.type(number))
-    with np.errstate(over="ignore"):
-        return float(half.type(number))
 
 
 def power_shortcut(dtype: DType, exponent: Any) -> np.ufunc | None:

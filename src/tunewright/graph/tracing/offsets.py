@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
 from tunewright.graph.nodes import Node
@@ -13,6 +12,7 @@ from tunewright.graph.tracing.recording import catches_errors, current, refuse
 from tunewright.graph.tracing.scalars import NumberTracer, pin, replay
 from tunewright.graph.tracing.tape import Entry
 from tunewright.ir.dtypes import INT64
+from tunewright.runtime.host_ops import position, slice_length, slice_start
 
 _RECENT_CHECKS = 8
 _MOST_STEPS = 32
@@ -74,17 +74,9 @@ def sliding_window(item: slice, extent: int) -> tuple[Node, range]:
     """A slice's first index, and its example. Another length, as by clipping, is another trace."""
     step = pin(item.step)
     bounds = (item.start.tape_entry, item.stop.tape_entry, step, extent)
-    current().tape.decide(_slice_length, *bounds)
-    start = to_node(replay(_slice_start, item.start, step, extent), INT64)
+    current().tape.decide(slice_length, *bounds)
+    start = to_node(replay(slice_start, item.start, step, extent), INT64)
     return start, range(extent)[bounds[0].example : bounds[1].example : step]
-
-
-def _slice_length(start: int, stop: int, step: int | None, extent: int) -> int:
-    return len(range(extent)[start:stop:step])
-
-
-def _slice_start(start: int, step: int | None, extent: int) -> int:
-    return range(extent)[start::step].start
 
 
 def number_position(index: NumberTracer, extent: int, axis: int) -> Node:
@@ -92,13 +84,6 @@ def number_position(index: NumberTracer, extent: int, axis: int) -> Node:
     if catches_errors():
         return emit.constant(position(pin(index), extent, axis), INT64)
     return to_node(replay(position, index, extent, axis), INT64)
-
-
-def position(index: Any, extent: int, axis: int) -> int:
-    index = operator.index(index)
-    if not -extent <= index < extent:
-        raise IndexError(f"index {index} is out of range for axis {axis}, of length {extent}")
-    return int(index % extent)
 
 
 def array_position(indices: Node, extent: int, axis: int) -> Node:

@@ -20,6 +20,7 @@ from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch
 from tunewright.graph.tracing.scalars import NumberTracer, pin, replay
 from tunewright.ir.dtypes import DTYPES, DType
+from tunewright.runtime.host_ops import converted_number
 
 
 def operand(value: Any) -> Any:
@@ -98,7 +99,7 @@ def assigned(value: Any, dtype: DType) -> Node:
         if value.is_scalar and dtype.kind in "iu" and not _always_fits(value.node, dtype):
             refuse(f"storing a {value.dtype} scalar as {dtype} is not compiled")
     elif type(value) is NumberTracer and not takes_weakly(value, dtype):
-        value = replay(_converted_number, value, dtype) if dtype.kind in "iu" else value
+        value = replay(converted_number, value, dtype) if dtype.kind in "iu" else value
         if is_weak(value) and value.__class__ is complex:
             raise TypeError(f"a complex number cannot be stored as {dtype}")
     elif not takes_weakly(value, dtype):
@@ -108,12 +109,6 @@ def assigned(value: Any, dtype: DType) -> Node:
         converted[...] = value
         value = converted
     return to_node(value, dtype)
-
-
-def _converted_number(number: Any, dtype: DType) -> Any:
-    converted = np.empty((), dtype)
-    converted[...] = number
-    return converted[()]
 
 
 def _always_fits(node: Node, dtype: DType) -> bool:

@@ -12,12 +12,13 @@ import numpy as np
 
 from tunewright.graph.nodes import Node, Shape
 from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.memory import Buffer, Strides, ViewStep, dense_strides, in_c_order
+from tunewright.graph.tracing.memory import Buffer, dense_strides, in_c_order
 from tunewright.graph.tracing.numbers import number_node
 from tunewright.graph.tracing.recording import Recording
 from tunewright.graph.tracing.registry import QUICK
 from tunewright.graph.tracing.scalars import NumberTracer
 from tunewright.ir.dtypes import FLOAT32, FLOAT64
+from tunewright.runtime.views import Strides, ViewStep
 
 _OPS = {
     ufunc: ufunc.__name__

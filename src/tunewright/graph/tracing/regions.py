@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from tunewright.graph.nodes import Node, Shape
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.shaping import (
     counting_along,
     long_axes,
@@ -20,6 +19,7 @@ from tunewright.graph.tracing.shaping import (
     view_node,
     with_shape,
 )
+from tunewright.runtime.views import ViewStep
 
 
 class Span(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.graph.tracing.registry import dispatch
 from tunewright.graph.tracing.tape import NUMBER_TYPES, Entry
+from tunewright.runtime.host_ops import conjugate
 
 
 class NumberTracer:
@@ -30,9 +31,9 @@ class NumberTracer:
         example = self.tape_entry.example
         getattr(example, name)
         if name in ("real", "imag"):
-            return replay(operator.attrgetter(name), self)
+            return replay(getattr(np, name), self)
         if name == "conjugate":
-            return lambda: replay(operator.methodcaller(name), self)
+            return lambda: replay(conjugate, self)
         return getattr(example if name in ("dtype", "shape", "ndim", "size") else pin(self), name)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:

@@ -8,8 +8,8 @@ import numpy as np
 
 from tunewright.graph.nodes import Node, Shape
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.memory import ViewStep
 from tunewright.ir.dtypes import INT64
+from tunewright.runtime.views import ViewStep
 
 
 def long_axes(shape: Shape) -> list[int]:

@@ -10,11 +10,12 @@ import numpy as np
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import offsets
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
-from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.operands import as_array, assigned, holds_array
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.scalars import NumberTracer, pin
 from tunewright.ir.dtypes import INT64
+from tunewright.runtime import host_ops
+from tunewright.runtime.views import ViewStep
 
 _WHOLE = slice(None)
 
@@ -107,7 +108,7 @@ class _Cut:
         elif offsets.varies(item):
             self._shift(offsets.number_position(item, extent, axis), 1, 1)
         else:
-            start = offsets.position(item, extent, axis)
+            start = host_ops.position(item, extent, axis)
             self.windows.append(range(start, start + 1))
 
     def _shift(self, start: Node, step: int, length: int) -> None:

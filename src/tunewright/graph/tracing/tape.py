@@ -10,7 +10,9 @@ import numpy as np
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing.recording import current, require_quiet_float_errors
-from tunewright.ir.dtypes import DTYPES, DType
+from tunewright.ir.dtypes import DTYPES
+from tunewright.runtime.formula import Expected, Formula, Given, Made, Step
+from tunewright.runtime.host_ops import fits
 from tunewright.runtime.signature import ARRAY_TYPES, Guard, NumberGuard, ValueGuard, guard_for
 
 Derive = Callable[..., tuple[Any, ...] | None]
@@ -31,12 +33,6 @@ class Entry:
     operands: tuple[Any, ...] = ()
     pinned: bool = False
     """The trace applies only while this keeps the example's value."""
-
-    def accepts(self, value: Any) -> bool:
-        if type(value) is not type(self.example):
-            return False
-        # The text tells the zeros apart, and makes NaN equal to itself.
-        return not self.pinned or value is self.example or repr(value) == repr(self.example)
 
 
 class Tape:
@@ -111,11 +107,6 @@ def settle(node: Node, **fields: Any) -> None:
         object.__setattr__(node, name, value)
 
 
-def fits(value: int, dtype: DType) -> bool:
-    limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(np.float64)
-    return int(limits.min) <= value <= int(limits.max)
-
-
 def _entries(operands: Sequence[Any]) -> list[Entry]:
     return [each for each in operands if type(each) is Entry]
 
@@ -132,35 +123,16 @@ def _guard(leaf: Entry) -> Guard:
 
 def _replay(steps: list[Entry], constant: set[Entry], wanted: list[Entry]) -> Derive:
     # Only positions are kept of the leaves, so that the traced call's arrays can be freed.
-    program = [
-        (
-            step.position,
-            step.function,
-            [_source(each, constant) for each in step.operands],
-            Entry(step.position, step.example, pinned=step.pinned).accepts,
-        )
-        for step in steps
-        if step.function is not None
+    made = {entry: Made(n) for n, entry in enumerate(steps)}
+
+    def operand(each: Any) -> Any:
+        if type(each) is not Entry:
+            return each
+        return each.example if each in constant else made.get(each, Given(each.position))
+
+    replayed = [
+        Step(s.function, tuple(map(operand, s.operands)), Expected(s.example, s.pinned))
+        for s in steps
+        if s.function is not None
     ]
-    positions = [entry.position for entry in wanted]
-
-    def derive(*leaves: Any) -> tuple[Any, ...] | None:
-        values = dict(enumerate(leaves))
-        try:
-            for position, function, sources, accepts in program:
-                value = function(*[fixed if at is None else values[at] for at, fixed in sources])
-                if not accepts(value):
-                    return None
-                values[position] = value
-        except Exception:
-            # The plain function will raise this again, at the user's line.
-            return None
-        return tuple([values[position] for position in positions])
-
-    return derive
-
-
-def _source(operand: Any, constant: set[Entry]) -> tuple[int | None, Any]:
-    if type(operand) is not Entry:
-        return None, operand
-    return (None, operand.example) if operand in constant else (operand.position, None)
+    return Formula(replayed, [made[entry] for entry in wanted]).derive

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
 from tunewright.graph.tracing import emit, functions, host, products, quick  # noqa: F401  (tables)
@@ -33,7 +32,8 @@ from tunewright.graph.tracing.scalars import NumberTracer
 from tunewright.graph.tracing.structure import leaf_names, unflatten
 from tunewright.graph.tracing.tape import NUMBER_TYPES, Derive, Entry, Tape, settle
 from tunewright.ir.formulas import SCIPY_UFUNCS
-from tunewright.runtime.overlap import may_overlap, may_overlap_itself
+from tunewright.runtime.host_ops import all_distinct, can_write, is_writable
+from tunewright.runtime.overlap import may_overlap_itself
 from tunewright.runtime.signature import ARRAY_TYPES, Guard
 from tunewright.support.location import Location
 from tunewright.support.purity import is_immutable, keeps_default
@@ -213,26 +213,14 @@ def _require_separate_arguments(written: dict[int, Node], names: list[str]) -> N
     arrays = [leaf for leaf in tape.leaves if type(leaf.example) in ARRAY_TYPES]
     seen = (each for _, each in recording.stand_ins.values() if type(each) is ArrayTracer)
     captured = [each.buffer.captured for each in seen]
-    if recording.compares_identity and not tape.decide(_all_distinct, *arrays, *captured):
+    if recording.compares_identity and not tape.decide(all_distinct, *arrays, *captured):
         refuse("`is` is not compiled when one array is passed under two names")
     for slot in written:
         target = tape.leaves[slot]
         others = [leaf for leaf in arrays if leaf is not target]
         if may_overlap_itself(target.example):
             refuse(f"{names[slot]} is written, and its elements overlap")
-        if not tape.decide(_can_write, target, *others, *captured):
-            if not _is_writable(target.example):
+        if not tape.decide(can_write, target, *others, *captured):
+            if not is_writable(target.example):
                 raise ValueError(f"{names[slot]} is read-only")
             refuse(f"{names[slot]} is written, and overlaps another array")
-
-
-def _all_distinct(*arrays: NDArray[Any]) -> bool:
-    return len(set(map(id, arrays))) == len(arrays)
-
-
-def _is_writable(array: Any) -> bool:
-    return bool(array.writable if type(array) is DeviceArray else array.flags.writeable)
-
-
-def _can_write(target: NDArray[Any], *others: NDArray[Any]) -> bool:
-    return _is_writable(target) and not any(may_overlap(target, other) for other in others)

@@ -20,9 +20,9 @@ from tunewright.graph.tracing.operands import as_array, operand, result, to_node
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import HANDLERS, dispatch, traces
 from tunewright.graph.tracing.scalars import replay
-from tunewright.graph.tracing.tape import fits
 from tunewright.ir.dtypes import BOOL, DType, is_half, kind_of
 from tunewright.ir.formulas import COMPARISONS, SCIPY_UFUNCS
+from tunewright.runtime.host_ops import fits
 
 PRODUCT_UFUNCS = ("matmul", "matvec", "vecmat", "vecdot")
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."

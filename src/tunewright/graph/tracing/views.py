@@ -11,11 +11,12 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from tunewright.graph.nodes import Shape
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.arrays import ArrayTracer, fresh
-from tunewright.graph.tracing.memory import ViewStep, dense_strides, long_strides
+from tunewright.graph.tracing.memory import dense_strides, long_strides
 from tunewright.graph.tracing.operands import as_array
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
+from tunewright.runtime.views import ViewStep
 
 
 def hollow(shape: Shape, dtype: Any = bool) -> Any:

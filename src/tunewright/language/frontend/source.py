@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
+from tunewright.runtime.pickling import received
+
 FunctionNode = ast.FunctionDef | ast.Lambda
 
 
@@ -26,6 +28,9 @@ class NoSource(Exception):
 def find_source(function: FunctionType) -> tuple[Source, FunctionNode]:
     code = function.__code__
     file, name = code.co_filename, code.co_name
+    for lines in received(file):
+        if node := _find(code, "".join(lines)):
+            return Source(file, lines), node
     for _ in range(2):
         lines = linecache.getlines(file, function.__globals__)
         if node := _find(code, "".join(lines)):

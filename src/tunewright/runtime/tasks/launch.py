@@ -16,7 +16,7 @@ from tunewright.backends.cpu.native.routines.pieces import WRONG_GROUPS
 from tunewright.backends.cpu.native.routines.scheduler import run_graph
 from tunewright.backends.protocol import NativeLoadedKernel
 from tunewright.ir.nodes import Print, walk
-from tunewright.runtime.program import Allocation, KernelCall, Launch, Number, Program, View
+from tunewright.runtime.program import Allocation, KernelCall, Label, Launch, Number, Program, View
 from tunewright.runtime.tasks.graph import TaskGraph, build_graph
 from tunewright.runtime.tasks.table import Table
 from tunewright.support.errors import InternalError
@@ -68,10 +68,16 @@ def joined(program: Program, graphs: Sequence[tuple[range, TaskGraph]]) -> Progr
         stores = (n for n, a in enumerate(arguments) if type(a) is View and a.slot in written)
         estimate = sum(part.estimated_ns for part in parts)
         kernel = _Scheduled(entry, table, parts)
-        launches[run.start : run.stop] = [
-            Launch(kernel, arguments, graph.threads, estimate, stores=tuple(stores), parts=parts)
-        ]
+        launch = Launch(kernel, arguments, graph.threads, estimate, stores=tuple(stores))
+        launches[run.start : run.stop] = [launch._replace(parts=parts, label=_label(parts))]
     return replace(program, launches=tuple(launches), allocations=tuple(allocations))
+
+
+def _label(parts: Sequence[Launch]) -> Label:
+    first, last = parts[0].label, parts[-1].label
+    lines = tuple(sorted({line for part in parts for line in part.label.lines}))
+    summary = f"{len(parts)} kernels as one graph of tasks"
+    return Label(f"{first.name} to {last.name}", first.device, summary, lines)
 
 
 def _start_of(slot: int) -> View:

@@ -51,7 +51,7 @@ class Bucket:
         text: str,
     ) -> None:
         self._recipe, self._tuner, self._clock = recipe, tuner, clock
-        self.device, self._text = device, text
+        self.device, self.text = device, text
         self._where = {"backend": device.name, "environment": device.environment}
         self.drift = Drift(clock)
         self._record: TuningRecord | None = None
@@ -111,7 +111,7 @@ class Bucket:
         if record is None:
             if now.tune in ("off", "cache-only"):
                 return Decision(self.candidates[self.names[0]])
-            if self._tuner.find(self._text, self._listed({}), **self._where).state == "pending":
+            if self._tuner.find(self.text, self._listed({}), **self._where).state == "pending":
                 return self._stand_in(call, parts)
             record = self._measure(call, now.budget)
             if record.source == "declared":
@@ -139,9 +139,9 @@ class Bucket:
         return pipeline.variants(self.candidates.values(), self.device.lineup.owners, sites)
 
     def _stored(self) -> TuningRecord | None:
-        unchecked = self._tuner.find(self._text, None, **self._where) if self._pipelines else None
+        unchecked = self._tuner.find(self.text, None, **self._where) if self._pipelines else None
         listed = self._listed(pipeline.recorded_sites(unchecked and unchecked.record))
-        record = self._tuner.lookup(self._text, listed, **self._where)
+        record = self._tuner.lookup(self.text, listed, **self._where)
         if record:
             self._adopt(record, listed)
             progress.emit(progress.Event("finished", record.name, record.key, 0, 0, record=record))
@@ -173,7 +173,7 @@ class Bucket:
         listed = self._listed(sites)
         try:
             record = self._tuner.tune(
-                self._text,
+                self.text,
                 listed,
                 self._reference,
                 *call,

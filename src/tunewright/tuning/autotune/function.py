@@ -14,6 +14,7 @@ from typing import Any
 from numpy import ndarray
 
 from tunewright.support import settings
+from tunewright.tuning import archive, offers
 from tunewright.tuning.autotune import keys, pipeline
 from tunewright.tuning.autotune.bucket import Bucket, Decision, Device
 from tunewright.tuning.autotune.environment import environment_of
@@ -230,6 +231,9 @@ class Autotuned(Composite):
     def _call_anew(self, signature: Hashable, call: Call) -> Any:
         parts = keys.parts_of(*call)
         route = _Route(self._bucket(call, parts))
+        if offers.wanted():
+            key, device = (self.__name__, route.bucket.text), route.bucket.device.name
+            offers.publish(offers.Offer(self, *call, key, device, keys.text_of(parts)))
         route.follow(route.bucket.decide(call, parts), parts)
         if route.decision.lasting and not settings.current().compare_all:
             self._remember(signature, route)
@@ -287,7 +291,7 @@ class Autotuned(Composite):
     def _device(self, name: str) -> tuple[Device, dict[str, Bucket]]:
         """The state for a device, built again if a variable that the code reads was rebound."""
         now = settings.current()
-        slot = name, now.cache_dir, now.threads, now.tune == "cache-only"
+        slot = name, archive.identity(), now.threads, now.tune == "cache-only"
         known = self._devices.get(slot)
         if known and not (rebound := known[0].survey.rebound()):
             return known

@@ -77,6 +77,15 @@ class Recipe:
             first, function = next(iter(lineup.functions.items()))
             self.name = name or ".".join(dict.fromkeys([*_origin(function), first]))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy runs its initialiser anew, on its own machine."""
+        lineups = {} if self._initialiser else self._lineups
+        return {**vars(self), "_lock": None, "_lineups": lineups}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+        _recipes.add(self)
+
     def lineup(self, device: str) -> Lineup:
         """An initialiser runs once, even if it fails. Other threads wait for it."""
         slot = device if self._per_device else ""

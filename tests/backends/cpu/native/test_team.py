@@ -83,3 +83,25 @@ def test_calls_from_pytorch_use_its_threads_and_no_others():
         [sys.executable, "-c", SCRIPT], capture_output=True, text=True, timeout=240, check=False
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_tuning_has_the_threads_that_its_record_names(empty_cache):
+    torch = pytest.importorskip("torch")
+    get = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(
+        ("pthread_getspecific", ctypes.pythonapi)
+    )
+
+    def teams_while_tuning(torch_threads):
+        seen = []
+        torch.set_num_threads(torch_threads)
+        with progress.listen(lambda _: seen.append(get(team.TEAM_KEY))):
+            tw.jit(lambda x: np.tanh(x) * 2)(torch.ones(1000**torch_threads))
+        return {ctypes.c_int64.from_address(each).value if each else None for each in seen}
+
+    usual = torch.get_num_threads()
+    try:
+        with tw.settings(threads=2, tune="explore", budget=0.05):
+            assert teams_while_tuning(1) == {None}
+            assert teams_while_tuning(2) == {2}
+    finally:
+        torch.set_num_threads(usual)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +11,8 @@ from typing import Any
 
 from llvmlite import binding
 
+from tunewright.backends.cpu.llvm.locking import lock
 from tunewright.backends.cpu.targets import Target
-
-# LLVM's contexts and target machines are not safe under threads.
-lock = threading.RLock()
 
 # The loader reserves an object's pages before it knows that calls to other libraries need a table
 # of addresses. A word of data makes it reserve a writable page, which has room for that table.

@@ -27,6 +27,13 @@ from tunewright.ir.dtypes import DType
 _MOST_CACHED = 512 << 20
 _LINUX_MADV_HUGEPAGE = 14
 _CAPSULE_NAME = keep_forever(b"mem_handler")
+_ALLOCATOR: list[Routine] = [
+    blocks.allocate,
+    blocks.allocate_zeroed,
+    blocks.reallocate,
+    blocks.give_back,
+]
+BUFFER_EXPORTS = [*_ALLOCATOR, blocks.new_array]
 
 
 class Buffers(NamedTuple):
@@ -45,23 +52,17 @@ def buffers() -> Buffers | None:
     """None on a system that lacks what they need."""
     if not hasattr(os, "sysconf"):
         return None
-    allocator: list[Routine] = [
-        blocks.allocate,
-        blocks.allocate_zeroed,
-        blocks.reallocate,
-        blocks.give_back,
-    ]
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     supplied = {
         "shelf_limit": min(_MOST_CACHED, memory // 16),
         "MADV_HUGEPAGE": _LINUX_MADV_HUGEPAGE if sys.platform == "linux" else 0,
     }
     try:
-        found = load_routines([*allocator, blocks.new_array], supplied | numpy_api(), quick=True)
+        found = load_routines(BUFFER_EXPORTS, supplied | numpy_api(), quick=True)
     except MissingSymbolError:
         return None
     # A PyDataMem_Handler: its name, its version, a context and the four functions.
-    fields = struct.pack("127sB5q", b"tunewright", 1, 0, *(found[name] for name in allocator))
+    fields = struct.pack("127sB5q", b"tunewright", 1, 0, *(found[name] for name in _ALLOCATOR))
     new_capsule = PYFUNCTYPE(py_object, c_char_p, c_char_p, c_void_p)
     handler = new_capsule(("PyCapsule_New", ctypes.pythonapi))(
         keep_forever(fields), _CAPSULE_NAME, None

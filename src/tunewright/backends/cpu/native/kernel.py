@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.backends.cpu.llvm.toolchain import LoadedObject
+from tunewright.backends.cpu.native.linker import Code, link_with_llvm
 from tunewright.backends.cpu.native.pool import launch_failure, parallel_for_address
 from tunewright.support.errors import InternalError
 
@@ -25,9 +25,13 @@ _Entry = CFUNCTYPE(c_int64, c_void_p)
 
 class NativeKernel:
     def __init__(
-        self, payload: bytes, entry: str, describe_fault: Callable[[Sequence[int]], Exception]
+        self,
+        payload: bytes,
+        entry: str,
+        describe_fault: Callable[[Sequence[int]], Exception],
+        link: Callable[[bytes], Code] = link_with_llvm,
     ) -> None:
-        self._code = LoadedObject(payload)
+        self._code = link(payload)
         self.native_entry = self._code.address(entry)
         if not self.native_entry:
             raise InternalError(f"the compiled kernel has no entry point {entry!r}")

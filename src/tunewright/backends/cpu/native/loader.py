@@ -9,17 +9,21 @@ from array import array
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from tunewright.backends.cpu.llvm import toolchain
-from tunewright.backends.cpu.targets import host_target
+from tunewright.backends.cpu.llvm.locking import lock
+from tunewright.backends.cpu.native.linker import link, link_with_llvm
 from tunewright.support.digest import digest
-from tunewright.support.store import open_store
+
+if TYPE_CHECKING:
+    from tunewright.backends.cpu.targets import Target
 
 T = TypeVar("T")
 Routine = Callable[..., Any]
+
+_offered: dict[bytes, bytes] = {}
 
 
 class MissingSymbolError(Exception):
@@ -38,13 +42,26 @@ def load_routines(
     All that they are made from must be in `routines/` or among the `sources`, whose text is part
     of the key in the store.
     """
-    header, _, payload = _object_code(exports, quick, sources).partition(b"\n")
+    offered = _offered.get(_source_key(exports, quick, sources).encode())
+    header, _, payload = (offered or _object_code(exports, quick, sources)).partition(b"\n")
     names = header.decode().split()
     words = [supplied[name] if name in supplied else _symbol(name) for name in names]
-    code = keep_forever(toolchain.LoadedObject(payload))
+    code = keep_forever(link(payload) if offered else link_with_llvm(payload))
     table = array("q", words).tobytes()
     ctypes.memmove(code.address("imports"), table, len(table))
     return {function: code.address(function.__name__) for function in exports}
+
+
+def packed_routines(exports: Sequence[Routine], quick: bool, target: Target) -> bytes:
+    """Their code in the form that `offer_routines` takes, in any process."""
+    key = _source_key(exports, quick, ())
+    return key.encode() + b"\n" + _object_code(exports, quick, (), target)
+
+
+def offer_routines(packed: bytes) -> None:
+    """Spares a compilation if they were made from this very source. Otherwise they lie unused."""
+    key, _, code = packed.partition(b"\n")
+    _offered.setdefault(key, code)
 
 
 def keep_forever(value: T) -> T:
@@ -61,7 +78,7 @@ def once(make: Callable[[], T]) -> Callable[[], T]:
     def get() -> T:
         if not made:
             # A fork waits for this lock, so no child inherits a half-made result.
-            with toolchain.lock:
+            with lock:
                 if not made:
                     made.append(make())
         return made[0]
@@ -80,13 +97,25 @@ def _symbol(name: str) -> int:
         raise MissingSymbolError(name) from None
 
 
-def _object_code(exports: Sequence[Routine], quick: bool, sources: Sequence[Path]) -> bytes:
-    """The names of the imports on one line, and then the object file."""
-    target = host_target()
-    versions = (toolchain.version(), sys.version, np.__version__)
+def _source_key(exports: Sequence[Routine], quick: bool, sources: Sequence[Path]) -> str:
     names = [f"{function.__module__}.{function.__name__}" for function in exports]
-    source = digest(_source_digest(), *(path.read_bytes() for path in sources))
-    key = digest(source, *versions, target.triple, str(target), str(quick), *names)
+    return digest(_source_digest(), *(path.read_bytes() for path in sources), str(quick), *names)
+
+
+def _object_code(
+    exports: Sequence[Routine], quick: bool, sources: Sequence[Path], target: Target | None = None
+) -> bytes:
+    """The names of the imports on one line, and then the object file."""
+    try:
+        from tunewright.backends.cpu.llvm import toolchain
+    except ImportError:  # GPUs and artifacts can do without.
+        raise MissingSymbolError("LLVM") from None
+    from tunewright.backends.cpu.targets import host_target
+    from tunewright.support.store import open_store
+
+    target = target or host_target()
+    versions = (toolchain.version(), sys.version, np.__version__)
+    key = digest(_source_key(exports, quick, sources), *versions, target.triple, str(target))
     store = open_store("runtime")
     code = store.get(key)
     if code is None:

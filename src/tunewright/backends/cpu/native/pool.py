@@ -50,6 +50,12 @@ def pool_address() -> int:
     return pool_routines().get("parallel_for", _SERIAL_ADDRESS)
 
 
+def pool_exports() -> list[Routine]:
+    from tunewright.backends.cpu.native.routines import workers
+
+    return [workers.parallel_for, workers.set_errand, workers.seat_at, workers.forget_workers]
+
+
 @once
 def pool_routines() -> dict[str, int]:
     key = c_int64()
@@ -67,13 +73,7 @@ def pool_routines() -> dict[str, int]:
         "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC,
     }
     try:
-        exports: list[Routine] = [
-            workers.parallel_for,
-            workers.set_errand,
-            workers.seat_at,
-            workers.forget_workers,
-        ]
-        addresses = load_routines(exports, supplied, quick=True)
+        addresses = load_routines(pool_exports(), supplied, quick=True)
     except MissingSymbolError:
         return {}
     os.register_at_fork(after_in_child=CFUNCTYPE(None)(addresses[workers.forget_workers]))

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from ctypes import PYFUNCTYPE, c_int64
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +30,26 @@ TEAM_KEY = _new_key()
 """Under it, a thread keeps the address of its `workers.Team`. None without POSIX threads."""
 
 
+@contextmanager
+def at_least(threads: int) -> Iterator[None]:
+    """Meanwhile the workers serve this thread, if its team has fewer threads than that."""
+    team = 0
+    if TEAM_KEY is not None:
+        team = PYFUNCTYPE(c_int64, c_int64)(("pthread_getspecific", ctypes.pythonapi))(TEAM_KEY)
+    if TEAM_KEY is None or not team or c_int64.from_address(team).value >= threads:
+        yield
+        return
+    try:
+        _setter()(TEAM_KEY, 0)
+        yield
+    finally:
+        _setter()(TEAM_KEY, team)
+
+
+def _setter() -> Callable[[int, int], None]:
+    return PYFUNCTYPE(None, c_int64, c_int64)(("pthread_setspecific", ctypes.pythonapi))
+
+
 class OpenMpTeam:
     """That of a loaded library, which says by `size` how many threads it may use."""
 
@@ -39,8 +59,7 @@ class OpenMpTeam:
         self._records: dict[int, int] = {}
         self._kept: list[object] = []
         if TEAM_KEY is not None:
-            setter = PYFUNCTYPE(None, c_int64, c_int64)
-            self._set = setter(("pthread_setspecific", ctypes.pythonapi))
+            self._set = _setter()
             os.register_at_fork(after_in_child=self._disband)
 
     def run(self, function: Callable[..., T], *arguments: Any) -> T:

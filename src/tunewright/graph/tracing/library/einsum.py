@@ -13,11 +13,11 @@ import numpy as np
 
 from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.parts import converted, traced, unit_steps
-from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.operands import exact_result
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
+from tunewright.runtime.views import ViewStep
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _MOST_SEARCHED = 5

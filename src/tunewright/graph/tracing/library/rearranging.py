@@ -19,10 +19,10 @@ from tunewright.graph.tracing.library.parts import (
     traced,
     unit_steps,
 )
-from tunewright.graph.tracing.memory import ViewStep
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import pin
+from tunewright.runtime.views import ViewStep
 
 
 @traces("np.repeat", "ndarray.repeat")

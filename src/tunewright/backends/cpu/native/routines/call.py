@@ -65,8 +65,11 @@ def dispatch(state: Word, arguments: Word, count: Word, keywords: Word) -> Word:
 
 
 def prepare(entry: Word) -> Word:
-    done = call_with(c.prepare, entry)
-    c.Py_DecRef(done)
+    """A profile that opens or closes meanwhile takes the plan away again."""
+    done: Word = True
+    while done and not items_of(entry)[HEAD].data.plan:
+        done = call_with(c.prepare, entry)
+        c.Py_DecRef(done)
     return done
 
 

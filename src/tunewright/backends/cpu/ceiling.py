@@ -1,11 +1,11 @@
-"""The machine's ceilings, from two small loops that share no code with any contestant's kernels."""
+"""The machine's ceilings, from two small loops that share no code with any kernel."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from threading import Thread
 from time import perf_counter
 
 import numpy as np
@@ -54,11 +54,15 @@ def measure() -> Ceiling:
 
 def _best_seconds(loop: Callable[[int, int], None], addresses: list[int], steps: int) -> float:
     times = []
-    with ThreadPoolExecutor(len(addresses)) as pool:
-        for _ in range(_RUNS):
-            start = perf_counter()
-            list(pool.map(loop, addresses, [steps] * len(addresses)))
-            times.append(perf_counter() - start)
+    for _ in range(_RUNS):
+        # An executor would refuse work once a script that is reported on has ended.
+        threads = [Thread(target=loop, args=(address, steps)) for address in addresses]
+        start = perf_counter()
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        times.append(perf_counter() - start)
     return min(times)
 
 

@@ -1,0 +1,1 @@
+"""Loaded artifacts: how soon they start, and how fast they run."""

@@ -1,0 +1,1 @@
+"""Tuning on a Dask cluster. Only `spreading` needs Dask itself."""

@@ -1,0 +1,1 @@
+"""`tw.profile`: the time of each launch. Only `switch` is loaded until a profile is opened."""

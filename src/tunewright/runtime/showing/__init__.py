@@ -1,0 +1,1 @@
+"""Plans as pictures and pages, for notebooks and for `tunewright report`."""
