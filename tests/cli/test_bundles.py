@@ -1,6 +1,7 @@
 """`tunewright records export|import`, and a bundle that the settings name."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -61,7 +62,7 @@ def tuned(tmp_path_factory):
 
 
 def choice():
-    return jitted().plan(X).kernels[0].candidate.name
+    return jitted().plan(X).kernels[0].selected.name
 
 
 def test_imported_records_are_used(tuned, empty_cache):
@@ -125,6 +126,27 @@ def test_exporting_spoils_nothing(empty_cache, tmp_path):
     assert "not a bundle" in records("export", other, "--from", OLD, status=2).stderr
     assert "cannot write" in records("export", tmp_path / "a/b", "--from", OLD, status=2).stderr
     assert contents(tmp_path) == {other: b"{}"}
+
+
+def test_exporting_fills_an_empty_file_and_replaces_no_locked_or_special_one(empty_cache, tmp_path):
+    (target := tmp_path / "b.json").touch()
+    records("export", target, "--from", OLD)
+    assert bundle.read(target) == bundle.read(OLD)
+    target.chmod(0o444)
+    assert "read-only" in records("export", target, "--from", OLD, status=2).stderr
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert "not a regular file" in records("export", pipe, "--from", OLD, status=2).stderr
+    assert pipe.is_fifo()
+
+
+def test_whole_number_arguments_of_any_size_travel(empty_cache, tmp_path):
+    function = tw.autotune([abs], warmup=0, samples=1)
+    for number in (-5, 10**400):
+        function.tune(number, budget=0.05)
+    records("export", tmp_path / "b.json")
+    with tw.settings(cache_dir=tmp_path / "other"):
+        assert imported(tmp_path / "b.json") == (2, [])
+        assert function.tune(-5).source == "cache"
 
 
 def test_importing_into_a_cache_that_keeps_nothing_fails(tmp_path):
@@ -204,16 +226,22 @@ def test_bans_add_up_and_leave_the_bundle_alone(tuned, empty_cache, tmp_path):
 
 def test_a_named_bundle_that_is_bad_or_for_another_machine(tuned, empty_cache, tmp_path):
     path, kernel, plan = tuned
-    with tw.settings(bundle=tmp_path / "absent.json", tune="cache-only"):
-        with pytest.raises(tw.ConfigError, match=r"cannot read the bundle .*absent\.json"):
-            tw.jit(norms)(X)
-    with tw.settings(bundle=path, tune="cache-only", threads=77):
-        with pytest.warns(RuntimeWarning, match=r"no records for this machine.*made with \d+ thr"):
-            jitted().plan(X)
+    with (
+        tw.settings(bundle=tmp_path / "absent.json", tune="cache-only"),
+        pytest.raises(tw.ConfigError, match=r"cannot read the bundle .*absent\.json"),
+    ):
+        tw.jit(norms)(X)
+    with (
+        tw.settings(bundle=path, tune="cache-only", threads=77),
+        pytest.warns(RuntimeWarning, match=r"no records for this machine.*made with \d+ threads"),
+    ):
+        jitted().plan(X)
     bundle.write(tmp_path / "stale.json", [kernel, plan._replace(checksum="0")])
-    with tw.settings(bundle=tmp_path / "stale.json", tune="cache-only"):
-        with pytest.warns(RuntimeWarning, match="norms.*unfit: made by another Tunewright"):
-            jitted().plan(X)
+    with (
+        tw.settings(bundle=tmp_path / "stale.json", tune="cache-only"),
+        pytest.warns(RuntimeWarning, match="norms.*unfit: made by another Tunewright"),
+    ):
+        jitted().plan(X)
     assert plan_records.refusal(plan) is None
 
 
@@ -239,7 +267,7 @@ PRODUCTION = """
     total(x, out), by_name(20_000)
     print(hashlib.sha256(layer(x, w).tobytes() + out.tobytes()).hexdigest())
     plan = layer.plan(x, w)
-    print(plan.trace_summary, [k.candidate.name for k in plan.kernels], total.compile(x, out).id)
+    print(plan.trace_summary, [k.selected.name for k in plan.kernels], total.compile(x, out).id)
     print(by_name.tune(20_000).selected)
     print(tw.stats().trials)
 """

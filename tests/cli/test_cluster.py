@@ -18,6 +18,7 @@ from tunewright.integrations.dask.jobs import Collector
 from tunewright.tuning import archive, offers
 
 pytestmark = pytest.mark.slow
+HOME = os.getpid()
 PRIVATE = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
@@ -103,7 +104,7 @@ def collected(folder, candidate, count):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a second loopback address")
 def test_hosts_work_at_once_and_each_on_one_job(tmp_path, empty_cache):
-    def logged(number, log=str(tmp_path / "log"), home=os.getpid()):
+    def logged(number, log=str(tmp_path / "log"), home=HOME):
         if os.getpid() != home:
             began = time.monotonic()
             time.sleep(0.3)
@@ -120,7 +121,7 @@ def test_hosts_work_at_once_and_each_on_one_job(tmp_path, empty_cache):
 
 
 def test_a_killed_worker_and_a_failing_job_cost_no_other(tmp_path, empty_cache):
-    def fatal(number, mark=str(tmp_path / "killed"), home=os.getpid()):
+    def fatal(number, mark=str(tmp_path / "killed"), home=HOME):
         if os.getpid() != home and number == 1 and not os.path.exists(mark):
             os.mkdir(mark)
             os.kill(os.getpid(), 9)
@@ -136,7 +137,7 @@ def test_a_killed_worker_and_a_failing_job_cost_no_other(tmp_path, empty_cache):
 
 
 def test_a_job_that_kills_every_worker_is_given_up(tmp_path, empty_cache):
-    def fatal(number, home=os.getpid()):
+    def fatal(number, home=HOME):
         if os.getpid() != home:
             os.kill(os.getpid(), 9)
 
@@ -154,9 +155,8 @@ def test_records_outlive_the_scheduler(tmp_path, empty_cache):
         outcomes = spreading.spread(client, collected(tmp_path, lambda n: n, 3))
         assert next(outcomes).record
         scheduler.kill()
-        assert ["connection to the cluster failed" in each.problem for each in outcomes] == [
-            True
-        ] * 2
+        problems = [each.problem for each in outcomes]
+    assert len(problems) == 2 and all("connection to the cluster failed" in p for p in problems)
     assert len(archive.all_records()) == 1
 
 

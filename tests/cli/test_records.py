@@ -56,7 +56,7 @@ def test_records_that_do_not_apply_say_why(empty_cache):
     record, plan = archive.all_records()
     archive.save(plan._replace(checksum="0"))
     archive.save(record._replace(backend="elsewhere"))
-    archive.save(record._replace(environment=record.environment + "0"))
+    archive.save(record._replace(environment=record.environment[:-64] + "0" * 64))
     archive.save(record._replace(retired=True))
     reasons = {"there is no device elsewhere", "made by another Tunewright", "it turned slower"}
     assert {row["reason"] for row in listed("--json")} == reasons

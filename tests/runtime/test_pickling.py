@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import cloudpickle
+import dask.array
 import numpy as np
 import pytest
 
@@ -87,6 +88,17 @@ def test_the_receiver_needs_no_source(tmp_path, sender):
     whole = pickle.loads((tmp_path / "sent").read_bytes())
     assert list(whole(np.arange(3.0))) == [4, 13, 22]
     assert list(pickle.loads(cloudpickle.dumps(whole))(np.ones(1))) == [13]
+    assert whole.__wrapped__.__code__.co_filename.startswith(str(tmp_path))
+
+
+def test_dask_tells_closures_apart_and_knows_each_again():
+    def times(factor):
+        return tw.jit(lambda x: x * factor, strict=True)
+
+    blocks, (two, three) = dask.array.arange(8.0, chunks=2), map(times, (2, 3))
+    assert blocks.map_blocks(two).name == blocks.map_blocks(two).name
+    total = blocks.map_blocks(two) + blocks.map_blocks(three)
+    assert list(total.compute(scheduler="threads")) == list(np.arange(8.0) * 5)
 
 
 def test_closures_keep_their_options_and_their_pinned_candidate():

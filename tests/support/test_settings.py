@@ -54,6 +54,8 @@ def test_files_as_people_save_them(project, name, encoding, newline):
     [
         ("thread = 2", "unknown setting 'thread'; the nearest valid choice is 'threads'"),
         ('tune = "explor"', "tune cannot be 'explor'; the nearest valid choice is 'explore'"),
+        ("gear = 3\nformat = 2", "it has format 2, which needs a newer Tunewright"),
+        ("format = true", "format must be 1, not 'true'"),
         ("threads = 0", "threads cannot be 0"),
         ("threads = 1.5", "threads cannot be 1.5"),
         ("threads = true", "threads cannot be True"),

@@ -1,4 +1,7 @@
-"""The file: a header, a manifest in JSON, and payloads that are named by their contents."""
+"""The file: a header, a manifest in JSON, and payloads that are named by their SHA-256.
+
+The checksum covers the header and the manifest, and through those names every payload.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunewright.artifacts.fields import Malformed, listed, natural, typed
+from tunewright.artifacts.fields import Malformed, listed, natural, require, typed
 from tunewright.support.errors import ArtifactError
 
 VERSION = 1
@@ -24,6 +27,7 @@ HEADER = struct.Struct("<8sIIQ")
 """The magic, the version, the manifest's size and the file's. The checksum follows."""
 MANIFEST_AT = HEADER.size + hashlib.sha256().digest_size
 _ALIGNMENT = 64
+_ALTERED = "so the file has been altered or damaged"
 
 Payloads = Mapping[str, bytes | memoryview]
 
@@ -33,8 +37,8 @@ class Contents(NamedTuple):
     payloads: Payloads
 
 
-def payload_name(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+def payload_name(data: bytes | memoryview) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def packed(contents: Contents) -> list[bytes | memoryview]:
@@ -52,7 +56,7 @@ def packed(contents: Contents) -> list[bytes | memoryview]:
     _require_within_limits(size, len(text))
     _require_shallow(text)
     header = HEADER.pack(MAGIC, VERSION, len(text), size)
-    return [header, _checksum([header, text, *pieces]), text, *pieces]
+    return [header, _checksum(header, text), text, *pieces]
 
 
 def write_file(path: str, pieces: Iterable[bytes | memoryview]) -> None:
@@ -90,28 +94,40 @@ def aligned(size: int) -> memoryview:
 
 def unpacked(data: memoryview) -> Contents:
     end = MANIFEST_AT + _manifest_size(bytes(data[:MANIFEST_AT]), len(data))
-    if _checksum([data[: HEADER.size], data[MANIFEST_AT:]]) != data[HEADER.size : MANIFEST_AT]:
-        raise ArtifactError("its checksum does not match, so it has been altered or damaged")
     text = bytes(data[MANIFEST_AT:end])
+    if _checksum(bytes(data[: HEADER.size]), text) != data[HEADER.size : MANIFEST_AT]:
+        raise ArtifactError(f"its checksum does not match, {_ALTERED}")
     _require_shallow(text)
     try:
         manifest = typed(json.loads(text.decode()), dict, "the manifest")
     except ValueError as problem:
         raise Malformed(f"it is not JSON ({problem})") from None
-    payloads = {}
-    for name, place in typed(manifest.pop("payloads", None), dict, "payloads").items():
-        offset, size = (natural(n, "a payload's place") for n in listed(place, "a payload", 2))
-        if end + offset + size > len(data):
-            raise Malformed(f"the payload {name} is external: it lies outside the file")
-        payloads[name] = data[end + offset :][:size]
-    return Contents(manifest, payloads)
+    places = typed(manifest.pop("payloads", None), dict, "payloads")
+    return Contents(manifest, _payloads(places, data[end:]))
+
+
+def _payloads(places: Mapping[str, Any], data: memoryview) -> Payloads:
+    spans = (
+        ([natural(n, "a payload's place") for n in listed(place, "a payload", 2)], name)
+        for name, place in places.items()
+    )
+    payloads, end = {}, 0
+    for (offset, size), name in sorted(spans):
+        if offset + size > len(data):
+            raise Malformed(f"the payload {name:.12} is external: it lies outside the file")
+        require(size, f"the payload {name:.12} is empty")
+        require(offset == end + -end % _ALIGNMENT, f"the payload {name:.12} is out of its place")
+        payloads[name] = data[offset:][:size]
+        if any(data[end:offset]) or payload_name(payloads[name]) != name:
+            raise ArtifactError(f"the checksum of a payload does not match, {_ALTERED}")
+        end = offset + size
+    require(end == len(data), "the file goes on after its payloads")
+    return payloads
 
 
 def payload_in(payloads: Payloads, name: Any) -> bytes | memoryview:
     if typed(name, str, "a payload's name") not in payloads:
         raise Malformed(f"the payload {name!r} is external: the file does not hold it")
-    if not len(payloads[name]):
-        raise Malformed(f"the payload {name} is empty")
     return payloads[name]
 
 
@@ -150,8 +166,5 @@ def _require_shallow(text: bytes) -> None:
         raise ArtifactError(f"its manifest is nested past the limit of {MOST_NESTING} levels")
 
 
-def _checksum(pieces: Iterable[bytes | memoryview]) -> bytes:
-    hasher = hashlib.sha256()
-    for piece in pieces:
-        hasher.update(piece)
-    return hasher.digest()
+def _checksum(header: bytes, manifest: bytes) -> bytes:
+    return hashlib.sha256(header + manifest).digest()

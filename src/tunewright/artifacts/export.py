@@ -17,12 +17,14 @@ from tunewright.artifacts.kernels import kernel_fields
 from tunewright.artifacts.launches import StoredLaunch, launch_fields
 from tunewright.artifacts.loaded import read_variants, reading
 from tunewright.artifacts.targets import target_of
+from tunewright.artifacts.tasks import Joins, joins_fields
 from tunewright.artifacts.values import ValueWriter, layout_fields
 from tunewright.backends.cpu.backend import CpuBackend
 from tunewright.backends.cpu.native.buffers import BUFFER_EXPORTS
-from tunewright.backends.cpu.native.loader import packed_routines
+from tunewright.backends.cpu.native.loader import Routine, packed_routines
 from tunewright.backends.cpu.native.pool import pool_exports
 from tunewright.backends.cpu.native.routines.call import dispatch
+from tunewright.backends.cpu.native.routines.scheduler import run_graph
 from tunewright.backends.cpu.targets import TARGETS
 from tunewright.backends.protocol import Backend
 from tunewright.runtime.compile_cache import compile_kernel
@@ -49,6 +51,7 @@ class Draft(NamedTuple):
     written: Sequence[int] = ()
     same: Mapping[int, int] = {}
     is_kernel: bool = False
+    joins: Joins | None = None
 
 
 def export(
@@ -127,6 +130,10 @@ def _variant_fields(draft: Draft, values: ValueWriter) -> dict[str, Any]:
     launches: dict[str, int] = {}
     order = []
     for call in draft.calls:
+        if call.backend.name != backend.name:
+            raise ArtifactError(
+                f"it is for {backend.name}, and calls {call.kernel.name} on {call.backend.name}"
+            )
         options, threads = call.candidate.options, call.candidate.geometry.threads
         if (key := (call.kernel.id, options)) not in numbers:
             numbers[key] = len(kernels)
@@ -147,21 +154,23 @@ def _variant_fields(draft: Draft, values: ValueWriter) -> dict[str, Any]:
         "kernels": kernels,
         "launches": [*map(json.loads, launches)],
         "order": order,
+        "tasks": joins_fields(draft.joins),
         "results": list(draft.results),
         "finish": formula_fields(draft.finish, values),
         "written": list(draft.written),
         "same": list(draft.same.items()),
         "arrays": values.arrays,
-        "routines": [*map(values.payload, _routines(backend))],
+        "routines": [*map(values.payload, _routines(backend, bool(draft.joins)))],
     }
 
 
-def _routines(backend: Backend) -> list[bytes]:
-    """The worker pool, the buffer pool and the warm call, for the least of the architecture."""
+def _routines(backend: Backend, has_tasks: bool) -> list[bytes]:
+    """The pools, the warm call and the scheduler, for the least target of the architecture."""
     if not isinstance(backend, CpuBackend):
         return []
     *_, least = (t for t in TARGETS.values() if t.architecture == backend.instructions.architecture)
-    units = (pool_exports(), True), (BUFFER_EXPORTS, True), ([dispatch], False)
+    units: list[tuple[Sequence[Routine], bool]] = [(pool_exports(), True), (BUFFER_EXPORTS, True)]
+    units += [([dispatch], False), *[([run_graph], False)] * has_tasks]
     return [packed_routines(exports, quick, least) for exports, quick in units]
 
 

@@ -20,10 +20,10 @@ from tunewright.backends.cpu.host import PRINT_SYMBOL
 from tunewright.backends.cpu.llvm.toolchain import compile_object
 from tunewright.ir.dtypes import DType, is_half
 from tunewright.runtime.compile_cache import compile_kernel
-from tunewright.runtime.program import Number
 from tunewright.support.errors import ArtifactError
 
 _IDENTIFIER = r"[A-Za-z][A-Za-z0-9_]*"
+_MARK = "/* Written by Tunewright"
 _NOT_IN_EVERY_COMPILER = ("f16c", "lzcnt", "movbe")
 """Older compilers cannot ask for these. Every processor with AVX2 and BMI2 has them."""
 
@@ -47,8 +47,21 @@ def export_for_c(path: str, drafts: Sequence[Draft]) -> None:
         raise ArtifactError("a kernel that prints needs Python")
     # Under a name of its own, one kernel can be linked into a program twice.
     source = compiled.source.replace(compiled.entrypoint, f"tunewright_entry_{stem}")
-    write_file(path, [compile_object(source, backend.instructions)])
-    write_file(path.removesuffix(".o") + ".h", [_header(stem, draft, backend).encode()])
+    code, header = compile_object(source, backend.instructions), _header(stem, draft, backend)
+    header_path = path.removesuffix(".o") + ".h"
+    _require_replaceable(header_path)
+    write_file(path, [code])
+    write_file(header_path, [header.encode()])
+
+
+def _require_replaceable(header_path: str) -> None:
+    """The caller named only the object, and may not expect a header to be replaced."""
+    if os.path.isfile(header_path):
+        with open(header_path, "rb") as file:
+            if file.read(len(_MARK)) == _MARK.encode():
+                return
+    if os.path.lexists(header_path):
+        raise ArtifactError(f"{header_path} is there already, and Tunewright did not write it")
 
 
 def _header(stem: str, draft: Draft, backend: CpuBackend) -> str:
@@ -74,7 +87,7 @@ def _header(stem: str, draft: Draft, backend: CpuBackend) -> str:
     ]
     return "\n".join(
         [
-            f"/* Written by Tunewright for cpu:{backend.target}. Link {stem}.o. */",
+            f"{_MARK} for cpu:{backend.target}. Link {stem}.o. */",
             f"#ifndef TUNEWRIGHT_KERNEL_{stem}\n#define TUNEWRIGHT_KERNEL_{stem}\n",
             files(__package__).joinpath("support.h").read_text(),
             f"TUNEWRIGHT_EXTERN int64_t tunewright_entry_{stem}(int64_t *words);\n",
@@ -136,7 +149,7 @@ def _faults(draft: Draft, names: dict[int, str]) -> Iterator[str]:
                 yield f"tunewright_overlap({arrays[slot]}, {arrays[other]})"
 
 
-def _word(argument: Whole | Number, names: dict[int, str]) -> str:
+def _word(argument: Any, names: dict[int, str]) -> str:
     name = names[argument.slot]
     if isinstance(argument, Whole):
         return f"word = tunewright_put_array(word, &{name}_array);"

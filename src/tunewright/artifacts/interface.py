@@ -82,7 +82,8 @@ class NumberLeaf(NamedTuple):
     def objection(self, value: Any) -> str | None:
         if type(value) is not self.type:
             return f"of type {self}, not {TYPE_NAMES.get(type(value), type(value).__name__)}"
-        return None if self.most is None or value <= self.most else f"at most {self.most}"
+        number: Any = value
+        return None if self.most is None or number <= self.most else f"at most {self.most}"
 
 
 class ValueLeaf(NamedTuple):
@@ -134,6 +135,11 @@ class Interface(NamedTuple):
                     f"{name} must have the containers and keys that it was exported with"
                 )
         return leaves
+
+    def is_flat(self, count: int) -> bool:
+        """Whether so many positional arguments are its first leaves, just as they are given."""
+        names = argument_names(self.positional, count)
+        return not any(self.arguments.values()) and names == list(self.arguments)[:count]
 
     def check(self, values: Sequence[Any]) -> None:
         for leaf, value in zip(self.leaves, values, strict=True):

@@ -12,7 +12,7 @@ from tunewright.artifacts.container import Payloads, payload_in
 from tunewright.artifacts.fields import fields, listed, natural, one_of, require, typed
 from tunewright.artifacts.values import ValueWriter, dtype_name, read_dtype
 from tunewright.backends.cpu.host import describe_fault
-from tunewright.backends.cpu.native.kernel import NativeKernel
+from tunewright.backends.cpu.native.kernel import ABI, NativeKernel
 from tunewright.backends.cpu.native.linker import link
 from tunewright.ir.dtypes import DType
 from tunewright.support.errors import ArtifactError
@@ -28,8 +28,11 @@ _FORMATS = {
     "hip": ("triton", "blas"),
     "webgpu": ("wgsl",),
 }
+VERSIONS = {"object": ABI, "blas": 1, "triton": 1, "wgsl": 1}
+"""Of each format: all that its code and the runtime expect of each other."""
 _FIELDS = (
-    "id name backend format entry arrays scalars interface geometry address_type encoding payload"
+    "id name backend format version entry arrays scalars interface geometry address_type "
+    "encoding payload"
 )
 # Code stays mapped, since other threads may be running it. Each payload is linked only once.
 _linked: dict[tuple[bytes, str], NativeKernel] = {}
@@ -97,11 +100,13 @@ def kernel_fields(
         for n, each in enumerate(kernel.definition.parameters)
     ]
     scalars = sum(rank is None for _, _, rank, _ in interface)
+    kind = "object" if compiled.language == "llvm" else compiled.language
     return {
         "id": compiled.id,
         "name": compiled.debug_name,
         "backend": backend,
-        "format": "object" if compiled.language == "llvm" else compiled.language,
+        "format": kind,
+        "version": VERSIONS[kind],
         "entry": compiled.entrypoint,
         "arrays": len(interface) - scalars,
         "scalars": scalars,
@@ -117,6 +122,10 @@ def read_kernel(stored: Any, backend: str, payloads: Payloads) -> StoredKernel:
     fields(stored, "a kernel", _FIELDS)
     require(stored["backend"] == backend, "a kernel is for another back end than its variant")
     kind = one_of(stored["format"], _FORMATS.get(backend, ()), "a kernel's format")
+    if (version := natural(stored["version"], "a format's version")) != VERSIONS[kind]:
+        raise ArtifactError(
+            f"its {kind} code has version {version}, and this release runs version {VERSIONS[kind]}"
+        )
     interface = tuple(map(_read_parameter, listed(stored["interface"], "a kernel's interface")))
     scalars = sum(parameter.rank is None for parameter in interface)
     counts = stored["arrays"], stored["scalars"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from tunewright.artifacts.fields import Malformed, fields, integer, listed, natu
 from tunewright.artifacts.interface import ArrayLeaf, NumberLeaf, ValueLeaf
 from tunewright.artifacts.kernels import Parameter, StoredKernel
 from tunewright.artifacts.values import ValueWriter, layout_fields, read_layout, read_value, span_of
-from tunewright.runtime.program import Number, View
+from tunewright.runtime.execute import convert
+from tunewright.runtime.program import Number, Program, View
 
 DERIVED = NumberLeaf("a derived number", float)
 """Stands in the slots of such numbers, whatever their types."""
@@ -78,6 +80,30 @@ def _read_argument(stored: Any, parameter: Parameter, slots: Mapping[int, Any]) 
             require(not (parameter.written and type(base) is np.ndarray), "a constant is written")
             return view
     raise Malformed(misfit)
+
+
+def with_defaults(program: Program, defaults: Sequence[Any]) -> Program | None:
+    """A kernel's program, for calls that leave its last arguments out. None if it is no such."""
+    arity, end = len(program.guards) - len(defaults), len(program.guards)
+    if program.derive or program.finish or program.allocations:
+        return None
+
+    def argument(each: Any) -> Any:
+        if type(each) not in (View, Number) or each.slot < arity:
+            return each
+        if each.slot < end:
+            return convert(defaults[each.slot - arity], each.dtype)
+        return each._replace(slot=each.slot - len(defaults))
+
+    return replace(
+        program,
+        guards=program.guards[:arity],
+        launches=tuple(
+            each._replace(arguments=tuple(map(argument, each.arguments)))
+            for each in program.launches
+        ),
+        ranges={number: span for number, span in program.ranges.items() if number.slot < arity},
+    )
 
 
 def _lies_within(view: View, base: Any) -> bool:

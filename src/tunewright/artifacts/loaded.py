@@ -16,6 +16,7 @@ import numpy as np
 from tunewright.artifacts import container
 from tunewright.artifacts.fields import Malformed, fields, listed, require, typed
 from tunewright.artifacts.interface import Mismatch
+from tunewright.artifacts.launches import with_defaults
 from tunewright.artifacts.targets import is_allowed, merit, unmet
 from tunewright.artifacts.variant import Variant
 from tunewright.backends.arrays import DeviceArray
@@ -23,7 +24,7 @@ from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, make_room
 from tunewright.runtime.execute import MISS, run_program
 from tunewright.runtime.program import Program
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
-from tunewright.support.errors import ArtifactError, Error, InternalError
+from tunewright.support.errors import ArtifactError, CompileError, Error, InternalError
 
 if TYPE_CHECKING:
     from tunewright.runtime.foreign import Borrower
@@ -79,9 +80,7 @@ class Artifact(Dispatcher):
         if usable is None:
             raise ArtifactError(self._why_not(device))
         self._device = usable
-        # Variants that nest their arguments alike take a call apart alike.
-        outlines = {repr(v.interface._replace(leaves=())): v.interface for v in self._variants}
-        self._outlines = [(each, LeafDispatcher()) for each in outlines.values()]
+        self._outlines = {_outline_of(v): (v.interface, LeafDispatcher()) for v in self._variants}
 
     def __repr__(self) -> str:
         return f"<artifact {self.__name__}>"
@@ -115,20 +114,22 @@ class Artifact(Dispatcher):
         if EXPOSED and "torch" in sys.modules:
             hide()
             return self._miss(*args, **kwargs)
-        for outline, dispatcher in self._outlines:
+        for outline, dispatcher in self._outlines.values():
             with suppress(Mismatch):
                 if (result := dispatcher(*outline.flatten(args, kwargs))) is not MISS:
                     return result
         variant, given, leaves, device = self._choose(args, kwargs)
         try:
             program = variant.program(leaves, device)
-        except (*_MISREAD, InternalError, OSError, SyntaxError) as problem:
+        except (*_MISREAD, CompileError, InternalError, OSError, SyntaxError) as problem:
             raise ArtifactError(f"{self.__name__}'s code cannot be loaded: {problem}") from problem
-        is_flat = not kwargs and len(args) == len(given) and all(map(operator.is_, args, given))
-        outline = repr(variant.interface._replace(leaves=()))
-        alike = (d for each, d in self._outlines if repr(each._replace(leaves=())) == outline)
-        dispatcher = self if is_flat else next(alike)
-        if all(map(operator.is_, given, leaves)):
+        is_flat = not kwargs and variant.interface.is_flat(len(args))
+        is_own, defaults = all(map(operator.is_, given, leaves)), leaves[len(args) :]
+        if is_flat and is_own and defaults and (shorter := with_defaults(program, defaults)):
+            return _run(shorter, args, self)
+        _, by_leaves = self._outlines[_outline_of(variant)]
+        dispatcher = self if is_flat and not defaults else by_leaves
+        if is_own:
             return _run(program, leaves, dispatcher)
         return self._run_borrowing(program, given, leaves, dispatcher)
 
@@ -136,7 +137,8 @@ class Artifact(Dispatcher):
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Variant, list[Any], list[Any], str]:
         """The best variant, the call's leaves as given and as our own, and the device."""
-        fitting, refusals = [], {}
+        fitting = []
+        refusals: dict[str, None] = {}
         for variant in self._variants:
             try:
                 given = variant.interface.flatten(args, kwargs)
@@ -180,6 +182,11 @@ class Artifact(Dispatcher):
         borrower.tell_of_writes(given)
         result = borrower.run(partial(_run, program, leaves), borrower.inner)
         return borrower.in_kind(result, given, leaves)
+
+
+def _outline_of(variant: Variant) -> str:
+    """Variants that agree in this take a call apart alike."""
+    return repr(variant.interface._replace(leaves=()))
 
 
 def _run(program: Program, leaves: Sequence[Any], dispatcher: Dispatcher) -> Any:

@@ -18,7 +18,9 @@ from tunewright.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, DType
 from tunewright.runtime.program import Allocation
 from tunewright.support.errors import ArtifactError
 
-_DTYPES = {d.name: d for d in (*DTYPES, COMPLEX64, COMPLEX128, np.dtype(np.float16))}
+_DTYPES: dict[str, DType] = {
+    d.name: d for d in (*DTYPES, COMPLEX64, COMPLEX128, np.dtype(np.float16))
+}
 TYPES: dict[str, type] = {
     **{kind.__name__: kind for kind in (bool, int, float, complex)},
     **{f"numpy.{name}": dtype.type for name, dtype in _DTYPES.items()},

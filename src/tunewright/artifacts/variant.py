@@ -24,6 +24,7 @@ from tunewright.backends.cpu.native.loader import offer_routines
 from tunewright.ir.dtypes import INT64
 from tunewright.runtime import host_ops
 from tunewright.runtime.execute import convert, is_writable
+from tunewright.runtime.formula import Given
 from tunewright.runtime.overlap import may_overlap, may_overlap_itself, spans_meet
 from tunewright.runtime.program import Label, Launch, Number, Program, View
 from tunewright.runtime.signature import (
@@ -41,8 +42,8 @@ if TYPE_CHECKING:
     from tunewright.backends.protocol import LoadedKernel, Memory
 
 FIELDS = (
-    "target interface arrays captured derive allocations kernels launches order results finish "
-    "written same routines"
+    "target interface arrays captured derive allocations kernels launches order tasks results "
+    "finish written same routines"
 )
 
 
@@ -75,6 +76,14 @@ class Variant:
         self._order = [natural(n, "a launch's number", len(self._launches)) for n in each("order")]
         self._results = tuple(natural(n, "a result", len(slots)) for n in each("results"))
         require(all(n >= len(bound) for n in self._results), "a result is no allocation")
+        self._joins = None
+        if stored["tasks"] is not None:
+            from tunewright.artifacts.tasks import read_joins
+
+            kinds = (self._kernels[self._launches[n].kernel].format for n in self._order)
+            temporaries = set(range(len(bound), len(slots))).difference(self._results)
+            sizes = {slot: self._allocations[slot - len(bound)].size for slot in temporaries}
+            self._joins = read_joins(stored["tasks"], [k == "object" for k in kinds], sizes)
         self._finish = read_formula(stored["finish"], len(leaves) + len(self._results), arrays)
         require(not self._finish or len(self._finish.outcome) == 1, "a call has one value")
 
@@ -94,7 +103,7 @@ class Variant:
         if problem := self._write_problem(leaves):
             raise Mismatch(problem)
         if self._derive and (objection := self._derive.objection(*leaves)):
-            raise Mismatch(self._in_words(leaves, *objection))
+            raise Mismatch(self._in_words(*objection))
         values = [
             *leaves,
             *self._captured,
@@ -124,15 +133,13 @@ class Variant:
         arrays = (n for n, leaf in enumerate(leaves) if type(leaf) in ARRAY_TYPES)
         return [n for n in arrays if self._same.get(n, n) != self._same.get(slot, slot)]
 
-    def _in_words(self, leaves: Sequence[Any], step: Any, operands: Any, outcome: Any) -> str:
+    def _in_words(self, step: Any, operands: Any, outcome: Any) -> str:
         if isinstance(outcome, Exception):
             return f"its numbers raise {type(outcome).__name__}: {outcome}"
-        names = {
-            id(value): leaf.name for leaf, value in zip(self.interface.leaves, leaves, strict=True)
-        }
-        if step.function is host_ops.can_write:
+        if step.function is host_ops.can_write and type(step.operands[0]) is Given:
             problem = "overlaps another array" if is_writable(operands[0]) else "is read-only"
-            return f"{names[id(operands[0])]} is written, and {problem}"
+            name = self.interface.leaves[step.operands[0].position].name
+            return f"{name} is written, and {problem}"
         shown = (describe([x]) if type(x) in ARRAY_TYPES else repr(x) for x in operands)
         return (
             f"it was traced where {name_of(step.function)}({', '.join(shown)}) would be "
@@ -170,7 +177,7 @@ class Variant:
         # The native test takes arrays that lie between one another for overlapping.
         pairs = ((slot, other) for slot in self._written for other in self._others(slot, leaves))
         interleaves = any(spans_meet(leaves[slot], leaves[other]) for slot, other in pairs)
-        return Program(
+        program = Program(
             tuple(map(_guard, self.interface.leaves, leaves)),
             (watch,),
             captured,
@@ -189,6 +196,11 @@ class Variant:
             },
             memory=memory,
         )
+        if self._joins and self._joins.threads == available:
+            from tunewright.runtime.tasks.launch import joined
+
+            return joined(program, self._joins.graphs)
+        return program
 
     def _growth(self, leaves: Sequence[Any]) -> float:
         """Estimates decide whether a launch lets the GIL go."""

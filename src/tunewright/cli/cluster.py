@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from tunewright.cli import output
 from tunewright.cli import script as scripts
+from tunewright.cli.collecting import NOTHING_CALLED
 from tunewright.support import settings
 from tunewright.tuning import offers
 from tunewright.tuning.record import format_time
@@ -55,7 +56,7 @@ def tune_on_cluster(
     if failures := sum(each.problem is not None for each in outcomes):
         output.fail(f"{failures} of {len(outcomes)} tunings were not done", 1)
     if not outcomes:
-        output.say(f"{script} called no @tw.jit function, kernel or autotuned function")
+        output.say(f"{script} {NOTHING_CALLED}")
 
 
 def _plain(outcome: Outcome) -> dict[str, Any]:

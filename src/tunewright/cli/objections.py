@@ -27,7 +27,8 @@ def objection(record: TuningRecord) -> str | None:
 def _to_its_environment(record: TuningRecord) -> str | None:
     then = record.environment.split("; ")
     if any(fact.startswith("Python ") for fact in then):  # It is an autotuned function's.
-        now, has_more = environment_of("cpu").split("; "), record.backend != "cpu"
+        now = environment_of("cpu").split("; ")
+        has_more = record.backend != "cpu" or then[-1].endswith(" in PyTorch")
     else:
         try:
             now = launch_tuning.environment(backend_for(record.backend)).split("; ")

@@ -56,7 +56,7 @@ def export_records(
 ) -> None:
     """Write the cache's records to a bundle. Its records of other machines and keys stay."""
     with output.errors_as_messages():
-        before = bundle.merged(bundle.read(file)) if file.exists() else []
+        before = bundle.merged(bundle.read_for_adding(file))
         added = _read_all(sources) if sources else archive.all_records()
         added = [each for each in added if not (only_applicable and objection(each))]
         if not added:

@@ -16,6 +16,7 @@ from tunewright.artifacts.interface import (
     ValueLeaf,
     argument_names,
 )
+from tunewright.artifacts.tasks import Joins
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
 from tunewright.graph.fallback import Refusal
@@ -44,6 +45,7 @@ def draft_of(variant: Variant | Refusal, call: Call) -> Draft:
         slot for each in calls.values() for slot in each.written_slots if slot in captured
     ]:
         raise ArtifactError(f"it changes {trace.names[changed[0]]}; pass that as an argument")
+    graphs = spec.task_graphs(spec.selected)
     return Draft(
         _interface(call, trace.guards),
         spec.backend,
@@ -53,6 +55,7 @@ def draft_of(variant: Variant | Refusal, call: Call) -> Draft:
         spec.allocations,
         spec.results,
         _portable(trace.finish),
+        joins=Joins(spec.backend.threads, graphs) if graphs else None,
     )
 
 

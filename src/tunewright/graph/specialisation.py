@@ -30,7 +30,7 @@ from tunewright.support import settings
 from tunewright.tuning import TuningRecord
 
 if TYPE_CHECKING:
-    from tunewright.runtime.tasks.graph import TaskGraph
+    from tunewright.runtime.tasks.records import TaskGraph
 
 _HOST_CALL_NS, _HOST_ELEMENT_NS = 10_000, 5
 
@@ -162,7 +162,7 @@ class Specialisation:
         """Each run of steps that becomes one launch."""
         if not self.runs_as_tasks:
             return []
-        from tunewright.runtime.tasks.launch import task_graphs
+        from tunewright.runtime.tasks.graph import task_graphs
 
         calls: list[KernelCall | None] = [None] * len(self.steps)
         for choices, candidate, uses in zip(self.choices, candidates, self.uses, strict=True):

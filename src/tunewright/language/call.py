@@ -172,9 +172,10 @@ class KernelCall:
 
     def _outline(self) -> Outline:
         (call,), variant = self.inspection().calls, self.choices.variant
+        operands: tuple[Any, ...] = call.arguments
         views = tuple(
             View(0, each.dtype, 0, each.shape, each.strides) if type(each) in ARRAY_TYPES else each
-            for each in call.arguments
+            for each in operands
         )
         stage = Stage(
             Label(call.kernel.name, call.backend.name, "kernel", self._source.lines()),

@@ -14,9 +14,11 @@ from functools import cached_property, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-Sources = dict[str, list[str]]
-_received: dict[str, list[list[str]]] = {}
+Sources = list[tuple[str, str]]
+"""Files with their texts. One file may have several, since senders may differ on what it holds."""
+_received: dict[tuple[str, str], None] = {}  # Oldest first.
 _TWIN = "._twin"
+_NO_FILE = "<dynamic-code>"  # What cloudpickle puts in place of a code object's file.
 
 
 class PickledAsFunction:
@@ -32,7 +34,8 @@ class PickledAsFunction:
             if not (_may_go_by_value(self.__module__) and type(function) is FunctionType):
                 return name
             function = self._twin
-        return _rebuilt, (type(self), function, options, sources_of([function]))
+        file = function.__code__.co_filename if type(function) is FunctionType else None
+        return _rebuilt, (type(self), function, options, file, sources_of([function]))
 
     @cached_property
     def _twin(self) -> FunctionType:
@@ -46,8 +49,12 @@ class PickledAsFunction:
         return twin
 
 
-def _rebuilt(kind: Any, function: Any, options: tuple[object, ...], sources: Sources) -> Any:
+def _rebuilt(
+    kind: Any, function: Any, options: tuple[object, ...], file: str | None, sources: Sources
+) -> Any:
     receive(sources)
+    if file and function.__code__.co_filename == _NO_FILE:  # Messages and plans name it.
+        function.__code__ = _in_file(function.__code__, file)
     if (name := getattr(function, "__qualname__", "")).endswith(_TWIN):
         own = _held(function.__module__, name.removesuffix(_TWIN))
         if type(own) is kind and vars(own).get("_twin") is function:
@@ -56,20 +63,27 @@ def _rebuilt(kind: Any, function: Any, options: tuple[object, ...], sources: Sou
     return kind(function, *options)
 
 
+def _in_file(code: CodeType, file: str) -> CodeType:
+    inner = (_in_file(c, file) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=file, co_consts=tuple(inner))
+
+
 def receive(sources: Sources) -> None:
-    for file, lines in sources.items():
-        if lines not in (versions := _received.setdefault(file, [])):
-            versions.insert(0, lines)
+    _received.update(dict.fromkeys(sources))
 
 
-def received(file: str) -> list[list[str]]:
-    """The texts that have come for a file, newest first. Senders may differ on what it holds."""
-    return _received.get(file, [])
+def received(function: FunctionType) -> Sources:
+    """Those that have come and may hold the function, newest first. The caller must check."""
+    file, sources = function.__code__.co_filename, list(_received)[::-1]
+    if file != _NO_FILE:
+        return [each for each in sources if each[0] == file]
+    # A notebook's cells are not its module's file.
+    return [each for each in sources if each[0] == function.__globals__.get("__file__")] or sources
 
 
 def sources_of(values: Iterable[object]) -> Sources:
     """The files of those functions among the values, or reached from them, that go by value."""
-    sources: Sources = {}
+    sources: set[tuple[str, str]] = set()
     waiting, seen = list(values), {}
     while waiting:
         if id(value := waiting.pop()) in seen:
@@ -81,11 +95,11 @@ def sources_of(values: Iterable[object]) -> Sources:
             waiting += [value.func, value.args, value.keywords]
         elif isinstance(value, FunctionType) and _goes_by_value(value):
             file = value.__code__.co_filename
-            own = linecache.getlines(file, value.__globals__)
-            if lines := next(iter(received(file)), own):
-                sources[file] = lines
+            if lines := linecache.getlines(file, value.__globals__):
+                sources.add((file, "".join(lines)))
+            sources.update(received(value))
             waiting += _reached_from(value)
-    return sources
+    return sorted(sources)
 
 
 def _reached_from(function: FunctionType) -> Iterator[object]:

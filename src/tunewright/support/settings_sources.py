@@ -13,6 +13,8 @@ from typing import Any
 
 from tunewright.support.errors import ConfigError
 
+FORMAT = 1
+"""Of settings files. A file that names none is of format 1."""
 _PREFIX = "TUNEWRIGHT_"
 _MAX_THREADS = 4096
 _TRUE, _FALSE = ("true", "on", "yes", "1"), ("false", "off", "no", "0")
@@ -141,8 +143,19 @@ def _read_nearest_file() -> dict[str, Any]:
             if os.path.isfile(path) and (table := read(path)) is not None:
                 if not isinstance(table, dict):
                     raise ConfigError(f"{path}: 'tunewright' must be a table of settings")
-                return parse_all(table, str(path), folder)
+                return parse_all(_without_format(table, path), str(path), folder)
     return {}
+
+
+def _without_format(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    """It is checked first, since a newer format explains any key that is unknown."""
+    spellings = [key for key in table if _word(key) == "format"]
+    for version in (_word(table[key]).removesuffix(".0") for key in spellings):
+        if version.isdecimal() and float(version) > FORMAT:
+            raise ConfigError(f"{path}: it has format {version}, which needs a newer Tunewright")
+        if version != str(FORMAT):
+            raise ConfigError(f"{path}: format must be {FORMAT}, not {version!r}")
+    return {key: value for key, value in table.items() if key not in spellings}
 
 
 def _own_table(path: Path) -> object:

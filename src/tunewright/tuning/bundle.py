@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -38,24 +39,45 @@ def read(path: Path) -> list[TuningRecord]:
         raise ConfigError(f"cannot use the bundle {path}: {problem}") from None
 
 
+def read_for_adding(path: Path) -> list[TuningRecord]:
+    """As `read`, but a file that is absent or has no bytes is a bundle yet to be written."""
+    return read(path) if os.path.isfile(path) and os.path.getsize(path) else []
+
+
 def write(path: Path, records: Iterable[TuningRecord]) -> None:
-    """The file is replaced whole or not at all."""
+    """The file is replaced whole or not at all, and only with what `read` accepts."""
     entries = [each._replace(source="cache").to_dict() for each in sorted(records, key=_order)]
     # JSON has no NaN or infinity, so they become strings.
     strict = json.loads(json.dumps(entries), parse_constant=str)
     document = {"bundle": KIND, "format": FORMAT, "records": strict}
     data = json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
-    if len(data) > MOST_BYTES:
-        raise ConfigError(f"the bundle {path} would be larger than {MOST_BYTES >> 20} MiB")
-    target = Path(os.path.realpath(path))
-    draft = Path(f"{target}.{os.urandom(4).hex()}.tmp")
     try:
-        draft.write_bytes(data)
-        with suppress(FileNotFoundError):
-            draft.chmod(target.stat().st_mode)
-        os.replace(draft, target)
+        if len(data) > MOST_BYTES:
+            raise ValueError(f"it would be larger than {MOST_BYTES >> 20} MiB")
+        _records(_document(data))
+        _replace(Path(os.path.realpath(path)), data)
     except OSError as problem:
         raise ConfigError(f"cannot write the bundle {path}: {problem.strerror}") from None
+    except ValueError as problem:
+        raise ConfigError(f"cannot write the bundle {path}: {problem}") from None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    mode = target.stat().st_mode if target.exists() else None
+    # Renaming would succeed in both cases.
+    if mode is not None and not stat.S_ISREG(mode):
+        raise ValueError("it is not a regular file")
+    if mode is not None and not (mode & stat.S_IWUSR and os.access(target, os.W_OK)):
+        raise ValueError("it is read-only")
+    draft = Path(f"{target}.{os.urandom(4).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
+        os.replace(draft, target)
     finally:
         with suppress(OSError):
             draft.unlink()

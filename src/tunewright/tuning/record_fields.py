@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Mapping
 from functools import cache
 from types import NoneType, UnionType
@@ -10,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from tunewright.tuning.record import FORMAT, Benchmark, TuningRecord
 
-_LARGEST = 2**63
+_LARGEST = {int: 2**63, float: sys.float_info.max}
 _NAMES = {
     str: "text",
     bool: "true or false",
@@ -47,8 +48,12 @@ def _checked(value: Any, kind: Any, where: str) -> Any:
         _require(value in options, f"one of {', '.join(options)}", value, where)
     elif where.endswith(".largest_error") and (value in _NOT_FINITE or type(value) is float):
         return float(value)
+    elif ".sizes[" in where:  # An autotuned function's whole-number arguments are among them.
+        is_whole = type(value) is int or (type(value) is float and value.is_integer())
+        _require(is_whole, "a whole number", value, where)
+        return int(value)
     elif kind in (int, float):
-        is_number = type(value) in (int, float) and 0 <= value < _LARGEST
+        is_number = type(value) in (int, float) and 0 <= value <= _LARGEST[kind]
         _require(is_number and (kind is float or value == math.floor(value)), kind, value, where)
         return kind(value)
     else:

@@ -128,7 +128,7 @@ class Tuner:
 
         def distance(key: str) -> float:
             pairs = zip(members[key], sizes, strict=True)
-            return sum(abs(math.log((abs(a) + 1) / (abs(b) + 1))) for a, b in pairs)
+            return sum(abs(math.log(abs(a) + 1) - math.log(abs(b) + 1)) for a, b in pairs)
 
         for key in sorted(
             (key for key in members if len(members[key]) == len(sizes)), key=distance

@@ -53,6 +53,12 @@ def test_there_is_one_job_for_each_key_with_the_arguments_before_the_call(tmp_pa
     assert (first.setup.settings, third.setup.settings) == ((), (("threads", 77),))
 
 
+def test_the_projects_own_settings_go_with_its_jobs(tmp_path):
+    with tw.settings(blas=False):
+        (job,) = jobs_of(tmp_path, lambda: tw.jit(added)(GRID))
+    assert job.setup.settings == (("blas", False),)
+
+
 def test_a_call_that_cannot_be_pickled_still_runs(tmp_path):
     function = tw.autotune([lambda lock: lock.acquire()])
     lock = threading.Lock()

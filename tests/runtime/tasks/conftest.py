@@ -7,8 +7,9 @@ import pytest
 import tunewright as tw
 from tunewright.backends.records import Geometry
 from tunewright.runtime.launch_tuning import LaunchChoices
-from tunewright.runtime.tasks import launch
-from tunewright.runtime.tasks.graph import Task, build_graph
+from tunewright.runtime.tasks import graph as graphs_module
+from tunewright.runtime.tasks.graph import build_graph
+from tunewright.runtime.tasks.records import Task
 
 THREADS = 3
 
@@ -40,7 +41,7 @@ def graphs(monkeypatch):
         built.append(build_graph(*args))
         return built[-1]
 
-    monkeypatch.setattr(launch, "build_graph", build)
+    monkeypatch.setattr(graphs_module, "build_graph", build)
     return built
 
 
@@ -59,6 +60,6 @@ def run_in_order(monkeypatch):
                 pieces += graph.tasks[task].pieces
             return graph._replace(tasks=[Task(pieces, (), None)], threads=1)
 
-        monkeypatch.setattr(launch, "build_graph", build)
+        monkeypatch.setattr(graphs_module, "build_graph", build)
 
     return set_rule

@@ -143,6 +143,22 @@ def test_the_thread_count_is_part_of_the_environment(world):
             assert f.tune(1.0).source == source
 
 
+def test_a_tuning_under_pytorchs_thread_limit_serves_no_other_limit(empty_cache):
+    torch = pytest.importorskip("torch")
+    f = tw.autotune([lambda x: x + 1], warmup=0, samples=1)
+    x, usual, tuned = torch.ones(4, 4).T, torch.get_num_threads(), []
+    try:
+        with tw.settings(tune="explore", budget=0.05):
+            for threads in (1, 2, 1):
+                torch.set_num_threads(threads)
+                before = tw.stats().tunings
+                f(x), f(x.numpy())
+                tuned.append(tw.stats().tunings - before)
+    finally:
+        torch.set_num_threads(usual)
+    assert tuned == [2, 1, 0]
+
+
 HELPER = """
 import array, collections, enum, functools, typing, numpy as np
 def plain(x): return x + {n}

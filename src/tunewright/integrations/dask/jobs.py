@@ -24,6 +24,7 @@ from tunewright.tuning.autotune.function import Autotuned
 from tunewright.tuning.offers import Offer
 
 _SHAPE_RECORDS = ("threads", "cpu_target", "blas", "tf32")
+"""Those that are set here go with a job. For the others, each worker has its own."""
 
 
 class Setup(NamedTuple):
@@ -50,7 +51,7 @@ class Collector:
     """Modules under `home` go with each job, as workers are not expected to have them."""
 
     def __init__(self, spool: Path, home: Path) -> None:
-        self._spool, self._home, self._usual = spool, home, settings.current()
+        self._spool, self._home = spool, home
         self._jobs: dict[Hashable, Job] = {}
         self._lock, self._process = threading.RLock(), os.getpid()
 
@@ -62,7 +63,7 @@ class Collector:
     def take(self, offer: Offer) -> None:
         if os.getpid() != self._process:  # A forked child would write over the parent's files.
             return
-        now, usual = settings.current()._asdict(), self._usual._asdict()
+        now, usual = settings.current()._asdict(), settings.Settings()._asdict()
         changed = tuple((name, now[name]) for name in _SHAPE_RECORDS if now[name] != usual[name])
         setup = Setup(offer.backend, isinstance(offer.function, Autotuned), changed)
         with self._lock:

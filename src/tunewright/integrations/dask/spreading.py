@@ -9,7 +9,6 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -67,6 +66,12 @@ def spread(client: Any, jobs: Sequence[Job], patience: float = PATIENCE) -> Iter
         yield from _Spreading(client, sendable).run(patience)
 
 
+def _records_for(environment: str) -> list[TuningRecord]:
+    """A job's own libraries may add facts to those that its worker has told."""
+    records = archive.all_records()
+    return [each for each in records if f"{each.environment}; ".startswith(f"{environment}; ")]
+
+
 class _Spreading:
     def __init__(self, client: Any, jobs: Sequence[Job]) -> None:
         self._client, self._jobs = client, jobs
@@ -85,14 +90,10 @@ class _Spreading:
                 yield from self._land(workers)
                 self._launch(workers)
                 if self._flights:
-                    with suppress(TimeoutError, distributed.CancelledError):
-                        futures = [flight.future for flight in self._flights.values()]
-                        distributed.wait(futures, _POLL, "FIRST_COMPLETED")
                     last_busy = time.monotonic()
                 elif workers and not self._waiting:
                     break
-                else:
-                    time.sleep(_POLL)
+                time.sleep(_POLL)
         except (OSError, distributed.CancelledError) as problem:
             cause = f"the connection to the cluster failed: {problem}"
         flying = (flight.task for flight in self._flights.values() if flight.task)
@@ -119,7 +120,7 @@ class _Spreading:
             fitting = (t for t in self._waiting if kinds.get(t.job.setup) == t.environment)
             if task := next(fitting, None):
                 job = task.job
-                known = [r for r in archive.all_records() if r.environment == task.environment]
+                known = _records_for(task.environment)
                 arguments = job.file.read_bytes(), job.setup, job.budget, known
                 future = self._submit(address, worker.tune, *arguments)
                 self._flights[host] = _Flight(address, future, task)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import io
 import linecache
 import warnings
 from collections.abc import Iterator
@@ -28,9 +29,9 @@ class NoSource(Exception):
 def find_source(function: FunctionType) -> tuple[Source, FunctionNode]:
     code = function.__code__
     file, name = code.co_filename, code.co_name
-    for lines in received(file):
-        if node := _find(code, "".join(lines)):
-            return Source(file, lines), node
+    for sent, text in received(function):
+        if node := _find(code, text):
+            return Source(sent, io.StringIO(text).readlines()), node
     for _ in range(2):
         lines = linecache.getlines(file, function.__globals__)
         if node := _find(code, "".join(lines)):

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import cast
 
+from tunewright.backends.cpu.backend import CpuBackend
+from tunewright.ir.nodes import Print, walk
 from tunewright.runtime.program import KernelCall, View
 from tunewright.runtime.tasks.ancestry import Ancestry
 from tunewright.runtime.tasks.conflicts import Access, Conflicts
 from tunewright.runtime.tasks.footprints import Footprint, Footprints
+from tunewright.runtime.tasks.records import Piece, Task, TaskGraph
 from tunewright.runtime.tasks.workspace import Workspace, plan_workspace
 
 _MOST_PARTS, _MOST_PARTS_IN_ALL = 64, 8192
@@ -18,34 +22,32 @@ _START_NS, _HANDOVER_NS = 2000, 200
 """What it costs to call in the other threads, and to pass a task from one to another."""
 
 
-class Piece(NamedTuple):
-    launch: int
-    groups: range | None
+def task_graphs(
+    calls: Sequence[KernelCall | None], temporaries: Mapping[int, tuple[int, int, int]], first: int
+) -> Iterator[tuple[range, TaskGraph]]:
+    """Each run of several calls that need no Python, with its graph.
+
+    `temporaries` has each one's size, and the first and last call that uses it. `first` is the
+    slot of the first allocation.
+    """
+    distinct = {(call.kernel, call.candidate.options): call for call in calls if call}
+    is_native = {key: _is_native(call) for key, call in distinct.items()}
+    flags = [bool(call and is_native[call.kernel, call.candidate.options]) for call in calls]
+    for is_run, numbers in groupby(range(len(calls)), flags.__getitem__):
+        start, *rest = numbers
+        if is_run and rest:
+            run = range(start, rest[-1] + 1)
+            own = cast(Sequence[KernelCall], calls[start : run.stop])
+            slots = {slot for call in own for slot in call.slots}
+            lives = {slot: temporaries[slot] for slot in slots & temporaries.keys()}
+            sizes = {slot: size for slot, (size, a, b) in lives.items() if a in run and b in run}
+            yield run, build_graph(own, sizes, first)
 
 
-class Task(NamedTuple):
-    pieces: list[Piece]
-    """One thread runs them in turn, so what they hand on stays in its cache."""
-    after: tuple[int, ...]
-    """Earlier tasks. Tasks that agree in this share a counter."""
-    home: int | None
-    """The thread that should run it, if it is one part of a launch."""
-
-
-class TaskGraph(NamedTuple):
-    tasks: list[Task]
-    threads: int
-    workspace: Workspace
-
-    def __str__(self) -> str:
-        launches = len({piece.launch for task in self.tasks for piece in task.pieces})
-        counters = len({task.after for task in self.tasks if len(task.after) > 1})
-        counts = (launches, "kernel call"), (len(self.tasks), "task"), (counters, "counter")
-        calls, tasks, joins, threads = (
-            f"{n} {noun}{'s' * (n != 1)}" for n, noun in (*counts, (self.threads, "thread"))
-        )
-        temporaries = f"{self.workspace.size:,} bytes of temporaries"
-        return f"one launch: {calls} as {tasks} with {joins}, on {threads}; {temporaries}"
+def _is_native(call: KernelCall) -> bool:
+    prints = any(isinstance(each, Print) for each in walk(call.kernel.definition.body))
+    is_blas = "blas" in dict(call.candidate.options.knobs)
+    return isinstance(call.backend, CpuBackend) and not prints and not is_blas
 
 
 def build_graph(

@@ -2,54 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Any, cast
 
 import numpy as np
 
-from tunewright.backends.cpu.backend import CpuBackend
 from tunewright.backends.cpu.native.kernel import call_entry
 from tunewright.backends.cpu.native.loader import MissingSymbolError, load_routines, once
 from tunewright.backends.cpu.native.routines.pieces import WRONG_GROUPS
 from tunewright.backends.cpu.native.routines.scheduler import run_graph
 from tunewright.backends.protocol import NativeLoadedKernel
-from tunewright.ir.nodes import Print, walk
-from tunewright.runtime.program import Allocation, KernelCall, Label, Launch, Number, Program, View
-from tunewright.runtime.tasks.graph import TaskGraph, build_graph
+from tunewright.runtime.program import Allocation, Label, Launch, Number, Program, View
+from tunewright.runtime.tasks.records import TaskGraph
 from tunewright.runtime.tasks.table import Table
 from tunewright.support.errors import InternalError
 
 _BYTE = np.dtype(np.uint8)
-
-
-def task_graphs(
-    calls: Sequence[KernelCall | None], temporaries: Mapping[int, tuple[int, int, int]], first: int
-) -> Iterator[tuple[range, TaskGraph]]:
-    """Each run of several calls that need no Python, with its graph.
-
-    `temporaries` has each one's size, and the first and last call that uses it. `first` is the
-    slot of the first allocation.
-    """
-    distinct = {(call.kernel, call.candidate.options): call for call in calls if call}
-    is_native = {key: _is_native(call) for key, call in distinct.items()}
-    flags = [bool(call and is_native[call.kernel, call.candidate.options]) for call in calls]
-    for is_run, numbers in groupby(range(len(calls)), flags.__getitem__):
-        start, *rest = numbers
-        if is_run and rest:
-            run = range(start, rest[-1] + 1)
-            own = cast(Sequence[KernelCall], calls[start : run.stop])
-            slots = {slot for call in own for slot in call.slots}
-            lives = {slot: temporaries[slot] for slot in slots & temporaries.keys()}
-            sizes = {slot: size for slot, (size, a, b) in lives.items() if a in run and b in run}
-            yield run, build_graph(own, sizes, first)
-
-
-def _is_native(call: KernelCall) -> bool:
-    prints = any(isinstance(each, Print) for each in walk(call.kernel.definition.body))
-    is_blas = "blas" in dict(call.candidate.options.knobs)
-    return isinstance(call.backend, CpuBackend) and not prints and not is_blas
 
 
 def joined(program: Program, graphs: Sequence[tuple[range, TaskGraph]]) -> Program:

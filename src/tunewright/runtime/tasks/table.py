@@ -14,7 +14,7 @@ from tunewright.backends.cpu.native.routines.scratch import LINE
 from tunewright.backends.cpu.native.subset import WORD
 from tunewright.runtime.encode import Memory
 from tunewright.runtime.program import Launch, Number, View
-from tunewright.runtime.tasks.graph import Piece, TaskGraph
+from tunewright.runtime.tasks.records import Piece, TaskGraph
 
 
 class Table:

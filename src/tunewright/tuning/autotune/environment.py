@@ -17,10 +17,12 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 _STANDARD_FOLDER = os.path.dirname(os.__file__) + os.sep
 
 
-def environment_of(device: str) -> str:
+def environment_of(device: str, tensor_threads: int | None = None) -> str:
+    """`tensor_threads` is PyTorch's limit, for a call that has CPU tensors."""
     facts = [system.processor_name(), f"{system.thread_count()} threads"]
     facts += [f"{name}={os.environ[name]}" for name in _THREAD_VARIABLES if name in os.environ]
     facts += [f"Python {sys.version.split()[0]}", f"NumPy {np.__version__}"]
+    facts += [f"{tensor_threads} threads in PyTorch"] if tensor_threads else []
     return "; ".join([*facts, *_accelerator(device)])
 
 

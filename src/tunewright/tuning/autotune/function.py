@@ -275,7 +275,7 @@ class Autotuned(Composite):
                 self._routes.pop(signature, None)
 
     def _bucket(self, call: Call, parts: keys.Parts) -> Bucket:
-        device, buckets = self._device(keys.device_of(parts))
+        device, buckets = self._device(keys.device_of(parts), keys.tensor_threads_of(parts))
         key: Any
         if self._key_function is None:
             key = keys.bucketed(parts, self._recipe.level)
@@ -288,10 +288,10 @@ class Autotuned(Composite):
             buckets.setdefault(text, made)
         return buckets[text]
 
-    def _device(self, name: str) -> tuple[Device, dict[str, Bucket]]:
+    def _device(self, name: str, tensor_threads: int | None) -> tuple[Device, dict[str, Bucket]]:
         """The state for a device, built again if a variable that the code reads was rebound."""
         now = settings.current()
-        slot = name, archive.identity(), now.threads, now.tune == "cache-only"
+        slot = name, archive.identity(), now.threads, tensor_threads, now.tune == "cache-only"
         known = self._devices.get(slot)
         if known and not (rebound := known[0].survey.rebound()):
             return known
@@ -300,5 +300,6 @@ class Autotuned(Composite):
         lineup = self._recipe.lineup(name)
         code = {id(v): v for c in lineup.candidates for v in c.parameters.values() if callable(v)}
         survey = Survey([lineup.reference, *lineup.functions.values(), [*code.values()]], data)
-        state = self._devices[slot] = Device(name, environment_of(name), lineup, survey), {}
+        environment = environment_of(name, tensor_threads)
+        state = self._devices[slot] = Device(name, environment, lineup, survey), {}
         return state

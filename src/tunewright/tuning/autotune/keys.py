@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Mapping, Sized
 from enum import Enum
 from typing import Any, NamedTuple
@@ -50,7 +51,7 @@ Parts = tuple[Part, ...]
 
 
 def outline(value: Any, depth: int = 0) -> object:
-    """A quick stand-in for `parts_of`: values with one outline have the same parts."""
+    """A quick stand-in for `parts_of`: values with one outline have the same parts and threads."""
     kind = type(value)
     if kind is np.ndarray:
         return value.shape, value.strides, value.dtype
@@ -68,8 +69,8 @@ def outline(value: Any, depth: int = 0) -> object:
         return kind, len(value), *[outline(item, depth + 1) for item in _described_items(value)]
     if isinstance(value, np.inexact):
         return kind
-    if hasattr(kind, "is_contiguous") and hasattr(kind, "stride") and value.is_contiguous():
-        return value.shape, value.dtype, value.device, None  # A PyTorch tensor.
+    if hasattr(kind, "is_contiguous") and hasattr(kind, "stride"):  # A PyTorch tensor.
+        return value.shape, value.dtype, value.device, value.is_contiguous(), _torch_threads()
     return tuple(_parts(value, depth))
 
 
@@ -106,6 +107,17 @@ def sizes_of(parts: Parts) -> tuple[int, ...]:
 
 def device_of(parts: Parts) -> str:
     return next((part.device for part in parts if part.device not in ("", "cpu")), "cpu")
+
+
+def tensor_threads_of(parts: Parts) -> int | None:
+    """The threads that PyTorch allows, if the call's work is on its CPU tensors."""
+    has_tensors = device_of(parts) == "cpu" and any(":torch." in part.dtype for part in parts)
+    return _torch_threads() if has_tensors else None
+
+
+def _torch_threads() -> int | None:
+    torch = sys.modules.get("torch")
+    return torch.get_num_threads() if torch else None
 
 
 def custom_text(key: object) -> str:

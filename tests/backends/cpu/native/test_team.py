@@ -1,9 +1,15 @@
 """Whose threads run the launches of a call from PyTorch. It takes a process that has no workers."""
 
+import ctypes
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+
+import tunewright as tw
+from tunewright.backends.cpu.native import team
+from tunewright.tuning import progress
 
 SCRIPT = """
 import os, signal, sys, threading

@@ -4,6 +4,9 @@ A kernel is `i64 entry(ptr words)`. The 8-byte words are the address of `paralle
 limit, the address of a zeroed fault record, and then for each parameter an array's address, shape
 and byte strides, or a scalar's bits. It returns 0, a positive status after filling in the fault
 record, or the negative status that `parallel_for` gave it.
+
+Artifacts hold such code, and docs/artifacts.md states all that it may rely on. A change to that
+needs a new `ABI`, and the old one must stay callable.
 """
 
 from __future__ import annotations
@@ -19,6 +22,7 @@ from tunewright.backends.cpu.native.linker import Code, link_with_llvm
 from tunewright.backends.cpu.native.pool import launch_failure, parallel_for_address
 from tunewright.support.errors import InternalError
 
+ABI = 1
 FAULT_WORDS = 16
 _Entry = CFUNCTYPE(c_int64, c_void_p)
 
