@@ -52,4 +52,4 @@ def sealed(manifest, rest, version=container.VERSION):
     text = manifest if isinstance(manifest, bytes) else json.dumps(manifest).encode()
     size = container.MANIFEST_AT + len(text) + len(rest)
     header = container.HEADER.pack(container.MAGIC, version, len(text), size)
-    return header + hashlib.sha256(header + text + rest).digest() + text + rest
+    return header + hashlib.sha256(header + text).digest() + text + rest

@@ -5,6 +5,7 @@ import pytest
 
 import tunewright as tw
 from tests.artifacts.samples import ROWS, gather, parts
+from tunewright.backends.cpu import candidates
 
 
 @tw.kernel
@@ -92,20 +93,30 @@ def test_one_array_under_two_names(shipped):
         loaded(x, x.copy(), 2)
 
 
-def test_every_candidate_is_exported_as_it_is(shipped, path):
+def test_a_pinned_candidate_is_exported_as_it_is(shipped, path):
     a, b = np.tile(ROWS, (4, 4)), np.tile(ROWS.T, (4, 4))
     expected, out = np.empty((2, 160, 160), np.float32)
-    candidates = matmul.candidates(a, b, out)
-    blas = next(each for each in candidates if "blas" in each.name)
-    for candidate in (blas, next(each for each in candidates[::-1] if "blas" not in each.name)):
+    _, second, *_, last = matmul.candidates(a, b, out)
+    for candidate in (second, last):
         pinned = matmul.using(candidate)
         pinned(a, b, expected)
         shipped(pinned, a, b, out)(a, b, out)
         np.testing.assert_array_equal(out, expected)
         (kernel,) = parts(path.read_bytes())[0]["variants"][0]["kernels"]
-        assert kernel["format"] == ("blas" if candidate is blas else "object")
+        assert kernel["format"] == "object"
         assert tuple(kernel["geometry"]["tile"]) == candidate.geometry.tile
         assert (kernel["arrays"], kernel["scalars"]) == (3, 0)
+
+
+def test_a_product_that_blas_won(shipped, path, empty_cache, monkeypatch):
+    def blas_first(*arguments, rank=candidates.rank_candidates):
+        return sorted(rank(*arguments), key=lambda each: "blas" not in each.name)
+
+    monkeypatch.setattr(candidates, "rank_candidates", blas_first)
+    a, b = np.tile(ROWS, (3, 5)), np.tile(ROWS.T, (5, 2))
+    np.testing.assert_array_equal(shipped(lambda a, b: a @ b, a, b)(a, b), a @ b)
+    (kernel,) = parts(path.read_bytes())[0]["variants"][0]["kernels"]
+    assert kernel["format"] == "blas"
 
 
 def test_the_tuned_choice_is_exported(empty_cache, path):

@@ -9,7 +9,8 @@ import pytest
 from numpy._core._multiarray_umath import __cpu_features__
 
 import tunewright as tw
-from tests.artifacts.samples import FIXTURES, ROWS, layer, parts, sealed, softmax
+from tests.artifacts.samples import FIXTURES, ROWS, layer, parts, softmax
+from tunewright.artifacts import container
 from tunewright.backends.cpu.targets import TARGETS, runnable_targets
 
 
@@ -122,10 +123,9 @@ def test_threads_and_warm_calls_need_neither_compiler_nor_cache(path):
 def test_another_release_uses_a_runtime_of_its_own(path):
     with tw.settings(threads=2):
         tw.jit(softmax).export(path, np.ones((2000, 500), np.float32))
-    manifest, rest = parts(path.read_bytes())
-    rest = bytearray(rest)
-    for name in manifest["variants"][0]["routines"]:
-        offset, size = manifest["payloads"][name]
-        rest[offset : offset + size] = b"another source\n".ljust(size, b"\xff")
-    path.write_bytes(sealed(manifest, bytes(rest)))
+    manifest, payloads = container.unpacked(container.read_file(path))
+    foreign = b"another source\n" + b"\xff" * 100
+    manifest["variants"][0]["routines"] = [name := container.payload_name(foreign)]
+    contents = container.Contents(manifest, {**payloads, name: foreign})
+    container.write_file(path, container.packed(contents))
     assert in_a_fresh_process(path) == ("True", True)

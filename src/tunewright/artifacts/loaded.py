@@ -128,10 +128,10 @@ class Artifact(Dispatcher):
         if is_flat and is_own and defaults and (shorter := with_defaults(program, defaults)):
             return _run(shorter, args, self)
         _, by_leaves = self._outlines[_outline_of(variant)]
-        dispatcher = self if is_flat and not defaults else by_leaves
+        server = self if is_flat and not defaults else by_leaves
         if is_own:
-            return _run(program, leaves, dispatcher)
-        return self._run_borrowing(program, given, leaves, dispatcher)
+            return _run(program, leaves, server)
+        return self._run_borrowing(program, given, leaves, server)
 
     def _choose(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]

@@ -40,7 +40,8 @@ def read_dtype(name: Any) -> DType:
     if name == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        half: DType = np.dtype(ml_dtypes.bfloat16)
+        return half
     return _DTYPES[one_of(name, _DTYPES, "a dtype")]
 
 

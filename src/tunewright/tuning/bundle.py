@@ -139,7 +139,7 @@ def _records(document: Any) -> list[TuningRecord]:
     if type(document) is not dict or document.get("bundle") != KIND:
         raise ValueError("it is not a bundle of tuning records; `records export` writes those")
     version = document.get("format")
-    if type(version) in (int, float) and version > FORMAT:
+    if isinstance(version, int | float) and version > FORMAT:
         raise ValueError(f"it has format {version}, which needs a newer Tunewright")
     if version != FORMAT or version is True:
         raise ValueError(f"format must be {FORMAT}, not {version!r:.60}")

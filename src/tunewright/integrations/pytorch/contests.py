@@ -90,7 +90,7 @@ class Contest(NamedTuple):
         return stored or declared._replace(description=str(self), notes=(reason,))
 
     # A graph's first call runs under a mode that would slow PyTorch's side.
-    @_disable_current_modes()
+    @_disable_current_modes()  # type: ignore[untyped-decorator]
     def raced(self) -> TuningRecord:
         return _TUNER.tune(
             digest(repr(self)),

@@ -11,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -46,7 +47,7 @@ class _RacingGraph:
         self._contests, self._lock = contests, threading.Lock()
         self._records = {contest: contest.standing() for contest in contests}
         self._shown: list[TuningRecord] = []
-        self._build = lambda: rebuilt(name, module, options, self._shown)
+        self._build = partial(rebuilt, name, module, options, self._shown)
         self._apply()
         self._run = self._build()
         self._seconds: float | None = None

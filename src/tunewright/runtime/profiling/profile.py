@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunewright.runtime.profiling import switch
 from tunewright.runtime.profiling.log import CAPACITY, DURATION, LABEL, THREAD, Log, Mark
@@ -31,6 +32,11 @@ class KernelTime(NamedTuple):
     launches: int
     total_ns: int
     median_ns: float
+
+
+def _kernel_time(label: Label, times: NDArray[np.int64]) -> KernelTime:
+    figures = len(times), int(times.sum()), float(np.median(times))
+    return KernelTime(label.name, label.device, label.summary, *figures)
 
 
 class Profile:
@@ -55,7 +61,7 @@ class Profile:
         ordered = self._rows[np.argsort(self._rows[:, LABEL])]
         numbers, starts = np.unique(ordered[:, LABEL], return_index=True)
         kernels = [
-            KernelTime(*self._labels[n][:3], len(times), int(times.sum()), float(np.median(times)))
+            _kernel_time(self._labels[n], times)
             for n, times in zip(numbers, np.split(ordered[:, DURATION], starts)[1:], strict=True)
         ]
         self.kernels = tuple(sorted(kernels, key=lambda each: -each.total_ns))

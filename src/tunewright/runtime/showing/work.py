@@ -49,7 +49,7 @@ class _Count:
 
     def __init__(self, call: KernelCall) -> None:
         pairs = list(zip(call.kernel.definition.parameters, call.arguments, strict=True))
-        self.views: dict[Array, View] = {p: a for p, a in pairs if isinstance(p, Array)}
+        self.views = {p: a for p, a in pairs if isinstance(p, Array) and isinstance(a, View)}
         self.accesses: Counter[tuple[Array, str]] = Counter()
         self.single = self.double = 0.0
         self._known: dict[Value, float] = {
@@ -107,7 +107,7 @@ class _Count:
             return float(value.known)
         if value.op == "extent":
             array, dimension = value.attribute
-            return self.views[array].shape[dimension]
+            return float(self.views[array].shape[dimension])
         if value.axes or not (value.op == "cast" or value.op in POINTWISE):
             raise _DependsOnData
         operands = [self._number(operand) for operand in value.operands]
