@@ -5,11 +5,10 @@ from __future__ import annotations
 import argparse
 
 from benchmarks.harness.options import add_selection
-from benchmarks.harness.process import WorkerError
+from benchmarks.harness.parts import run_parts
 from benchmarks.harness.results import SuiteResult
 from benchmarks.megakernel import chains, decoder, tasks
 
-# A part is a module with `measure(options) -> (markdown, data)`, which raises if Tunewright fails.
 _PARTS = {"tasks": tasks, "chains": chains, "decoder": decoder}
 
 
@@ -19,11 +18,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> SuiteResult:
-    sections, data, ok = [], {}, True
-    for name in options.parts:
-        try:
-            markdown, data[name] = _PARTS[name].measure(options)
-        except WorkerError as error:
-            markdown, data[name], ok = f"{name} failed: {error}", {"failure": str(error)}, False
-        sections.append(markdown)
-    return SuiteResult("\n\n".join(sections), data, ok)
+    return run_parts(_PARTS, options)
