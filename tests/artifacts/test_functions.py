@@ -205,3 +205,59 @@ def test_tensors_come_back_as_tensors(shipped):
     loaded = shipped(lambda x: x * 2, ROWS)
     for _ in range(3):
         assert torch.equal(loaded(torch.from_numpy(ROWS)), torch.from_numpy(ROWS * 2))
+
+
+@pytest.mark.parametrize(
+    ("function", "exported", "other"),
+    [
+        (lambda x, n: x[0] * np.arange(n), 24, 24),
+        (lambda x, n: x[0] * np.arange(n, n + 24, dtype=np.int8), 3, 90),
+        (lambda x, low: x[0] * np.arange(low, low + 12, 0.5), 1.0, -2.5),
+        (lambda x, top: x[0] * np.linspace(0, top, 24), 1.0, 7.5),
+    ],
+)
+def test_ranges_made_from_numbers(function, exported, other, shipped):
+    loaded = shipped(function, ROWS, exported)
+    for number in (exported, other, other):
+        np.testing.assert_allclose(loaded(ROWS, number), function(ROWS, number), rtol=1e-6)
+
+
+def test_a_range_of_another_length_is_refused(shipped):
+    with pytest.raises(tw.ArtifactError, match="would be 5, and that is now 6"):
+        shipped(lambda x, n: x.sum() * np.arange(n), ROWS, 5)(ROWS, 6)
+
+
+def test_keywords_whose_order_the_function_sees_must_keep_it(shipped):
+    def difference(*, scale, **terms):
+        first, second = terms.values()
+        return (first - second) * scale
+
+    loaded = shipped(difference, a=ROWS, b=ROWS * 2, scale=1.0)
+    assert_same(loaded(a=ROWS, scale=2.0, b=ROWS * 2), ROWS * -2)
+    with pytest.raises(tw.ArtifactError, match="in the order a, b"):
+        loaded(b=ROWS * 2, a=ROWS, scale=2.0)
+
+
+def test_an_exported_argument_may_be_left_to_its_default(shipped):
+    def grow(x, by=2.0):
+        x *= by
+
+    for function in (grow, lambda x, by=2.0: np.multiply(x, by + 0, out=x)):
+        loaded, x = shipped(function, np.ones(9), 5.0), np.ones(9)
+        for _ in range(3):
+            loaded(x), loaded(x, 3.0)
+        assert (x == 6**3).all()
+
+
+def test_mapped_files_count_as_arrays(shipped, tmp_path):
+    np.save(tmp_path / "rows.npy", ROWS)
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    flat, nested = shipped(lambda x: x * 2, ROWS), shipped(lambda xs: xs[0] * 2, [ROWS])
+    for _ in range(3):
+        for result in (flat(mapped), flat(x=mapped), nested([mapped])):
+            assert_same(result, ROWS * 2)
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent/f\.twa'$"):
+        tw.jit(softmax).export(tmp_path / "absent" / "f.twa", ROWS)

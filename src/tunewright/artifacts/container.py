@@ -69,6 +69,8 @@ def write_file(path: str, pieces: Iterable[bytes | memoryview]) -> None:
         with open(partial, "xb") as file:
             file.writelines(pieces)
         os.replace(partial, path)
+    except OSError as problem:  # It names the partial file, which the caller has never heard of.
+        raise OSError(problem.errno, problem.strerror, path) from None
     finally:
         with suppress(OSError):
             os.remove(partial)

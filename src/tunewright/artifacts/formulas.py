@@ -33,6 +33,23 @@ def within(number: Any, least: int, most: int) -> bool:
     return least <= int(number) <= most
 
 
+def all_fit(dtype: Any, *numbers: Any) -> bool:
+    return all(host_ops.fits(number, dtype) for number in numbers)
+
+
+def are_exact(*numbers: Any) -> bool:
+    return all(abs(number) < 2**52 for number in numbers)
+
+
+def range_length(start: Any, stop: Any, step: Any) -> int:
+    return max(math.ceil((stop - start) / step), 0)
+
+
+def step_underflows(dtype: Any, start: Any, stop: Any, intervals: int) -> bool:
+    with np.errstate(all="ignore"):
+        return bool((dtype.type(stop) - dtype.type(start)) / intervals == 0)
+
+
 def c_order(array: Any) -> Any:
     if type(array) is not DeviceArray:
         return np.asarray(array, order="C")
@@ -60,7 +77,8 @@ def _functions() -> dict[str, Callable[..., Any]]:
         for prefix, (module, names) in families.items()
         for name in names
     }
-    return named | TYPES | {f"host.{each.__name__}": each for each in (as_scalar, c_order, within)}
+    own = all_fit, are_exact, as_scalar, c_order, range_length, step_underflows, within
+    return named | TYPES | {f"host.{each.__name__}": each for each in own}
 
 
 @cache

@@ -117,6 +117,8 @@ class Interface(NamedTuple):
     """Those that a call gives, in the order of their leaves."""
     leaves: tuple[Leaf, ...]
     defaults: Mapping[str, Any]
+    gathered: tuple[str, ...] = ()
+    """The keywords that go into a `**` parameter, where the function can see their order."""
 
     def __str__(self) -> str:
         return ", ".join(f"{leaf.name}: {leaf}" for leaf in self.leaves)
@@ -128,6 +130,8 @@ class Interface(NamedTuple):
         given = {**self.defaults, **dict(zip(names, args, strict=True)), **kwargs}
         if given.keys() != self.arguments.keys():
             raise Mismatch(f"it takes ({', '.join(self.arguments)}), not ({', '.join(given)})")
+        if tuple(name for name in kwargs if name in self.gathered) != self.gathered:
+            raise Mismatch(f"its keywords must come in the order {', '.join(self.gathered)}")
         leaves: list[Any] = []
         for name, branch in self.arguments.items():
             if not _take_apart(given[name], branch, leaves):
@@ -196,12 +200,13 @@ def interface_fields(interface: Interface, values: ValueWriter) -> dict[str, Any
         "arguments": list(interface.arguments.items()),
         "leaves": [*map(leaf, interface.leaves)],
         "defaults": {name: stored(name, value) for name, value in interface.defaults.items()},
+        "gathered": interface.gathered,
     }
 
 
 def read_interface(stored: Any) -> Interface:
-    names, arguments, leaves, defaults = fields(
-        stored, "an interface", "positional arguments leaves defaults"
+    names, arguments, leaves, defaults, gathered = fields(
+        stored, "an interface", "positional arguments leaves defaults gathered"
     )
     pairs = (listed(each, "an argument", 2) for each in listed(arguments, "arguments"))
     interface = Interface(
@@ -209,6 +214,7 @@ def read_interface(stored: Any) -> Interface:
         {typed(name, str, "a name"): _read_branch(branch) for name, branch in pairs},
         tuple(map(_read_leaf, listed(leaves, "leaves"))),
         {name: read_value(each, ()) for name, each in typed(defaults, dict, "defaults").items()},
+        tuple(typed(name, str, "a name") for name in listed(gathered, "gathered")),
     )
     count = _count_leaves(interface.arguments.values())
     require(count == len(interface.leaves), "the arguments do not match their leaves")

@@ -114,9 +114,11 @@ class Artifact(Dispatcher):
         if EXPOSED and "torch" in sys.modules:
             hide()
             return self._miss(*args, **kwargs)
+        if np.memmap in map(type, args) and not kwargs and self._takes_flat(len(args)):
+            return self(*_unmapped(args))
         for outline, dispatcher in self._outlines.values():
             with suppress(Mismatch):
-                if (result := dispatcher(*outline.flatten(args, kwargs))) is not MISS:
+                if (result := dispatcher(*_unmapped(outline.flatten(args, kwargs)))) is not MISS:
                     return result
         variant, given, leaves, device = self._choose(args, kwargs)
         try:
@@ -133,6 +135,9 @@ class Artifact(Dispatcher):
             return _run(program, leaves, server)
         return self._run_borrowing(program, given, leaves, server)
 
+    def _takes_flat(self, count: int) -> bool:
+        return any(outline.is_flat(count) for outline, _ in self._outlines.values())
+
     def _choose(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[Variant, list[Any], list[Any], str]:
@@ -141,7 +146,7 @@ class Artifact(Dispatcher):
         refusals: dict[str, None] = {}
         for variant in self._variants:
             try:
-                given = variant.interface.flatten(args, kwargs)
+                given = _unmapped(variant.interface.flatten(args, kwargs))
                 leaves = _adopted(given)
                 device = self._device_for(variant, leaves)
                 if not self._variants_on(device):
@@ -195,6 +200,12 @@ def _run(program: Program, leaves: Sequence[Any], dispatcher: Dispatcher) -> Any
         raise Error("another thread changed the settings or the arguments during this call")
     dispatcher.install(program)
     return result
+
+
+def _unmapped(leaves: Sequence[Any]) -> list[Any]:
+    """joblib hands large arrays to its workers as maps of files."""
+    plain = {id(leaf): np.asarray(leaf) for leaf in leaves if type(leaf) is np.memmap}
+    return [plain.get(id(leaf), leaf) for leaf in leaves]
 
 
 def _adopted(leaves: list[Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from tunewright.artifacts import formulas
@@ -17,9 +18,11 @@ from tunewright.artifacts.interface import (
     argument_names,
 )
 from tunewright.artifacts.tasks import Joins
+from tunewright.artifacts.values import TYPE_NAMES
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
 from tunewright.graph.fallback import Refusal
+from tunewright.graph.tracing.library import creation
 from tunewright.graph.tracing.results import c_order
 from tunewright.graph.variant import Variant
 from tunewright.language.signature import class_of_count
@@ -27,6 +30,14 @@ from tunewright.runtime.formula import Expected, Formula, Step, formula_of
 from tunewright.runtime.program import KernelCall
 from tunewright.runtime.signature import Guard, NumberGuard, ValueGuard
 from tunewright.support.errors import ArtifactError
+
+_STORED_AS: dict[Callable[..., Any], Callable[..., Any]] = {
+    c_order: formulas.c_order,
+    creation._fits: formulas.all_fit,
+    creation._is_exact: formulas.are_exact,
+    creation._length: formulas.range_length,
+    creation._underflows: formulas.step_underflows,
+}
 
 
 def draft_of(variant: Variant | Refusal, call: Call) -> Draft:
@@ -36,7 +47,8 @@ def draft_of(variant: Variant | Refusal, call: Call) -> Draft:
     spec, trace = variant.spec, variant.trace
     if spec.has_host_steps:
         reasons = "; ".join(map(str, fallback.host_fallbacks(trace)))
-        raise ArtifactError(f"a step of it runs in NumPy: {reasons or 'it has no kernel'}")
+        unnamed = "a check of an array's values, or a copy for a kernel on another device"
+        raise ArtifactError(f"a step of it runs in NumPy: {reasons or unnamed}")
     calls: dict[int, KernelCall] = {}
     for choices, candidate, uses in zip(spec.choices, spec.selected, spec.uses, strict=True):
         calls |= {number: choices.call(candidate, spec.steps[number].arguments) for number in uses}
@@ -71,9 +83,19 @@ def _interface(call: Call, guards: tuple[Guard, ...]) -> Interface:
     keywords, children = structure or ((), (None,) * len(call.leaves))
     names = [*argument_names(positional, len(children) - len(keywords)), *keywords]
     leaves = map(_leaf, (name for name, _ in call.named()), guards, call.leaves)
+    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+    defaults = {p.name: p.default for p in parameters if p.name in names and _is_plain(p.default)}
     return Interface(
-        positional, dict(zip(names, map(_branch, children), strict=True)), tuple(leaves), {}
+        positional,
+        dict(zip(names, map(_branch, children), strict=True)),
+        tuple(leaves),
+        defaults,
+        tuple(name for name in keywords if name not in named),
     )
+
+
+def _is_plain(value: Any) -> bool:
+    return value is None or type(value) in (str, *TYPE_NAMES)
 
 
 def _branch(child: Any) -> Branch | None:
@@ -102,7 +124,7 @@ def _portable(method: Any) -> Formula | None:
             return Step(
                 formulas.within, (*each.operands, counts[0], counts[-1]), Expected(True, True)
             )
-        return each._replace(function=formulas.c_order) if each.function is c_order else each
+        return each._replace(function=_STORED_AS.get(each.function, each.function))
 
     formula = formula_of(method)
     return formula and Formula([*map(step, formula.steps)], formula.outcome)
