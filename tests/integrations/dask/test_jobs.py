@@ -64,3 +64,21 @@ def test_a_call_that_cannot_be_pickled_still_runs(tmp_path):
     lock = threading.Lock()
     (job,) = jobs_of(tmp_path, lambda: function(lock))
     assert lock.locked() and "cannot be pickled" in job.problem
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_one_view_under_two_names_stays_one(tmp_path, step):
+    @tw.kernel
+    def doubled(x, out):
+        for i in tw.tiles(x.shape[0]):
+            out[i] = x[i] * 2
+
+    x = np.ones(100)
+    (job,) = jobs_of(tmp_path, lambda: doubled(x[::step], x[::step]))
+    _, (first, second), _ = unpacked(job.file.read_bytes())
+    assert first is not second and first.__array_interface__ == second.__array_interface__
+
+
+def test_a_functions_own_budget_is_not_taken_for_the_tunings(tmp_path):
+    (job,) = jobs_of(tmp_path, lambda: tw.jit(lambda x, budget=1.0: x * budget)(GRID, budget=9e9))
+    assert "pass the function's by position" in job.problem

@@ -10,12 +10,12 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import cloudpickle
 import numpy as np
 
-from tunewright.backends.arrays import DeviceArray
+from tunewright.backends.arrays import DeviceArray, address_of
 from tunewright.runtime import pickling
 from tunewright.runtime.placement import to_device
 from tunewright.support import settings
@@ -72,17 +72,20 @@ class Collector:
             name = getattr(offer.function, "__name__", repr(offer.function))
             file = self._spool / str(len(self._jobs))
             job = Job(name, offer.signature, setup, now["budget"], file)
-            try:
-                self._write(offer, file)
-            except Exception as problem:  # The user's own objects decide what is raised.
-                job = job._replace(problem=f"it cannot be pickled: {problem}")
-            self._jobs[offer.key, setup] = job
+            self._jobs[offer.key, setup] = job._replace(problem=self._write(offer, file))
 
-    def _write(self, offer: Offer, path: Path) -> None:
+    def _write(self, offer: Offer, path: Path) -> str | None:
+        """Gives the reason, if the call cannot be sent."""
         args, kwargs = tuple(offer.args), dict(offer.kwargs)
-        with _by_value(self._home), open(path, "wb") as file:
-            call = offer.function, args, kwargs, pickling.sources_of([args, kwargs])
-            _Pickler(file, pickle.HIGHEST_PROTOCOL).dump(call)
+        if "budget" in kwargs:
+            return "tuning has a `budget` of its own; pass the function's by position"
+        try:
+            with _by_value(self._home), open(path, "wb") as file:
+                call = offer.function, args, kwargs, pickling.sources_of([args, kwargs])
+                _Pickler(file).dump(call)
+        except Exception as problem:  # The user's own objects decide what is raised.
+            return f"it cannot be pickled: {problem}"
+        return None
 
 
 def unpacked(data: bytes) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
@@ -93,8 +96,17 @@ def unpacked(data: bytes) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._views: dict[Hashable, Any] = {}
+
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if kind is np.ndarray:
+            # A kernel that gets one view under two names is compiled, and tuned, for that.
+            place = address_of(value), value.dtype, value.shape, value.strides
+            if (first := self._views.setdefault(place, value)) is not value:
+                return np.ndarray.view, (first,)
         if kind is np.ndarray and not value.dtype.hasobject and not value.flags.forc:
             # A record is for one layout, which NumPy's own pickles lose.
             distinct = value[tuple(slice(None if step else 1) for step in value.strides)]
