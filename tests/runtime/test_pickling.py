@@ -116,3 +116,17 @@ def test_closures_keep_their_options_and_their_pinned_candidate():
     assert (x == 2).all() and copy.compile(x).id == pinned.compile(x).id
     function = tw.jit(lambda x: x * factor + 1, strategy="unfused-baseline")
     assert pickle.loads(cloudpickle.dumps(function)).plan(x).strategy == "unfused-baseline"
+
+
+@tw.kernel
+def halve(x):
+    for i in tw.tiles(x.shape[0]):
+        x[i] /= 2
+
+
+def test_a_modules_kernel_keeps_its_pinned_candidate_under_plain_pickle():
+    x = np.ones(5000)
+    pinned = halve.using(halve.candidates(x)[-1])
+    copy = pickle.loads(pickle.dumps(pinned))
+    copy(x)
+    assert (x == 0.5).all() and copy._options == pinned._options != halve._options

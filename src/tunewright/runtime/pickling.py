@@ -30,7 +30,14 @@ class PickledAsFunction:
     def _reduced(self, *options: object) -> Any:
         """The class is called again with the function and these options."""
         function, name = self.__wrapped__, getattr(self, "__qualname__", "")
-        if _held(self.__module__, name) is self:
+        held = _held(self.__module__, name)
+        if (
+            held is not self
+            and isinstance(held, PickledAsFunction)
+            and held.__wrapped__ is function
+        ):
+            return _rewrapped, (type(self), held, options)  # As a kernel's `using` gives.
+        if held is self:
             if not (_may_go_by_value(self.__module__) and type(function) is FunctionType):
                 return name
             function = self._twin
@@ -61,6 +68,10 @@ def _rebuilt(
             return own
         function.__qualname__ = name.removesuffix(_TWIN)
     return kind(function, *options)
+
+
+def _rewrapped(kind: Any, held: PickledAsFunction, options: tuple[object, ...]) -> Any:
+    return kind(held.__wrapped__, *options)
 
 
 def _in_file(code: CodeType, file: str) -> CodeType:
