@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import tunewright as tw
+from tunewright.cli.report_sections import of_stored
+from tunewright.tuning import archive
 
 NAME = "</title><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">"
 COMMENT = "</code></pre><iframe srcdoc='x'></iframe><style>*{display:none}</style> &amp;"
@@ -16,6 +18,8 @@ JOB = f"""
 import sys
 import numpy as np
 import tunewright as tw
+from tunewright.cli.report_sections import of_stored
+from tunewright.tuning import archive
 
 def softmax(x):
     e = np.exp(x - x.max(axis=-1, keepdims=True))  # {COMMENT}
@@ -36,6 +40,8 @@ tw.autotune({{"right": np.sort, {NAME!r}: np.negative}}, name="sort")(x[0])
 SORT = """
 import numpy as np
 import tunewright as tw
+from tunewright.cli.report_sections import of_stored
+from tunewright.tuning import archive
 
 tw.autotune({"quick": np.sort, "wrong": np.negative}, name="sort")(np.arange(99.0))
 """
@@ -150,3 +156,13 @@ def test_refusals(cli, script, tmp_path, arguments, status, message):
     assert (result.returncode, message in result.stderr) == (status, True), result.stderr
     assert not list(tmp_path.glob("*.html"))
     assert (tmp_path / "job.py").read_text() == "pass"
+
+
+def test_stored_records_of_a_name_with_a_colon_make_one_section(empty_cache):
+    def doubled(x):
+        return x * 2
+
+    doubled.__name__ = doubled.__qualname__ = "step 1: double"
+    tw.jit(doubled).tune(np.ones(50_000), budget=0.05)
+    (section,) = of_stored(archive.all_records())
+    assert section.function[:2] == ("step 1: double", "float64[50000]")

@@ -35,7 +35,7 @@ def _sections(records: Iterable[TuningRecord]) -> Iterator[Section]:
     plans: dict[_Subject, list[TuningRecord]] = defaultdict(list)
     kernels: dict[_Subject, list[tuple[int, Stage]]] = defaultdict(list)
     for record in records:
-        name, _, signature = record.description.partition(": ")
+        name, _, signature = record.description.rpartition(": ")
         rest = signature, record.backend, record.environment
         if record.name == plan_records.TUNER_NAME:
             plans[name, *rest].append(record)
