@@ -74,9 +74,12 @@ def test_a_changed_weight_is_never_served_stale(compiled, served, change):
     check(compiled, layer)
 
 
-def test_a_weight_that_numpy_can_reach_is_not_packed(compiled, served):
+@pytest.mark.parametrize(
+    "lend", [torch.Tensor.numpy, np.from_dlpack, lambda weight: torch.from_dlpack(weight.data[1:])]
+)
+def test_a_weight_that_others_can_reach_is_not_packed(compiled, served, lend):
     layer = Layer()
-    view = layer.weight.numpy()
+    view = lend(layer.weight)
     check(compiled, layer)
     view[...] = 1
     check(compiled, layer)

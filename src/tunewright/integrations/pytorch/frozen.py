@@ -76,6 +76,10 @@ def packed(weight: Any) -> Any:
 
 
 def _watch(weight: Any) -> bool:
+    """Whoever else holds the weight may have its address already, as by DLPack."""
+    holders = torch._C._storage_Use_Count(weight.untyped_storage()._cdata)
+    if weight._use_count() > 1 or holders > 2:  # The storage's own object is one.
+        return False
     try:
         torch._lazy_clone(weight)
     except RuntimeError:  # Its allocator is not PyTorch's own.
