@@ -55,6 +55,13 @@ def test_gradients_match_finite_differences():
     assert torch.autograd.gradcheck(lambda x: top(x.T, torch.arange(4))[0], leaf(4, 3))
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_a_forward_derivative_is_refused_rather_than_zero():
+    x, ones = torch.randn(5), torch.ones(5)
+    with pytest.raises(tw.CompileError, match="tangent"):
+        torch.func.jvp(lambda x: gate(x, ones), (x,), (ones,))
+
+
 def test_a_backward_in_pytorch_can_be_differentiated_again():
     cube = tw.pytorch.custom_op(
         "tests::cube", tw.jit(lambda x: x * x * x), backward=lambda x, out, d: 3 * x * x * d

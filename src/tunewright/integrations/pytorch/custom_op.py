@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._library.autograd import make_autograd_impl
+from torch.autograd.forward_ad import unpack_dual
 
 from tunewright.graph.jit import JitFunction
 from tunewright.language.kernel import KernelFunction
@@ -45,6 +47,7 @@ def custom_op(
 
         op = torch.library.custom_op(name, run, mutates_args=(), schema=schema)
         op.register_fake(allocate)
+        _refuse_tangents(op)
         if backward is not None:
             _register_backward(op, name, schema, backward)
         return op
@@ -61,6 +64,19 @@ def _defaults(name: str, schema: str) -> list[Any]:
     if not parsed.returns or any(str(each.type) != "Tensor" for each in parsed.returns):
         raise TypeError(f"{name} must be declared to return a Tensor, or a tuple of so many")
     return [argument.default_value for argument in parsed.arguments]
+
+
+def _refuse_tangents(op: Any) -> None:
+    """`torch.func.jvp` hides them from the op's body, and would take the derivative for zero."""
+    proceed = make_autograd_impl(op._opoverload, op)
+
+    def checked(keys: Any, *inputs: Any) -> Any:
+        if any(unpack_dual(x).tangent is not None for x in _floating(inputs)):
+            raise CompileError(f"{op._qualname} has no forward mode, and would lose a tangent")
+        return proceed(keys, *inputs)
+
+    for key in ("AutogradCPU", "AutogradCUDA"):
+        op._lib.impl(op._name, checked, key, with_keyset=True)
 
 
 def _register_backward(op: Any, name: str, schema: str, backward: Function) -> None:
