@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.profiler import profile
 from torch.testing import assert_close
@@ -104,6 +105,63 @@ def test_dropout_draws_as_eager_does_and_cuts_no_kernel():
     with leaving(*DRAWS) as plans:
         assert_close(seeded(compiled(function, "interpreter")), seeded(function))
     assert len(plans[0].steps) == len(plans[0].fallbacks) + 1
+
+
+@pytest.mark.parametrize("is_training", [True, False])
+def test_batch_norm_in_float32_takes_halves_as_under_autocast(is_training):
+    x, slope = torch.randn(2, 6, 3, 4).bfloat16()
+
+    def outcome(wrap):
+        norm, given = torch.nn.BatchNorm1d(3).train(is_training), x.clone().requires_grad_()
+        y = wrap(norm)(given)
+        return y, torch.autograd.grad(y, (given, *norm.parameters()), slope), norm.state_dict()
+
+    with leaving():
+        ours = outcome(compiled)
+    assert_close(ours, outcome(lambda norm: norm))
+
+
+def test_batch_norm_makes_a_transposed_sequence_contiguous():
+    norm = torch.nn.BatchNorm1d(4).eval().requires_grad_(False)
+    assert_as_eager(lambda x: norm(x.transpose(1, 2)), torch.randn(2, 3, 4))
+
+
+def test_a_gradient_may_be_lazily_negated_or_zero():
+    x, double = torch.ones((), requires_grad=True), compiled(lambda x: x * 2)
+    with leaving():
+        assert torch.autograd.grad(double(x), x, torch.tensor(3j).conj().imag) == (-6,)
+        assert torch.autograd.grad(double(x).sgn(), x) == (0,)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+def test_a_tangent_is_not_lost():
+    double, x = compiled(lambda x: x * 2), torch.ones(3)
+    double(x)
+    with forward_ad.dual_level():
+        assert_close(forward_ad.unpack_dual(double(forward_ad.make_dual(x, x))).tangent, x * 2)
+
+
+@pytest.mark.filterwarnings("ignore::tunewright.FallbackWarning")
+def test_the_base_of_overlapping_arguments_may_change_its_size():
+    bump, memory = compiled(lambda a, b: a.add_(1) + b), torch.zeros(9).numpy()
+    for size in (6, 9):
+        base = torch.from_numpy(memory[:size])
+        bump(base[:4], base[2:6])
+    assert memory.tolist() == [2] * 4 + [0] * 5
+
+
+def test_long_scans_do_not_drift():
+    assert_as_eager(lambda x: (x.cumsum(0), (1 + x / 1e5).cumprod(0)), torch.full((100_000,), 0.1))
+
+
+@pytest.mark.slow
+def test_a_chain_of_views_may_be_long():
+    def consume(x):
+        for _ in range(600):
+            x = x[1:]
+        return x * 2
+
+    assert_as_eager(consume, torch.randn(605), left=["aten.slice.Tensor"])
 
 
 def test_nothing_is_copied_at_the_boundary():

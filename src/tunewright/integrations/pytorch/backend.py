@@ -29,7 +29,7 @@ def compile_graph(
         fw_compiler=partial(_compile, "forward", chosen),
         bw_compiler=partial(_compile, "backward", chosen),
         partition_fn=min_cut_rematerialization_partition,
-        decompositions=decompositions(),
+        decompositions=decompositions(has_doubles=not str(chosen.device).startswith("webgpu")),
         keep_inference_input_mutations=True,
     )
     return backend(module, example_inputs)

@@ -23,7 +23,9 @@ class Binding:
         tensors = [(n, node) for n, node in enumerate(segment.inputs) if not is_number(node)]
         self._packable = [n for n, node in tensors if node in packable]
         self._written = [n for n, node in tensors if node in written]
-        self._fixed = [n for n, node in tensors if has_guards and _has_one_layout(node)]
+        # What is written may be the base of overlapping arguments, which has no guard.
+        guarded = [(n, node) for n, node in tensors if has_guards and node not in written]
+        self._fixed = [n for n, node in guarded if _has_one_layout(node)]
         self._varying = [n for n, _ in tensors if n not in self._fixed]
         self._last: list[tuple[Any, Any]] = [(None, None)] * len(segment.inputs)
 
@@ -39,6 +41,10 @@ class Binding:
         for n in self._varying:
             tensor, known = values[n], last[n]
             place = address_of(tensor), tensor.shape, tensor.stride(), tensor.dtype
+            if tensor.is_neg() or (not place[0] and tensor._is_zerotensor()):
+                plain = tensor.clone()  # Autograd may hand over a gradient in these lazy forms.
+                arrays[n] = array_over(plain, plain.data_ptr(), plain)
+                continue
             if place != known[0]:
                 known = last[n] = place, array_over(tensor, place[0])
             arrays[n] = known[1]

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
+from torch._prims_common import suggest_memory_format
 from torch.utils._pytree import tree_leaves
 
 from tunewright.integrations.pytorch import fast_paths
@@ -15,10 +16,12 @@ from tunewright.integrations.pytorch.nodes import memory_order
 from tunewright.integrations.pytorch.ops.table import overloads
 from tunewright.integrations.pytorch.probing import eager_refusal
 
-_BY_PYTORCH = (
+_BATCH_NORMS = (
     "native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats"
-    " _native_batch_norm_legit_functional"
-    " _native_batch_norm_legit_no_training native_batch_norm_backward native_dropout_backward"
+    " _native_batch_norm_legit_functional _native_batch_norm_legit_no_training"
+)
+_BY_PYTORCH = (
+    f"{_BATCH_NORMS} native_batch_norm_backward native_dropout_backward"
     " celu elu elu_backward glu glu_backward hardsigmoid hardsigmoid_backward hardswish"
     " hardswish_backward hardtanh_backward leaky_relu leaky_relu_backward log_sigmoid_forward"
     " log_sigmoid_backward mish mish_backward silu_backward softplus softplus_backward threshold"
@@ -61,13 +64,28 @@ def _dropout(x: Any, rate: float, is_training: bool | None) -> Any:
     return x * kept * (1 / (1 - rate)), kept
 
 
-def _mixed_norm(op: Any, x: Any, *rest: Any) -> Any:
+def _mixed_norm(op: Any, rule: Callable[..., Any] | None, x: Any, *rest: Any) -> Any:
     """Beside weights in float32, eager keeps a half's statistics so too, but capture would not."""
     weights = {each.dtype for each in rest if isinstance(each, torch.Tensor)}
     if x.device.type != "cpu" or x.dtype == torch.float32 or weights != {torch.float32}:
-        return NotImplemented
-    y, *statistics = op(x.float(), *rest)
+        return rule(x, *rest) if rule else NotImplemented
+    y, *statistics = (rule or op)(x.float(), *rest)
     return y.to(x.dtype), *statistics
+
+
+def _in_eagers_layout(rule: Callable[..., Any], x: Any, *rest: Any) -> Any:
+    """Batch norm has two layouts on the CPU, where its rule would keep any."""
+    y, *statistics = rule(x, *rest)
+    if x.device.type == "cpu":
+        y = y.contiguous(memory_format=suggest_memory_format(x))
+    return y, *statistics
+
+
+def _in_doubles(op: Any, x: Any, dim: int, *, dtype: Any = None) -> Any:
+    """As eager scans on the CPU. In float32, a running sum of a million terms is 1% off."""
+    if x.device.type != "cpu" or (dtype or x.dtype) != torch.float32:
+        return NotImplemented
+    return op(x.float(), dim, dtype=torch.float64).float()
 
 
 _UNPROBED = {torch.ops.aten.native_dropout.default: _dropout, **fast_paths.RULES}
@@ -86,11 +104,14 @@ def _unless_refused(op: Any, rule: Callable[..., Any], *args: Any, **kwargs: Any
 
 
 @cache
-def decompositions() -> dict[Any, Any]:
+def decompositions(has_doubles: bool = True) -> dict[Any, Any]:
     rules = get_decompositions(overloads(_BY_PYTORCH))
     rules |= _UNPROBED
-    for op in overloads("native_layer_norm native_group_norm"):
-        rules[op] = partial(_mixed_norm, op)
+    rules |= {op: partial(_in_eagers_layout, rules[op]) for op in overloads(_BATCH_NORMS)}
+    for op in overloads(f"native_layer_norm native_group_norm {_BATCH_NORMS}"):
+        rules[op] = partial(_mixed_norm, op, rules.get(op))
+    if has_doubles:
+        rules |= {op: partial(_in_doubles, op) for op in overloads("cumsum cumprod")}
     for name in _FOR_EACH.split():
         function = name.partition(".")[0]
         (op,) = overloads(f"_foreach_{name}")

@@ -22,6 +22,8 @@ _DTYPE_NAMES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float
 _DTYPES = frozenset(getattr(torch, name) for name in _DTYPE_NAMES.split())
 _UNDECLARED_VIEWS = (torch.ops.aten._unsafe_view.default, torch.ops.aten.unsafe_split.Tensor)
 _NUMBERS = (torch.SymInt, torch.SymFloat, torch.SymBool, int, float)
+_MOST_VIEWS = 64
+"""Views are followed by recursion, and `x = x[1:]` in a loop makes a chain of any length."""
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 
 
@@ -93,11 +95,18 @@ def _obstacle_to(node: Node) -> str | None:
     if lowering.accepts and not lowering.accepts(node):
         return "it has no lowering for these arguments"
     if gives_views(node.target):
-        return None
+        return "it ends a long chain of views" if _views_under(node) >= _MOST_VIEWS else None
     if not all(map(_is_dense, results)) and _shows_strides(node):
         return "its result has gaps in memory"
     refusal = device.type == "cpu" and eager_refusal(node.target, args, kwargs)
     return f"it is refused: {refusal}" if refusal else None
+
+
+def _views_under(node: Node) -> int:
+    count = 0
+    while is_view(node := node.args[0]):
+        count += 1
+    return count
 
 
 def is_host_scalar(node: Node) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from tunewright.graph.jit import JitFunction
 from tunewright.graph.plan import Plan
@@ -34,7 +35,8 @@ class CompiledStep:
         self._bind = list if on_gpu else Binding(segment, has_guards)
 
     def __call__(self, *values: Any) -> Sequence[Any]:
-        if self.refusal is None:
+        # Only PyTorch's own kernels carry the tangents of forward mode.
+        if self.refusal is None and forward_ad._current_level < 0:
             try:
                 arrays = self._bind(values)
                 results = run_on_its_threads(self._function, *arrays)
