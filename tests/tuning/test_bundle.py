@@ -101,3 +101,10 @@ def test_merging_keeps_the_most_thorough_record_of_each_machine():
         assert sorted(bundle.merged(order), key=lambda r: r.environment) == [full, elsewhere]
     edited = quicker._replace(checksum="of newer code")
     assert bundle.merged([full, edited]) == [edited]
+
+
+def test_writing_again_what_was_read_changes_no_line(tmp_path):
+    first, second = tmp_path / "first.json", tmp_path / "second.json"
+    bundle.write(first, [RECORDS[0]._replace(reference_ns=5)])
+    bundle.write(second, bundle.read(first))
+    assert first.read_text() == second.read_text()

@@ -46,20 +46,24 @@ def read_for_adding(path: Path) -> list[TuningRecord]:
 
 def write(path: Path, records: Iterable[TuningRecord]) -> None:
     """The file is replaced whole or not at all, and only with what `read` accepts."""
-    entries = [each._replace(source="cache").to_dict() for each in sorted(records, key=_order)]
-    # JSON has no NaN or infinity, so they become strings.
-    strict = json.loads(json.dumps(entries), parse_constant=str)
-    document = {"bundle": KIND, "format": FORMAT, "records": strict}
-    data = json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
     try:
+        # As they are read, where a time of 5 is 5.0, so that writing them again changes no line.
+        data = _encoded(_records(_document(_encoded(records))))
         if len(data) > MOST_BYTES:
             raise ValueError(f"it would be larger than {MOST_BYTES >> 20} MiB")
-        _records(_document(data))
         _replace(Path(os.path.realpath(path)), data)
     except OSError as problem:
         raise ConfigError(f"cannot write the bundle {path}: {problem.strerror}") from None
     except ValueError as problem:
         raise ConfigError(f"cannot write the bundle {path}: {problem}") from None
+
+
+def _encoded(records: Iterable[TuningRecord]) -> bytes:
+    entries = [each._replace(source="cache").to_dict() for each in sorted(records, key=_order)]
+    # JSON has no NaN or infinity, so they become strings.
+    strict = json.loads(json.dumps(entries), parse_constant=str)
+    document = {"bundle": KIND, "format": FORMAT, "records": strict}
+    return json.dumps(document, indent=1, sort_keys=True).encode() + b"\n"
 
 
 def _replace(target: Path, data: bytes) -> None:
