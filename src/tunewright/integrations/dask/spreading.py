@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import distributed
-from distributed.comm import get_address_host
+from distributed.comm import get_address_host, get_address_host_port
 
 from tunewright.integrations.dask import worker
 from tunewright.integrations.dask.jobs import Job, Setup
@@ -54,6 +54,9 @@ class _Flight(NamedTuple):
 
 def connect(address: str) -> Any:
     try:
+        # A client finds these faults too, but only after a minute.
+        if not 0 < get_address_host_port(address)[1] < 2**16:
+            raise ValueError("a port is from 1 to 65535")
         return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as problem:
         raise TuneError(f"cannot reach the scheduler {address}: {problem}") from None
