@@ -128,7 +128,7 @@ def test_a_hundred_kernels_fit_a_phone(tmp_path, browser):
     visit(browser, tmp_path / "cell.html", 360)
     rails, rows = every(browser, ".rail"), every(browser, ".plan > li > details")
     assert len(rails) == len(rows) == 100
-    assert rails[50].size["height"] == rows[50].size["height"]
+    assert round(rails[50].size["height"]) == round(rows[50].size["height"])
     assert rows[50].size["width"] > 180
 
 

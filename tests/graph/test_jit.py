@@ -260,3 +260,30 @@ def test_a_compiled_in_value_that_changes_now_and_then_stays_compiled():
 def test_plan_explains_a_parameter_named_target():
     with pytest.raises(TypeError, match="by position"):
         tw.jit(lambda a, target: a - target).plan(np.ones(3), target=np.ones(3))
+
+
+def test_maps_of_files_are_compiled_and_written_in_place(tmp_path):
+    @tw.jit(strict=True)
+    def grow(x, *, by):
+        x += by
+        return x.sum()
+
+    x = np.memmap(tmp_path / "x", np.float64, "w+", shape=100)
+    assert [grow(x, by=2.0) for _ in range(3)] == [200, 400, 600]
+    assert (np.fromfile(tmp_path / "x") == 6).all()
+    assert grow.plan(x, by=2.0).kernels
+    with pytest.raises(ValueError, match="read-only"):
+        grow(np.memmap(tmp_path / "x", np.float64, "r"), by=2.0)
+
+
+def test_a_function_that_needs_the_map_itself_gets_it(tmp_path):
+    @tw.jit
+    def store(x):
+        x[:] = 3
+        x.flush()
+        return x
+
+    x = np.memmap(tmp_path / "x", np.float64, "w+", shape=100)
+    with pytest.warns(tw.FallbackWarning):
+        assert all(store(x) is x for _ in range(3))
+    assert (x == 3).all()

@@ -29,7 +29,8 @@ def exploring():
     return tw.settings(tune="explore", budget=0.3)
 
 
-def test_tune_leaves_the_arguments_alone_and_is_remembered():
+def test_tune_leaves_the_arguments_alone_and_is_remembered(monkeypatch):
+    monkeypatch.setattr("tunewright.language.tuning._LEAST_SECONDS", 60)  # For a busy machine.
     x, out = np.arange(5000.0), np.zeros(10000)[::2]
     record = tw.kernel(double).tune(x, out, budget=0.5)
     assert (record.name, record.source, record.winner.status) == ("double", "measured", "ok")

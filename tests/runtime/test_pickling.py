@@ -1,5 +1,6 @@
 """Functions and kernels in other processes."""
 
+import collections
 import pickle
 import subprocess
 import sys
@@ -130,3 +131,14 @@ def test_a_modules_kernel_keeps_its_pinned_candidate_under_plain_pickle():
     copy = pickle.loads(pickle.dumps(pinned))
     copy(x)
     assert (x == 0.5).all() and copy._options == pinned._options != halve._options
+
+
+def test_a_named_tuple_that_came_by_value_is_compiled(tmp_path):
+    Pair = collections.namedtuple("Pair", "left right")
+    (tmp_path / "pair").write_bytes(cloudpickle.dumps(Pair(np.ones(3), np.ones(3))))
+    program = """
+import pickle, tunewright as tw
+pair = pickle.load(open("pair", "rb"))
+assert tw.jit(lambda p: (p.left + p.right).sum(), strict=True)(pair) == 6
+"""
+    python("-c", program, cwd=tmp_path)

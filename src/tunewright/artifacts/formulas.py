@@ -24,30 +24,14 @@ _OPERATORS = (
     "invert index getitem"
 )
 _HOST_OPS = (
-    "all_below all_distinct can_write conjugate converted_number copy_beside fits make_dict "
-    "make_list make_named make_tuple position rounded slice_length slice_start view"
+    "all_below all_distinct all_fit are_exact can_write conjugate converted_number copy_beside "
+    "fits make_dict make_list make_named make_tuple position range_length rounded slice_length "
+    "slice_start step_underflows view"
 )
 
 
 def within(number: Any, least: int, most: int) -> bool:
     return least <= int(number) <= most
-
-
-def all_fit(dtype: Any, *numbers: Any) -> bool:
-    return all(host_ops.fits(number, dtype) for number in numbers)
-
-
-def are_exact(*numbers: Any) -> bool:
-    return all(abs(number) < 2**52 for number in numbers)
-
-
-def range_length(start: Any, stop: Any, step: Any) -> int:
-    return max(math.ceil((stop - start) / step), 0)
-
-
-def step_underflows(dtype: Any, start: Any, stop: Any, intervals: int) -> bool:
-    with np.errstate(all="ignore"):
-        return bool((dtype.type(stop) - dtype.type(start)) / intervals == 0)
 
 
 def c_order(array: Any) -> Any:
@@ -77,7 +61,7 @@ def _functions() -> dict[str, Callable[..., Any]]:
         for prefix, (module, names) in families.items()
         for name in names
     }
-    own = all_fit, are_exact, as_scalar, c_order, range_length, step_underflows, within
+    own = as_scalar, c_order, within
     return named | TYPES | {f"host.{each.__name__}": each for each in own}
 
 

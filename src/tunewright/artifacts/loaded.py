@@ -23,6 +23,7 @@ from tunewright.backends.arrays import DeviceArray
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, make_room
 from tunewright.runtime.execute import MISS, run_program
 from tunewright.runtime.program import Program
+from tunewright.runtime.signature import unmapped
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.support.errors import ArtifactError, CompileError, Error, InternalError
 
@@ -115,10 +116,10 @@ class Artifact(Dispatcher):
             hide()
             return self._miss(*args, **kwargs)
         if np.memmap in map(type, args) and not kwargs and self._takes_flat(len(args)):
-            return self(*_unmapped(args))
+            return self(*unmapped(args))
         for outline, dispatcher in self._outlines.values():
             with suppress(Mismatch):
-                if (result := dispatcher(*_unmapped(outline.flatten(args, kwargs)))) is not MISS:
+                if (result := dispatcher(*unmapped(outline.flatten(args, kwargs)))) is not MISS:
                     return result
         variant, given, leaves, device = self._choose(args, kwargs)
         try:
@@ -146,7 +147,7 @@ class Artifact(Dispatcher):
         refusals: dict[str, None] = {}
         for variant in self._variants:
             try:
-                given = _unmapped(variant.interface.flatten(args, kwargs))
+                given = unmapped(variant.interface.flatten(args, kwargs))
                 leaves = _adopted(given)
                 device = self._device_for(variant, leaves)
                 if not self._variants_on(device):
@@ -200,12 +201,6 @@ def _run(program: Program, leaves: Sequence[Any], dispatcher: Dispatcher) -> Any
         raise Error("another thread changed the settings or the arguments during this call")
     dispatcher.install(program)
     return result
-
-
-def _unmapped(leaves: Sequence[Any]) -> list[Any]:
-    """joblib hands large arrays to its workers as maps of files."""
-    plain = {id(leaf): np.asarray(leaf) for leaf in leaves if type(leaf) is np.memmap}
-    return [plain.get(id(leaf), leaf) for leaf in leaves]
 
 
 def _adopted(leaves: list[Any]) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tunewright.graph.tracing.structure import leaf_names, unflatten
 from tunewright.runtime.placement import adopted
-from tunewright.runtime.signature import ARRAY_TYPES, describe
+from tunewright.runtime.signature import ARRAY_TYPES, describe, unmapped
 from tunewright.support.errors import Error
 
 
@@ -43,7 +43,9 @@ class Call(NamedTuple):
         return self._replace(leaves=brought_home(self.leaves))
 
     def borrowed(self) -> Call:
-        """The same call, with tensors and other libraries' GPU arrays taken as ours."""
+        """The same call, with tensors, maps of files and others' GPU arrays taken as ours."""
+        if (plain := unmapped(self.leaves)) is not self.leaves:
+            return self._replace(leaves=plain).borrowed()
         try:
             own = {key: adopted(leaf) for key, leaf in {id(x): x for x in self.leaves}.items()}
         except Error:

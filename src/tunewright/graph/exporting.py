@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from tunewright.artifacts import formulas
@@ -22,7 +21,6 @@ from tunewright.artifacts.values import TYPE_NAMES
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
 from tunewright.graph.fallback import Refusal
-from tunewright.graph.tracing.library import creation
 from tunewright.graph.tracing.results import c_order
 from tunewright.graph.variant import Variant
 from tunewright.language.signature import class_of_count
@@ -30,14 +28,6 @@ from tunewright.runtime.formula import Expected, Formula, Step, formula_of
 from tunewright.runtime.program import KernelCall
 from tunewright.runtime.signature import Guard, NumberGuard, ValueGuard
 from tunewright.support.errors import ArtifactError
-
-_STORED_AS: dict[Callable[..., Any], Callable[..., Any]] = {
-    c_order: formulas.c_order,
-    creation._fits: formulas.all_fit,
-    creation._is_exact: formulas.are_exact,
-    creation._length: formulas.range_length,
-    creation._underflows: formulas.step_underflows,
-}
 
 
 def draft_of(variant: Variant | Refusal, call: Call) -> Draft:
@@ -124,7 +114,7 @@ def _portable(method: Any) -> Formula | None:
             return Step(
                 formulas.within, (*each.operands, counts[0], counts[-1]), Expected(True, True)
             )
-        return each._replace(function=_STORED_AS.get(each.function, each.function))
+        return each._replace(function=formulas.c_order) if each.function is c_order else each
 
     formula = formula_of(method)
     return formula and Formula([*map(step, formula.steps)], formula.outcome)

@@ -26,6 +26,7 @@ from tunewright.runtime.foreign import Borrower, kinds_of
 from tunewright.runtime.pickling import PickledAsFunction
 from tunewright.runtime.placement import is_host_tensor
 from tunewright.runtime.program import Program
+from tunewright.runtime.signature import unmapped
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.support import settings
 from tunewright.support.counters import count
@@ -139,7 +140,8 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
         if EXPOSED and "torch" in sys.modules:
             hide()
             return self._miss(*args, **kwargs)
-        leaves, structure = flatten(args, kwargs)
+        given, structure = flatten(args, kwargs)
+        leaves = unmapped(given)
         dispatcher = self._by_structure.get(structure)
         result = dispatcher(*leaves) if dispatcher else MISS
         if result is MISS:
@@ -162,7 +164,8 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
                 self._refuse(variant, call)
                 if result is MISS and any(map(is_host_tensor, leaves)):
                     return _at_home(self, args, kwargs)
-                result = variant.attempt(call.leaves) if result is MISS else result
+                if result is MISS and leaves is given:
+                    result = variant.attempt(call.leaves)
             if result is MISS:
                 return self._fall_back(call, args, kwargs)
         return self._run_plainly(*args, **kwargs) if result is _RUN_PLAINLY else result

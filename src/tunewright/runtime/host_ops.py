@@ -5,6 +5,7 @@ Artifacts name them, so what each one means is part of that format.
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -20,6 +21,24 @@ from tunewright.runtime.views import ViewStep
 def fits(value: int, dtype: DType) -> bool:
     limits: Any = np.iinfo(dtype) if dtype.kind in "iu" else np.finfo(np.float64)
     return int(limits.min) <= value <= int(limits.max)
+
+
+def all_fit(dtype: Any, *numbers: Any) -> bool:
+    return all(fits(number, dtype) for number in numbers)
+
+
+def are_exact(*numbers: Any) -> bool:
+    """Whether float64 holds them, their sums and their differences."""
+    return all(abs(number) < 2**52 for number in numbers)
+
+
+def range_length(start: Any, stop: Any, step: Any) -> int:
+    return max(math.ceil((stop - start) / step), 0)
+
+
+def step_underflows(dtype: Any, start: Any, stop: Any, intervals: int) -> bool:
+    with np.errstate(all="ignore"):
+        return bool((dtype.type(stop) - dtype.type(start)) / intervals == 0)
 
 
 def rounded(half: DType, number: Any) -> float:

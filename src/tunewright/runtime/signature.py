@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -84,6 +84,12 @@ def admitted_type(guard: Guard) -> type:
     if isinstance(guard, DeviceGuard):
         return DeviceArray
     return guard.type if isinstance(guard, NumberGuard) else type(guard.value)
+
+
+def unmapped(leaves: Sequence[Any]) -> Sequence[Any]:
+    """With maps of files as plain arrays. joblib hands large arrays to its workers as such."""
+    plain = {id(leaf): np.asarray(leaf) for leaf in leaves if type(leaf) is np.memmap}
+    return [plain.get(id(leaf), leaf) for leaf in leaves] if plain else leaves
 
 
 def describe(values: Iterable[object]) -> str:

@@ -89,8 +89,9 @@ def _named_tuple_members() -> frozenset[str]:
     class Bare(NamedTuple):
         field: int
 
-    # Copying or pickling an instance adds `__slotnames__` to its class.
-    return frozenset(Bare.__dict__.keys() - {"field"} | {"__slotnames__"})
+    # Copying or pickling an instance adds `__slotnames__` to its class, and cloudpickle's copy of
+    # a class has a `__dict__`.
+    return frozenset(Bare.__dict__.keys() - {"field"} | {"__slotnames__", "__dict__"})
 
 
 def keeps_default(value: Any, method: str) -> bool:

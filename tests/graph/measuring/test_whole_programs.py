@@ -197,7 +197,7 @@ def test_a_long_plan_is_prepared_once_however_often_it_is_looked_at(monkeypatch)
             u[1:] += u[:-1] - u[1:].mean()
 
     encoded, encode = [], native_call.encode
-    monkeypatch.setattr(native_call, "encode", lambda p, m: encoded.append(p) or encode(p, m))
+    monkeypatch.setattr(native_call, "encode", lambda p, *a: encoded.append(p) or encode(p, *a))
     monkeypatch.setattr(usage, "WORTH_TUNING", np.inf)
     monkeypatch.setattr(usage, "_BETWEEN_LOOKS", 0.001)
     monkeypatch.setattr(usage, "_clock", itertools.count(0, 400_000).__next__)

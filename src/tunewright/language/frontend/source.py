@@ -13,6 +13,7 @@ from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from tunewright.runtime.pickling import received
+from tunewright.support import syntax
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -68,7 +69,7 @@ def _find(code: CodeType, text: str) -> FunctionNode | None:
 @functools.lru_cache(maxsize=8)
 def _parse(text: str) -> ast.Module | None:
     try:
-        return ast.parse(text)
+        return syntax.parse(text)
     except (SyntaxError, ValueError):
         return None
 

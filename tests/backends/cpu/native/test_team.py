@@ -93,6 +93,8 @@ def test_calls_from_pytorch_use_its_threads_and_no_others():
 
 def test_tuning_has_the_threads_that_its_record_names(empty_cache):
     torch = pytest.importorskip("torch")
+    from tunewright.runtime.tensors import run_on_its_threads
+
     get = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(
         ("pthread_getspecific", ctypes.pythonapi)
     )
@@ -101,7 +103,7 @@ def test_tuning_has_the_threads_that_its_record_names(empty_cache):
         seen = []
         torch.set_num_threads(torch_threads)
         with progress.listen(lambda _: seen.append(get(team.TEAM_KEY))):
-            tw.jit(lambda x: np.tanh(x) * 2)(torch.ones(1000**torch_threads))
+            run_on_its_threads(tw.jit(lambda x: np.tanh(x) * 2), np.ones(1000**torch_threads))
         return {ctypes.c_int64.from_address(each).value if each else None for each in seen}
 
     usual = torch.get_num_threads()

@@ -11,6 +11,7 @@ from typing import Any
 from tunewright.backends.cpu.llvm.builder import Module, Variable
 from tunewright.backends.cpu.llvm.types import I32, I64, PTR, VOID, Reg, constant
 from tunewright.backends.cpu.native import subset
+from tunewright.support import syntax
 from tunewright.support.errors import InternalError
 
 _OPERATORS = {
@@ -62,7 +63,7 @@ class _Unit:
     def definition(self, function: Callable[..., Any]) -> ast.FunctionDef:
         file = function.__code__.co_filename
         if file not in self._files:
-            body = ast.parse(Path(file).read_bytes()).body
+            body = syntax.parse(Path(file).read_bytes()).body
             self._files[file] = {n.name: n for n in body if isinstance(n, ast.FunctionDef)}
         return self._files[file][function.__name__]
 

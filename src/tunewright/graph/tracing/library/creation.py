@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from typing import Any
 
@@ -19,6 +18,7 @@ from tunewright.graph.tracing.registry import traces
 from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin, replay
 from tunewright.graph.tracing.shaping import counting
 from tunewright.ir.dtypes import FLOAT64, INT64
+from tunewright.runtime.host_ops import all_fit, are_exact, range_length, step_underflows
 
 _LONGEST_TABLE = 4096
 """Up to here, floats are stored in place of being computed, so a device needs no float64."""
@@ -45,19 +45,6 @@ def _varies(*values: Any) -> bool:
     return any(type(each) is NumberTracer and not each.tape_entry.pinned for each in values)
 
 
-def _length(start: Any, stop: Any, step: Any) -> int:
-    return max(math.ceil((stop - start) / step), 0)
-
-
-def _is_exact(*numbers: Any) -> bool:
-    """Whether float64 holds them, their sums and their differences."""
-    return all(abs(number) < 2**52 for number in numbers)
-
-
-def _fits(dtype: Any, *numbers: Any) -> bool:
-    return all(np.iinfo(dtype).min <= number <= np.iinfo(dtype).max for number in numbers)
-
-
 @traces("np.arange")
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     given = [
@@ -68,10 +55,10 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     ends = (start, stop, 1 if step is None else step)
     kinds = {each.__class__ for each in ends}
-    if kinds <= {int, float, np.int64, np.float64} and replay(_is_exact, *ends):
+    if kinds <= {int, float, np.int64, np.float64} and replay(are_exact, *ends):
         natural = INT64 if kinds <= {int, np.int64} else FLOAT64
         target = natural if dtype is None else emit.supported(dtype)
-        length = pin(replay(_length, *ends))
+        length = pin(replay(range_length, *ends))
         if natural == INT64 and target.kind in "iu" and _holds_range(target, ends):
             return fresh(emit.cast(_integer_range(start, ends[2], length), target))
         long_or_varying = length > _LONGEST_TABLE or (length > 2 and _varies(start, ends[2]))
@@ -81,7 +68,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
 
 
 def _holds_range(dtype: Any, ends: tuple[Any, ...]) -> bool:
-    return bool(replay(_fits, dtype, ends[0], ends[1], ends[0] + ends[2]))
+    return bool(replay(all_fit, dtype, ends[0], ends[1], ends[0] + ends[2]))
 
 
 def _integer_range(start: Any, step: Any, length: int) -> Node:
@@ -133,7 +120,7 @@ def _linspace(
     span = emit.pointwise("subtract", last, first)
     step = emit.pointwise("divide", span, intervals)
     offsets = _rounded_product(places, step)
-    if has_arrays or replay(_underflows, working, start, stop, intervals):
+    if has_arrays or replay(step_underflows, working, start, stop, intervals):
         scaled = _rounded_product(emit.pointwise("divide", places, intervals), span)
         offsets = emit.pointwise("where", emit.pointwise("equal", step, 0), scaled, offsets)
     node = emit.pointwise("add", offsets, first)
@@ -146,11 +133,6 @@ def _linspace(
 
 def _is_0d(value: Any) -> bool:
     return type(value) is not ArrayTracer or not value.shape
-
-
-def _underflows(dtype: Any, start: Any, stop: Any, intervals: int) -> bool:
-    with np.errstate(all="ignore"):
-        return bool((dtype.type(stop) - dtype.type(start)) / intervals == 0)
 
 
 def diagonal_numbers(rows: Any, columns: Any) -> Any:
