@@ -121,9 +121,9 @@ def test_batch_norm_in_float32_takes_halves_as_under_autocast(is_training):
     assert_close(ours, outcome(lambda norm: norm))
 
 
-def test_batch_norm_makes_a_transposed_sequence_contiguous():
+def test_some_ops_make_a_transposed_sequence_contiguous():
     norm = torch.nn.BatchNorm1d(4).eval().requires_grad_(False)
-    assert_as_eager(lambda x: norm(x.transpose(1, 2)), torch.randn(2, 3, 4))
+    assert_as_eager(lambda x: (norm(x.mT), functional.logsigmoid(x.mT)), torch.randn(2, 3, 4))
 
 
 def test_a_gradient_may_be_lazily_negated_or_zero():

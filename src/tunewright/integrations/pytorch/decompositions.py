@@ -73,12 +73,12 @@ def _mixed_norm(op: Any, rule: Callable[..., Any] | None, x: Any, *rest: Any) ->
     return y.to(x.dtype), *statistics
 
 
-def _in_eagers_layout(rule: Callable[..., Any], x: Any, *rest: Any) -> Any:
-    """Batch norm has two layouts on the CPU, where its rule would keep any."""
-    y, *statistics = rule(x, *rest)
-    if x.device.type == "cpu":
-        y = y.contiguous(memory_format=suggest_memory_format(x))
-    return y, *statistics
+def _laid_out(layout: Callable[[Any], Any], rule: Callable[..., Any], x: Any, *rest: Any) -> Any:
+    """The rule's first result in the layout that eager gives it on the CPU."""
+    made = rule(x, *rest)
+    if x.device.type != "cpu":
+        return made
+    return made[0].contiguous(memory_format=layout(x)), *made[1:]
 
 
 def _in_doubles(op: Any, x: Any, dim: int, *, dtype: Any = None) -> Any:
@@ -107,7 +107,10 @@ def _unless_refused(op: Any, rule: Callable[..., Any], *args: Any, **kwargs: Any
 def decompositions(has_doubles: bool = True) -> dict[Any, Any]:
     rules = get_decompositions(overloads(_BY_PYTORCH))
     rules |= _UNPROBED
-    rules |= {op: partial(_in_eagers_layout, rules[op]) for op in overloads(_BATCH_NORMS)}
+    for op in overloads(_BATCH_NORMS):
+        rules[op] = partial(_laid_out, suggest_memory_format, rules[op])
+    for op in overloads("log_sigmoid_forward"):
+        rules[op] = partial(_laid_out, lambda x: torch.contiguous_format, rules[op])
     for op in overloads(f"native_layer_norm native_group_norm {_BATCH_NORMS}"):
         rules[op] = partial(_mixed_norm, op, rules.get(op))
     if has_doubles:
