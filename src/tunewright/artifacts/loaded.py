@@ -147,7 +147,7 @@ class Artifact(Dispatcher):
         refusals: dict[str, None] = {}
         for variant in self._variants:
             try:
-                given = unmapped(variant.interface.flatten(args, kwargs))
+                given = list(unmapped(variant.interface.flatten(args, kwargs)))
                 leaves = _adopted(given)
                 device = self._device_for(variant, leaves)
                 if not self._variants_on(device):
