@@ -59,3 +59,11 @@ def test_weights_across_memory_are_fetched_some_rows_ahead():
     kernel = only_kernel(linear, x, np.asfortranarray(weights), bias)
     assert "prefetch=16" in kernel.selected.name
     assert any("prefetch" not in each.name for each in kernel.candidates)
+
+
+@pytest.mark.parametrize("rows", [32, 128, 256])
+def test_the_other_candidates_keep_their_lanes_along_the_results_rows(rows):
+    x, w = np.empty((rows, 768), np.float32), np.empty((3072, 768), np.float32)
+    (kernel,) = tw.jit(lambda x, w: x @ w.T + 1).plan(x, w, target="cpu:avx512").kernels
+    widths = [each.geometry.tile[1] for each in kernel.candidates if "turned" not in each.name]
+    assert widths and all(width % 64 == 0 for width in widths)

@@ -143,8 +143,13 @@ class VectorCosts:
         return total + self._region_cost(reduction.operands, vector) - self._kept(reduction, vector)
 
     def _kept(self, dot: Value, vector: Axis | None) -> float:
-        """What a gathered operand saves, by being packed once for a thread's many tiles of rows."""
+        """What a gathered operand saves, by being packed once for a thread's many tiles of rows.
+
+        It must not tempt a product to scatter its results: a turned one is a candidate of its own.
+        """
         saved = 0.0
+        if vector and any(self._store_cost(output, vector) > 1 for output in self._nest.outputs):
+            return saved
         for operand in dot.operands if dot.op == "dot" and vector in dot.axes else ():
             if (
                 operand.op == "load"
