@@ -139,6 +139,13 @@ def compiled(module, inputs, device):
     return results, reasons + ["a whole run"] * (tw.stats().fallbacks - before)
 
 
+def assert_compiled_as_eager(op, calls, device):
+    results, left = compiled(*captured(op, calls), device)
+    assert left == []
+    for each, ours in zip(calls, results, strict=True):
+        assert_as_eager(op, each, ours)
+
+
 def assert_as_eager(op, each, ours):
     """Where eager rounds to halves on the way, its result for float64 may be the nearer one."""
     expected = in_eager(op, each)

@@ -54,17 +54,10 @@ def _each_call_once(op, rows, dtypes, turns):
     return chosen
 
 
-def assert_compiled_as_eager(op, calls, device):
-    results, left = sweep.compiled(*sweep.captured(op, calls), device)
-    assert left == []
-    for each, ours in zip(calls, results, strict=True):
-        sweep.assert_as_eager(op, each, ours)
-
-
 @pytest.mark.parametrize("op", OPS, ids=str)
 def test_op_agrees_with_eager(op):
     taken, refused = sample(op, sweep.DTYPES)
-    assert_compiled_as_eager(op, taken, "interpreter")
+    sweep.assert_compiled_as_eager(op, taken, "interpreter")
     for each in refused if IS_FULL else refused[:2]:
         with pytest.raises(
             (RuntimeError, IndexError, OverflowError, ValueError, TypeError)
@@ -77,4 +70,6 @@ def test_op_agrees_with_eager(op):
 @pytest.mark.parametrize("op", OPS if IS_FULL else OPS[::6], ids=str)
 def test_op_agrees_with_eager_in_machine_code(op):
     taken, _ = sample(op, sweep.DTYPES)
-    assert_compiled_as_eager(op, taken if IS_FULL else taken[:: max(len(taken) // 3, 1)], "cpu")
+    sweep.assert_compiled_as_eager(
+        op, taken if IS_FULL else taken[:: max(len(taken) // 3, 1)], "cpu"
+    )

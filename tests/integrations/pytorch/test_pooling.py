@@ -58,10 +58,7 @@ def test_every_pool_has_cases():
 
 def assert_all_as_eager(op, tensors, device):
     calls = [each for t in tensors for each in CASES[op](t) if not sweep.is_refused(op, each)]
-    results, left = sweep.compiled(*sweep.captured(op, calls), device)
-    assert left == []
-    for each, ours in zip(calls, results, strict=True):
-        sweep.assert_as_eager(op, each, ours)
+    sweep.assert_compiled_as_eager(op, calls, device)
 
 
 @pytest.mark.parametrize("op", CASES, ids=str)
