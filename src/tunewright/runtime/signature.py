@@ -88,8 +88,10 @@ def admitted_type(guard: Guard) -> type:
 
 def unmapped(leaves: Sequence[Any]) -> Sequence[Any]:
     """With maps of files as plain arrays. joblib hands large arrays to its workers as such."""
+    if np.memmap not in map(type, leaves):
+        return leaves
     plain = {id(leaf): np.asarray(leaf) for leaf in leaves if type(leaf) is np.memmap}
-    return [plain.get(id(leaf), leaf) for leaf in leaves] if plain else leaves
+    return [plain.get(id(leaf), leaf) for leaf in leaves]
 
 
 def describe(values: Iterable[object]) -> str:

@@ -5,8 +5,8 @@ limit, the address of a zeroed fault record, and then for each parameter an arra
 and byte strides, or a scalar's bits. It returns 0, a positive status after filling in the fault
 record, or the negative status that `parallel_for` gave it.
 
-Artifacts hold such code, and docs/artifacts.md states all that it may rely on. A change to that
-needs a new `ABI`, and the old one must stay callable.
+Artifacts hold such code. So a change to this, or to `parallel_for`'s arguments, needs a new `ABI`,
+and the old one must stay callable.
 """
 
 from __future__ import annotations
