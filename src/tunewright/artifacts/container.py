@@ -8,17 +8,16 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import re
 import stat
 import struct
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tunewright.artifacts.fields import Malformed, listed, natural, require, typed
 from tunewright.support.errors import ArtifactError
+from tunewright.support.files import nests_past, replacing
 
 VERSION = 1
 MAGIC = b"\x89TWA\r\n\x1a\n"
@@ -60,20 +59,14 @@ def packed(contents: Contents) -> list[bytes | memoryview]:
 
 
 def write_file(path: str, pieces: Iterable[bytes | memoryview]) -> None:
-    """A reader sees the old file or the new one, and a failure leaves the old."""
     path = os.path.realpath(path)
     if os.path.exists(path) and not os.path.isfile(path):
         raise ArtifactError(f"{path} is not a regular file")
-    partial = f"{path}.{os.urandom(4).hex()}.partial"
     try:
-        with open(partial, "xb") as file:
+        with replacing(path) as file:
             file.writelines(pieces)
-        os.replace(partial, path)
-    except OSError as problem:  # It names the partial file, which the caller has never heard of.
+    except OSError as problem:  # It names the draft, which the caller has never heard of.
         raise OSError(problem.errno, problem.strerror, path) from None
-    finally:
-        with suppress(OSError):
-            os.remove(partial)
 
 
 def read_file(path: str) -> memoryview:
@@ -160,11 +153,7 @@ def _require_within_limits(size: int, manifest_size: int) -> None:
 
 
 def _require_shallow(text: bytes) -> None:
-    between_strings = re.sub(rb"\\.", b"", text).split(b'"')[::2]
-    marks = np.frombuffer(b"".join(between_strings), np.uint8) | 0x20  # [ and ] become { and }.
-    opens, closes = marks == ord("{"), marks == ord("}")
-    steps = np.where(opens[opens | closes], 1, -1)
-    if steps.cumsum().max(initial=0) > MOST_NESTING:
+    if nests_past(text.decode("latin-1"), MOST_NESTING):
         raise ArtifactError(f"its manifest is nested past the limit of {MOST_NESTING} levels")
 
 

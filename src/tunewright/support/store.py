@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from tunewright.support import settings
 from tunewright.support.digest import digest
+from tunewright.support.files import replacing
 
 SECTION_LIMIT = 512 * 2**20
 _LAYOUT = "store-v1"
@@ -77,17 +78,13 @@ class Store:
         path = self._path(key)
         if path is None:
             return
-        draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}.tmp")
         try:
             self._make_folders(path.parent)
-            with open(draft, "xb", opener=_open_private) as file:
+            with replacing(path, _open_private) as file:
                 file.write(_header(path, data) + data)
-            os.replace(draft, path)
         except OSError as problem:
             self._warn(f"cannot be written ({problem.strerror})")
             return
-        finally:
-            _remove(draft)
         _evict(_entries_in(path.parent), self.limit // _SHARDS, keep=path)
 
     @contextmanager

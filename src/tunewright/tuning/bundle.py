@@ -8,19 +8,17 @@ import re
 import stat
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from tunewright.support.errors import ConfigError
+from tunewright.support.files import nests_past, replacing
 from tunewright.tuning.candidate import canonical
 from tunewright.tuning.record import TuningRecord
 from tunewright.tuning.record_fields import checked_record
 
 KIND, FORMAT = "tunewright records", 1
 MOST_BYTES, MOST_DEPTH = 256 * 2**20, 32
-_ESCAPE, _NO_BRACKETS = re.compile(r"\\."), re.compile(r"[^\[\]{}]+")
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 
 
@@ -73,18 +71,12 @@ def _replace(target: Path, data: bytes) -> None:
         raise ValueError("it is not a regular file")
     if mode is not None and not (mode & stat.S_IWUSR and os.access(target, os.W_OK)):
         raise ValueError("it is read-only")
-    draft = Path(f"{target}.{os.urandom(4).hex()}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+    with replacing(target) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
         if mode is not None:
-            draft.chmod(mode)
-        os.replace(draft, target)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+            os.chmod(file.name, mode)
 
 
 def merged(records: Iterable[TuningRecord]) -> list[TuningRecord]:
@@ -119,9 +111,7 @@ def _document(data: bytes) -> Any:
         raise ValueError(f"it is not UTF-8 or UTF-16 text ({problem})") from None
     if not text.strip():
         raise ValueError("it is empty")
-    outside_strings = "".join(_ESCAPE.sub("", text).split('"')[::2])
-    steps = (1 if each in "[{" else -1 for each in _NO_BRACKETS.sub("", outside_strings))
-    if any(depth > MOST_DEPTH for depth in accumulate(steps)):
+    if nests_past(text, MOST_DEPTH):
         raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
     try:
         return json.loads(text, object_pairs_hook=_without_repeats)
