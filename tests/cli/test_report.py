@@ -32,7 +32,7 @@ def scale(x, out):
 
 softmax.__name__ = {NAME!r}
 x = np.random.default_rng(0).standard_normal((256, int(sys.argv[1])), dtype=np.float32)
-tw.jit(softmax)(x)
+tw.jit(softmax, strategy="heuristic-baseline")(x)  # One kernel, however the timings fall.
 scale(x, x.copy())
 tw.autotune({{"right": np.sort, {NAME!r}: np.negative}}, name="sort")(x[0])
 """
