@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tunewright.graph.tracing import compiled_names
-from tunewright.graph.tracing.host_table import OF_VALUES
+from tunewright.graph.tracing.hosted.host_table import OF_VALUES
 from tunewright.graph.tracing.registry import IN_NUMPY
 
 PAGE = Path(__file__).parents[1] / "docs/functions.md"

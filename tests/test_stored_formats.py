@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tunewright.support import settings
 from tunewright.support.settings_sources import read_sources
-from tunewright.tuning import archive, bundle
+from tunewright.tuning.records import archive, bundle
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -13,7 +13,7 @@ from itertools import islice
 from benchmarks.tuner.gemm import Row
 from tunewright.tuning import Candidate, Verdict
 from tunewright.tuning.guide import Guide
-from tunewright.tuning.race import Race
+from tunewright.tuning.timing.race import Race
 
 Times = dict[str, float]
 Searcher = Callable[[Sequence[Candidate], int, Times], Iterator[Candidate]]

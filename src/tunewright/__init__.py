@@ -13,7 +13,7 @@ _HOMES = {
     "megakernel": "Megakernel",
     "proofs.verify": "verify",
     "runtime.devices": "devices",
-    "runtime.placement": "to_device",
+    "runtime.residence.placement": "to_device",
     "runtime.profiling.profile": "profile",
     "support.counters": "stats",
     "support.errors": "ArtifactError BoundsError CompileError ConfigError ContractError "
@@ -53,8 +53,8 @@ if TYPE_CHECKING:
     from tunewright.megakernel import Megakernel
     from tunewright.proofs.verify import verify
     from tunewright.runtime.devices import devices
-    from tunewright.runtime.placement import to_device
     from tunewright.runtime.profiling.profile import profile
+    from tunewright.runtime.residence.placement import to_device
     from tunewright.support.counters import stats
     from tunewright.support.errors import (
         ArtifactError,

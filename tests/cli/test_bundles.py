@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 import tunewright as tw
 from tunewright.cli.main import app
-from tunewright.graph import plan_records
-from tunewright.tuning import archive, bundle
+from tunewright.graph.measuring import plan_records
+from tunewright.tuning.records import archive, bundle
 
 OLD = Path(__file__).parents[1] / "fixtures/records/bundle-1.json"
 X = np.random.default_rng(0).random((300, 200), np.float32)

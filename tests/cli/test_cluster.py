@@ -15,7 +15,8 @@ import pytest
 import tunewright as tw
 from tunewright.integrations.dask import spreading
 from tunewright.integrations.dask.jobs import Collector
-from tunewright.tuning import archive, offers
+from tunewright.tuning import offers
+from tunewright.tuning.records import archive
 
 pytestmark = pytest.mark.slow
 HOME = os.getpid()

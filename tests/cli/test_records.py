@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import tunewright as tw
 from tunewright.cli.main import app
 from tunewright.support.store import open_store
-from tunewright.tuning import archive
+from tunewright.tuning.records import archive
 
 
 def listed(*options):

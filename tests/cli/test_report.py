@@ -9,7 +9,7 @@ import pytest
 
 import tunewright as tw
 from tunewright.cli.report_sections import of_stored
-from tunewright.tuning import archive
+from tunewright.tuning.records import archive
 
 NAME = "</title><script>document.title='ran'</script><img src=x onerror=\"document.title='ran'\">"
 COMMENT = "</code></pre><iframe srcdoc='x'></iframe><style>*{display:none}</style> &amp;"
@@ -19,7 +19,7 @@ import sys
 import numpy as np
 import tunewright as tw
 from tunewright.cli.report_sections import of_stored
-from tunewright.tuning import archive
+from tunewright.tuning.records import archive
 
 def softmax(x):
     e = np.exp(x - x.max(axis=-1, keepdims=True))  # {COMMENT}
@@ -41,7 +41,7 @@ SORT = """
 import numpy as np
 import tunewright as tw
 from tunewright.cli.report_sections import of_stored
-from tunewright.tuning import archive
+from tunewright.tuning.records import archive
 
 tw.autotune({"quick": np.sort, "wrong": np.negative}, name="sort")(np.arange(99.0))
 """

@@ -6,7 +6,7 @@ import os
 import pytest
 
 PUBLISH = """
-from tunewright.runtime import reports
+from tunewright.runtime.measuring import reports
 def publish():
     reports.publish(reports.FunctionReport("scale", "float32[4]", (), 1000.0, 4000.0, 0.0))
 """

@@ -2,9 +2,9 @@ import io
 import json
 
 from tunewright.cli import output, summary
-from tunewright.runtime import reports
-from tunewright.runtime.reports import FunctionReport, KernelReport
-from tunewright.tuning.record import Benchmark, TuningRecord
+from tunewright.runtime.measuring import reports
+from tunewright.runtime.measuring.reports import FunctionReport, KernelReport
+from tunewright.tuning.records.record import Benchmark, TuningRecord
 
 BENCHMARKS = (
     Benchmark("rows=1", "ok", median_ns=3e6, sample_count=5),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tunewright.runtime import execute
-from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 
 PAGE = mmap.PAGESIZE
 mprotect = ctypes.CDLL(None).mprotect

@@ -8,9 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tunewright as tw
-from tunewright.graph import plan_tuning, upkeep
-from tunewright.graph.measuring import timing
-from tunewright.runtime import usage
+from tunewright.graph.measuring import plan_tuning, timing, upkeep
+from tunewright.runtime.measuring import usage
 
 X = np.arange(600.0).reshape(6, 100)
 

@@ -8,7 +8,7 @@ import pytest
 import tunewright as tw
 from tests.stand_in import Tensor, plug_in
 from tunewright.backends.arrays import DeviceArray
-from tunewright.runtime import reports
+from tunewright.runtime.measuring import reports
 
 CALLS = 4
 X = np.linspace(-1, 1, 48).reshape(6, 8)
@@ -242,8 +242,8 @@ def test_tuning(card, empty_cache, kind):
 
 
 def test_auto_goes_by_estimates_since_launches_do_not_wait(card, empty_cache, monkeypatch):
-    monkeypatch.setattr("tunewright.runtime.usage.WORTH_TUNING", 2e-4)
-    monkeypatch.setattr("tunewright.runtime.usage._BETWEEN_LOOKS", 5e-5)
+    monkeypatch.setattr("tunewright.runtime.measuring.usage.WORTH_TUNING", 2e-4)
+    monkeypatch.setattr("tunewright.runtime.measuring.usage._BETWEEN_LOOKS", 5e-5)
     compiled, x, before = tw.jit(softmax), resident(X), tw.stats().tunings
     with tw.settings(tune="auto", budget=0.05):
         for _ in range(CALLS):

@@ -6,12 +6,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tunewright as tw
-from tunewright.graph.planning import rewrites
-from tunewright.graph.probing import run_with_jitter
+from tunewright.graph.measuring.probing import run_with_jitter
+from tunewright.graph.planning.rewriting import rewrites
 from tunewright.graph.tracing import flatten, trace
-from tunewright.runtime import usage
-from tunewright.runtime.launch_tuning import LaunchChoices
-from tunewright.tuning.race import Race
+from tunewright.runtime.measuring import usage
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
+from tunewright.tuning.timing.race import Race
 
 X = np.arange(6000.0).reshape(60, 100)
 

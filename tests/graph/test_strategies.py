@@ -11,16 +11,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tunewright as tw
-from tunewright.graph import cost_model, estimates, variant
-from tunewright.graph.measuring import contest
-from tunewright.graph.plan_key import plan_key
+from tunewright.graph import variant
+from tunewright.graph.measuring import contest, cost_model, estimates
+from tunewright.graph.measuring.plan_key import plan_key
 from tunewright.graph.strategies import DEFAULT, POLICIES
 from tunewright.graph.tracing import flatten, trace
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.launch_tuning import LaunchChoices, environment
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices, environment
 from tunewright.support.store import open_store
 from tunewright.tuning import TuningRecord
-from tunewright.tuning.race import Race
+from tunewright.tuning.timing.race import Race
 
 X = np.random.default_rng(0).standard_normal((60, 100))
 AMPLE = 1e6

@@ -10,7 +10,7 @@ import pytest
 
 import tunewright as tw
 from tunewright.language.candidates import KernelChoices
-from tunewright.runtime import reports, usage
+from tunewright.runtime.measuring import reports, usage
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 

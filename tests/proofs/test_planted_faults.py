@@ -8,7 +8,7 @@ from tunewright.backends.cpu.backend import CpuBackend
 from tunewright.backends.cpu.emit import scratch
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.schedule.records import nests_in
-from tunewright.graph.planning import chunks
+from tunewright.graph.planning.rewriting import chunks
 from tunewright.ir.passes import block_reductions, tile_sizes
 
 pytestmark = pytest.mark.usefixtures("empty_cache")

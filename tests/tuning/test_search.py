@@ -12,9 +12,9 @@ from tunewright.support.errors import ConfigError
 from tunewright.tuning import Candidate, TuningRecord
 from tunewright.tuning.guide import Guide
 from tunewright.tuning.options import Measuring
-from tunewright.tuning.quiet import Quiet
 from tunewright.tuning.search import search
-from tunewright.tuning.workbench import make_workbench
+from tunewright.tuning.timing.quiet import Quiet
+from tunewright.tuning.timing.workbench import make_workbench
 
 MS = 1_000_000
 

@@ -15,8 +15,9 @@ import pytest
 from tunewright.support.counters import stats
 from tunewright.support.errors import TuneError
 from tunewright.support.store import open_store
-from tunewright.tuning import Candidate, Tuner, TuningRecord, archive, median_ns, progress
-from tunewright.tuning.drift import Drift
+from tunewright.tuning import Candidate, Tuner, TuningRecord, median_ns, progress
+from tunewright.tuning.records import archive
+from tunewright.tuning.records.drift import Drift
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 MS = 1_000_000

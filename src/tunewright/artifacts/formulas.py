@@ -37,7 +37,7 @@ def within(number: Any, least: int, most: int) -> bool:
 def c_order(array: Any) -> Any:
     if type(array) is not DeviceArray:
         return np.asarray(array, order="C")
-    from tunewright.runtime.staging import upload_dense
+    from tunewright.runtime.residence.staging import upload_dense
 
     dense = np.empty(array.shape, array.dtype)
     if dense.strides == array.strides:

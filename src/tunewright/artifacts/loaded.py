@@ -28,7 +28,7 @@ from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.support.errors import ArtifactError, CompileError, Error, InternalError
 
 if TYPE_CHECKING:
-    from tunewright.runtime.foreign import Borrower
+    from tunewright.runtime.residence.foreign import Borrower
 
 _PLAIN = frozenset({np.ndarray, DeviceArray, float, int, bool, str, type(None)})
 _MISREAD = (ArithmeticError, LookupError, TypeError, ValueError, struct.error)
@@ -169,7 +169,7 @@ class Artifact(Dispatcher):
     def _device_for(self, variant: Variant, leaves: Sequence[Any]) -> str:
         if DeviceArray not in map(type, leaves):
             return self._device
-        from tunewright.runtime.placement import device_for
+        from tunewright.runtime.residence.placement import device_for
 
         named = zip((leaf.name for leaf in variant.interface.leaves), leaves, strict=True)
         return device_for(self.__name__, self._requested, named) or self._device
@@ -178,7 +178,7 @@ class Artifact(Dispatcher):
         self, program: Program, given: list[Any], leaves: list[Any], dispatcher: Dispatcher
     ) -> Any:
         """For tensors, and other libraries' arrays on a GPU."""
-        from tunewright.runtime.foreign import Borrower, kinds_of
+        from tunewright.runtime.residence.foreign import Borrower, kinds_of
 
         make_room(self._borrowers)
         key = id(dispatcher), kinds_of(given, leaves)
@@ -206,7 +206,7 @@ def _run(program: Program, leaves: Sequence[Any], dispatcher: Dispatcher) -> Any
 def _adopted(leaves: list[Any]) -> list[Any]:
     if _PLAIN.issuperset(map(type, leaves)):
         return leaves
-    from tunewright.runtime.placement import adopted
+    from tunewright.runtime.residence.placement import adopted
 
     own = {id(leaf): adopted(leaf) for leaf in leaves}
     return [own[id(leaf)] for leaf in leaves]

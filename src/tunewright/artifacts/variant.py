@@ -219,8 +219,8 @@ class Variant:
             for routines in self._routines:
                 offer_routines(routines)
             return kernels, self._captured, None
-        from tunewright.runtime.placement import memory_of
-        from tunewright.runtime.staging import upload
+        from tunewright.runtime.residence.placement import memory_of
+        from tunewright.runtime.residence.staging import upload
 
         memory = memory_of(device)
         return kernels, tuple(upload(memory, a, a.strides) for a in self._captured), memory

@@ -12,7 +12,7 @@ from tunewright.cli import script as scripts
 from tunewright.cli.collecting import NOTHING_CALLED
 from tunewright.support import settings
 from tunewright.tuning import offers
-from tunewright.tuning.record import format_time
+from tunewright.tuning.records.record import format_time
 
 if TYPE_CHECKING:
     from tunewright.integrations.dask.spreading import Outcome

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tunewright.cli import script as scripts
-from tunewright.runtime import reports
-from tunewright.runtime.launch_tuning import TUNER_NAME
+from tunewright.runtime.measuring import reports
+from tunewright.runtime.measuring.launch_tuning import TUNER_NAME
 from tunewright.support import settings
 from tunewright.tuning import TuningRecord, progress
 

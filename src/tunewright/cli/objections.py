@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from tunewright.graph import plan_records
-from tunewright.runtime import launch_tuning
+from tunewright.graph.measuring import plan_records
 from tunewright.runtime.devices import backend_for
+from tunewright.runtime.measuring import launch_tuning
 from tunewright.support.errors import DeviceError
 from tunewright.tuning import TuningRecord
 from tunewright.tuning.autotune.environment import environment_of
-from tunewright.tuning.surroundings import difference
+from tunewright.tuning.records.surroundings import difference
 
 
 def objection(record: TuningRecord) -> str | None:

@@ -9,13 +9,14 @@ import typer
 
 from tunewright.cli import output
 from tunewright.cli.objections import objection
-from tunewright.graph import plan_records
-from tunewright.runtime import launch_tuning
+from tunewright.graph.measuring import plan_records
+from tunewright.runtime.measuring import launch_tuning
 from tunewright.support.errors import Error
 from tunewright.support.store import cache_folder
-from tunewright.tuning import TuningRecord, archive, bundle
+from tunewright.tuning import TuningRecord
 from tunewright.tuning.candidate import canonical
-from tunewright.tuning.record import format_time
+from tunewright.tuning.records import archive, bundle
+from tunewright.tuning.records.record import format_time
 
 _COMPILED = {plan_records.TUNER_NAME: "plan", launch_tuning.TUNER_NAME: "kernel"}
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from tunewright.cli.objections import objection
-from tunewright.graph import plan_records
-from tunewright.runtime import launch_tuning
+from tunewright.graph.measuring import plan_records
+from tunewright.runtime.measuring import launch_tuning
+from tunewright.runtime.measuring.reports import FunctionReport
 from tunewright.runtime.program import Label
-from tunewright.runtime.reports import FunctionReport
 from tunewright.runtime.showing.outline import Outline, Stage
 from tunewright.runtime.showing.page import Section
 from tunewright.tuning import TuningRecord

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TextIO
 
 from tunewright.cli import output
 from tunewright.support.settings_sources import parse_all
-from tunewright.tuning import archive
+from tunewright.tuning.records import archive
 
 _INTERRUPTED = 130
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

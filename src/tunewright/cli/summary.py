@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from tunewright.cli import output
-from tunewright.runtime.reports import FunctionReport
-from tunewright.tuning.record import TuningRecord, format_time
+from tunewright.runtime.measuring.reports import FunctionReport
+from tunewright.tuning.records.record import TuningRecord, format_time
 
 _SOURCE_NOTES = {"measured": "", "cache": " (cached)", "declared": " (default)"}
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tunewright.graph.tracing.structure import leaf_names, unflatten
-from tunewright.runtime.placement import adopted
+from tunewright.runtime.residence.placement import adopted
 from tunewright.runtime.signature import ARRAY_TYPES, describe, unmapped
 from tunewright.support.errors import Error
 
@@ -20,7 +20,7 @@ class Call(NamedTuple):
 
     def plain(self, *leaves: Any) -> Any:
         """Run the function itself, on other leaves."""
-        from tunewright.runtime.home import run_at_home
+        from tunewright.runtime.residence.home import run_at_home
 
         return run_at_home(self.function, *unflatten(leaves, self.structure, lambda _: None))
 
@@ -38,7 +38,7 @@ class Call(NamedTuple):
 
     def at_home(self) -> Call:
         """The same call, on NumPy copies of the arrays that are on a device."""
-        from tunewright.runtime.home import brought_home
+        from tunewright.runtime.residence.home import brought_home
 
         return self._replace(leaves=brought_home(self.leaves))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tunewright.backends.arrays import DeviceArray, empty
-from tunewright.graph.planning.wide import pairs_of
+from tunewright.graph.planning.rewriting.wide import pairs_of
 from tunewright.graph.tracing.memory import dense_strides, long_strides
 from tunewright.language.intrinsics import tiles
 from tunewright.language.kernel import kernel

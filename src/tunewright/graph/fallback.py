@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tunewright.backends.protocol import Backend
 from tunewright.graph.call import Call
-from tunewright.graph.plan import Fallback
+from tunewright.graph.describing.plan import Fallback
 from tunewright.graph.strategies import Policy
 from tunewright.graph.tracing import Trace, Unsupported
 from tunewright.runtime.execute import MISS

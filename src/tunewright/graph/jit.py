@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 from tunewright.backends.arrays import DeviceArray
 from tunewright.graph import fallback
 from tunewright.graph.call import Call
+from tunewright.graph.describing.plan import Fallback, Plan
 from tunewright.graph.fallback import Refusal
+from tunewright.graph.measuring.upkeep import Upkeep, report
 from tunewright.graph.method import JitMethod
-from tunewright.graph.plan import Fallback, Plan
 from tunewright.graph.strategies import FOR_OTHER_DOMAINS, NUMPY, canonical_name
 from tunewright.graph.tracing import flatten
-from tunewright.graph.upkeep import Upkeep, report
 from tunewright.graph.variant import Terms, Variant
 from tunewright.graph.variants import Variants
 from tunewright.runtime.devices import backend_for, check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher, make_room
 from tunewright.runtime.execute import MISS, bind
-from tunewright.runtime.foreign import Borrower, kinds_of
 from tunewright.runtime.pickling import PickledAsFunction
-from tunewright.runtime.placement import is_host_tensor
 from tunewright.runtime.program import Program
+from tunewright.runtime.residence.foreign import Borrower, kinds_of
+from tunewright.runtime.residence.placement import is_host_tensor
 from tunewright.runtime.signature import unmapped
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
 from tunewright.support import settings
@@ -77,7 +77,7 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
 
     def plan(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> Plan:
         """What a call with these arguments would run. Nothing is compiled or launched."""
-        from tunewright.graph.explaining import plan_of
+        from tunewright.graph.describing.explaining import plan_of
 
         if not isinstance(target, str | None):
             raise TypeError("plan's target names a device; pass the function's own by position")
@@ -89,7 +89,7 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
 
     def tune(self, /, *args: Any, budget: float | None = None, **kwargs: Any) -> TuningRecord:
         """Measure strategies and kernels for such calls, on copies, for `budget` seconds."""
-        from tunewright.graph.explaining import record_of
+        from tunewright.graph.describing.explaining import record_of
         from tunewright.tuning.tuner import requested
 
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
@@ -119,14 +119,14 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
         `target` may be a list. With `append`, the file keeps the other variants that it holds.
         """
         from tunewright.artifacts.export import export
-        from tunewright.graph.exporting import draft_of
+        from tunewright.graph.describing.exporting import draft_of
 
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
         inspect = functools.partial(self._variants.inspect, call)
         export(self._name, path, lambda each: draft_of(inspect(each), call), target, append)
 
     def _inspect(self, /, *args: Any, target: str | None, **kwargs: Any) -> Inspection:
-        from tunewright.graph.inspection import inspection_of
+        from tunewright.graph.describing.inspection import inspection_of
         from tunewright.runtime.inspection import Inspection
 
         call = Call(self._traced_function, *flatten(args, kwargs)).borrowed()
@@ -280,7 +280,7 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
 
 
 def _at_home(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    from tunewright.runtime.home import run_at_home
+    from tunewright.runtime.residence.home import run_at_home
 
     return run_at_home(function, args, kwargs)
 

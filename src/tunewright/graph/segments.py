@@ -20,8 +20,8 @@ from numpy.typing import NDArray
 from tunewright.graph.nodes import Node
 from tunewright.graph.segment_cache import SegmentCache
 from tunewright.graph.tracing import Unsupported
+from tunewright.graph.tracing.cutting.segmented import run_in_segments
 from tunewright.graph.tracing.recording import refuse
-from tunewright.graph.tracing.segmented import run_in_segments
 from tunewright.graph.tracing.structure import unflatten
 from tunewright.runtime.execute import MISS
 from tunewright.support import settings

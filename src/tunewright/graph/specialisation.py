@@ -16,7 +16,7 @@ from tunewright.graph.planning.planner import Step, plan_steps
 from tunewright.graph.strategies import DEFAULT_STRATEGY, NUMPY, Strategy, runs_as_tasks
 from tunewright.graph.tracing import Trace
 from tunewright.ir.nodes import Array
-from tunewright.runtime.launch_tuning import LaunchChoices, backed_by
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices, backed_by
 from tunewright.runtime.program import (
     KernelCall,
     Label,
@@ -130,7 +130,7 @@ class Specialisation:
         memory, trace = self.backend.memory(), self.trace
         if memory is None:
             return trace.captured
-        from tunewright.runtime.staging import upload
+        from tunewright.runtime.residence.staging import upload
 
         return tuple(
             upload(memory, array, array.strides) if n in trace.constants else array

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from tunewright.backends.protocol import Backend
-from tunewright.graph import cost_model, plan_records
 from tunewright.graph.call import Call
-from tunewright.graph.estimates import warranted_bytes
-from tunewright.graph.plan_key import plan_key
+from tunewright.graph.measuring import cost_model, plan_records
+from tunewright.graph.measuring.estimates import warranted_bytes
+from tunewright.graph.measuring.plan_key import plan_key
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.strategies import DEFAULT_STRATEGY, NUMPY, POLICIES, Strategy, runs_as_tasks
 from tunewright.graph.tracing import Trace, Unsupported

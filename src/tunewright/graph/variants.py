@@ -14,7 +14,7 @@ from tunewright.graph.variant import Terms, Variant
 from tunewright.runtime.devices import backend_for, backend_to_compile_for
 from tunewright.runtime.dispatch import make_room
 from tunewright.runtime.execute import bind
-from tunewright.runtime.placement import device_for
+from tunewright.runtime.residence.placement import device_for
 from tunewright.support.errors import CompileError, ConfigError, DeviceError, UnfitTensorError
 
 _MOST_VARIANTS = 32
@@ -74,7 +74,7 @@ class Variants:
         """For callers that will not run the call themselves. A wrong call raises NumPy's error."""
         planned = self._specialise(call, target)
         if isinstance(planned, Refusal) and planned.suspects_call:
-            from tunewright.tuning.copies import Copies
+            from tunewright.tuning.checking.copies import Copies
 
             call.plain(*Copies(tuple(call.at_home().leaves), None).call.args)
         return planned

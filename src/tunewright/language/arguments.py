@@ -13,7 +13,7 @@ from tunewright.backends.arrays import address_of
 from tunewright.ir.dtypes import DTYPES, is_half
 from tunewright.runtime.execute import is_writable
 from tunewright.runtime.overlap import may_overlap, may_overlap_itself
-from tunewright.runtime.placement import HOST, adopted, device_of
+from tunewright.runtime.residence.placement import HOST, adopted, device_of
 from tunewright.runtime.signature import ARRAY_TYPES
 from tunewright.support.errors import CompileError, DeviceError
 

@@ -11,17 +11,17 @@ from tunewright.ir.dtypes import INT64
 from tunewright.language.arguments import aliases
 from tunewright.language.launch import program_for
 from tunewright.language.source import KernelSource
-from tunewright.runtime import reports
 from tunewright.runtime.devices import backend_for, backend_to_compile_for
-from tunewright.runtime.foreign import teller_of_writes
 from tunewright.runtime.inspection import Inspection
-from tunewright.runtime.launch_tuning import backed_by
+from tunewright.runtime.measuring import reports
+from tunewright.runtime.measuring.launch_tuning import backed_by
+from tunewright.runtime.measuring.usage import CONFIRMING_BUDGET, in_trial
 from tunewright.runtime.overlap import spans_meet
-from tunewright.runtime.placement import device_for
 from tunewright.runtime.program import Label, Number, Program, View
+from tunewright.runtime.residence.foreign import teller_of_writes
+from tunewright.runtime.residence.placement import device_for
 from tunewright.runtime.showing.outline import Outline, Stage
 from tunewright.runtime.signature import ARRAY_TYPES, describe
-from tunewright.runtime.usage import CONFIRMING_BUDGET, in_trial
 from tunewright.support import settings
 from tunewright.support.errors import CompileError, DeviceError, KernelFault
 from tunewright.tuning import TuningRecord
@@ -68,7 +68,7 @@ class KernelCall:
     @property
     def _all(self) -> dict[str, Any]:
         """The arguments and the captured arrays, where the tuner can read them."""
-        from tunewright.runtime.home import brought_home
+        from tunewright.runtime.residence.home import brought_home
 
         values = {**self._values, **self._arrays}
         return dict(zip(values, brought_home(list(values.values())), strict=True))

@@ -24,7 +24,7 @@ from tunewright.language.printing import load_with_silent_twin
 from tunewright.language.variant import Variant, Version
 from tunewright.runtime.compile_cache import candidates_for, compile_kernel
 from tunewright.runtime.kernel import Kernel
-from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 from tunewright.support.digest import digest
 from tunewright.support.errors import CompileError
 

@@ -14,13 +14,13 @@ from tunewright.backends.records import CompiledKernel, ExecutionMode, LaunchCan
 from tunewright.runtime.devices import check_device
 from tunewright.runtime.dispatch import Dispatcher, LeafDispatcher
 from tunewright.runtime.execute import MISS
-from tunewright.runtime.foreign import Borrower, kinds_of
+from tunewright.runtime.measuring.usage import Usage, in_trial
 from tunewright.runtime.pickling import PickledAsFunction
-from tunewright.runtime.placement import is_tensor
 from tunewright.runtime.program import Program
+from tunewright.runtime.residence.foreign import Borrower, kinds_of
+from tunewright.runtime.residence.placement import is_tensor
 from tunewright.runtime.signature import describe
 from tunewright.runtime.untraced import EXPOSED, hide, untraced
-from tunewright.runtime.usage import Usage, in_trial
 from tunewright.support import settings
 from tunewright.support.errors import CompileError, ConfigError
 from tunewright.tuning import TuningRecord, offers

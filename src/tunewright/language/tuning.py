@@ -21,18 +21,18 @@ from tunewright.language.candidates import KernelChoices
 from tunewright.language.frontend.records import ArrayType, Constant
 from tunewright.language.launch import program_for
 from tunewright.language.printing import on_trial
-from tunewright.runtime.device_trial import DeviceTrial, Uploads
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.execute import run_program
-from tunewright.runtime.launch_tuning import BEING_TUNED, Workload, claim
+from tunewright.runtime.measuring.device_trial import DeviceTrial, Uploads
+from tunewright.runtime.measuring.launch_tuning import BEING_TUNED, Workload, claim
+from tunewright.runtime.measuring.trial import Trial, device_trial, spoil
 from tunewright.runtime.program import Program
 from tunewright.runtime.signature import describe
-from tunewright.runtime.trial import Trial, device_trial, spoil
 from tunewright.support.errors import KernelFault, TuneError
 from tunewright.tuning import TuningRecord, check, median_ns
-from tunewright.tuning.copies import Copies
-from tunewright.tuning.gpu import SelfTimed
-from tunewright.tuning.spread import Jitter
+from tunewright.tuning.checking.copies import Copies
+from tunewright.tuning.checking.spread import Jitter
+from tunewright.tuning.timing.gpu import SelfTimed
 from tunewright.tuning.tuner import is_due
 
 _INTERPRETER_SHARE = 0.2

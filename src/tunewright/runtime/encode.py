@@ -97,7 +97,7 @@ class _Encoder:
             interpret=0,
         )
         if program.delegate or not program.is_on_host:
-            from tunewright.runtime.warm_call import warm_call
+            from tunewright.runtime.residence.warm_call import warm_call
 
             call = program.delegate or (None if self.log else warm_call(program))
             call = call or partial(_interpret, program)

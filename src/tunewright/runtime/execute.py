@@ -85,7 +85,7 @@ def _run(
     program: Program, bound: Sequence[Any], make: Callable[[Allocation], NDArray[Any]] | None
 ) -> Any:
     if program.memory is not None:
-        from tunewright.runtime.device_run import DeviceRun
+        from tunewright.runtime.residence.device_run import DeviceRun
 
         return finished(program, bound, DeviceRun(program, bound).run())
     global _has_run
@@ -129,7 +129,7 @@ def _launch(launch: Launch, arguments: Sequence[Any]) -> None:
     if launch.memory is None:
         launch_on_host(launch, arguments)
     else:
-        from tunewright.runtime.device_run import launch_anywhere
+        from tunewright.runtime.residence.device_run import launch_anywhere
 
         launch_anywhere(launch, arguments)
 

@@ -115,8 +115,8 @@ def copy_beside(array: Any, *leaves: Any) -> Any:
     """A copy where the arguments are."""
     for leaf in leaves:
         if type(leaf) is DeviceArray:
-            from tunewright.runtime.placement import is_storable
-            from tunewright.runtime.staging import upload_dense
+            from tunewright.runtime.residence.placement import is_storable
+            from tunewright.runtime.residence.staging import upload_dense
 
             if is_storable(array.dtype):
                 return upload_dense(leaf.memory, array)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from tunewright.backends.protocol import Backend
 from tunewright.backends.records import AddressType, CompileRequest, ExecutionMode, Options
 from tunewright.ir.nodes import Definition, Store, Value, walk
 from tunewright.ir.printer import print_definition
-from tunewright.support.digest import digest
+from tunewright.support.digest import digest, own_source
 
 INT32_LIMIT = 2**31 - 2**16
 """Offsets below this are safe in 32 bits, even in a vector's lanes past the end."""
@@ -70,16 +69,10 @@ def compiler_id(backend: Backend) -> str:
 
 @cache
 def _source_hash(backend_module: str) -> str:
-    root = os.path.dirname(os.path.dirname(__file__))
     own = backend_module.split(".")[-2:-1]
-    sources = []
-    for package in ("ir", "backends"):
-        for folder, inner, names in os.walk(os.path.join(root, package)):
-            if "backend.py" in names and os.path.basename(folder) not in own:
-                inner.clear()  # Back ends do not know each other.
-                continue
-            inner.sort()
-            for name in sorted(name for name in names if name.endswith(".py")):
-                with open(os.path.join(folder, name), "rb") as source:
-                    sources.append(source.read())
-    return digest(*sources)
+
+    def is_another(folder: str, names: list[str]) -> bool:
+        """Back ends do not know each other."""
+        return "backend.py" in names and folder not in own
+
+    return digest(*own_source("ir"), *own_source("backends", skips=is_another))

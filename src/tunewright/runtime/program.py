@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tunewright.backends.protocol import Backend, LoadedKernel, Memory
     from tunewright.backends.records import LaunchCandidate
     from tunewright.runtime.kernel import Kernel
-    from tunewright.runtime.launch_tuning import Winner
+    from tunewright.runtime.measuring.launch_tuning import Winner
 
 
 class Allocation(NamedTuple):
@@ -170,7 +170,7 @@ class Program:
         """Serves flat arguments or misses, for a program that never leaves its device."""
         if self.delegate is None and not self.is_resident:
             return None
-        from tunewright.runtime.warm_call import guarded_call
+        from tunewright.runtime.residence.warm_call import guarded_call
 
         return guarded_call(self)
 

@@ -9,15 +9,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tunewright.tuning.candidate import Candidate
-from tunewright.tuning.record import Benchmark, TuningRecord
+from tunewright.tuning.records.record import Benchmark, TuningRecord
 from tunewright.tuning.tuner import Tuner
 
 if TYPE_CHECKING:
-    from tunewright.tuning.compare import Verdict
-    from tunewright.tuning.measure import median_ns
-    from tunewright.tuning.validate import check
+    from tunewright.tuning.checking.compare import Verdict
+    from tunewright.tuning.checking.validate import check
+    from tunewright.tuning.timing.measure import median_ns
 else:
-    _LAZY = {"Verdict": "compare", "check": "validate", "median_ns": "measure"}
+    _LAZY = {
+        "Verdict": "checking.compare",
+        "check": "checking.validate",
+        "median_ns": "timing.measure",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

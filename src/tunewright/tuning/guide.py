@@ -15,7 +15,7 @@ from numbers import Real
 import numpy as np
 
 from tunewright.tuning.candidate import Candidate
-from tunewright.tuning.values import Array
+from tunewright.tuning.checking.values import Array
 
 _FAVOURITES, _AT_RANDOM = 3, 6
 _LENGTH = 0.6  # The share of a parameter's range over which times stay alike.

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from tunewright.tuning.display import Display
-from tunewright.tuning.record import TuningRecord
+from tunewright.tuning.records.record import TuningRecord
 
 
 class Event(NamedTuple):

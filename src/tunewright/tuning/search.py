@@ -11,12 +11,12 @@ from tunewright.support.errors import TuneError
 from tunewright.tuning import progress
 from tunewright.tuning.candidate import Candidate, canonical
 from tunewright.tuning.guide import Guide
-from tunewright.tuning.measure import Clock
 from tunewright.tuning.options import DEFAULT_MEASURING, Measuring
 from tunewright.tuning.progress import Event
-from tunewright.tuning.race import Race
-from tunewright.tuning.record import Benchmark, TuningRecord
-from tunewright.tuning.workbench import OutOfTime, Workbench
+from tunewright.tuning.records.record import Benchmark, TuningRecord
+from tunewright.tuning.timing.measure import Clock
+from tunewright.tuning.timing.race import Race
+from tunewright.tuning.timing.workbench import OutOfTime, Workbench
 
 _ENTRY_SHARE = 0.75  # What is left of the budget goes to the heats and the final.
 # A record of a space with more points lists only the quickest of them, and some that failed.

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from tunewright.support import settings
 from tunewright.support.errors import TuneError
 from tunewright.support.settings_sources import parse_all
-from tunewright.tuning import archive
 from tunewright.tuning.candidate import Candidate, checksum
-from tunewright.tuning.record import Benchmark, TuningRecord
+from tunewright.tuning.records import archive
+from tunewright.tuning.records.record import Benchmark, TuningRecord
 
 if TYPE_CHECKING:
     from tunewright.tuning.options import Measuring
@@ -208,7 +208,7 @@ class Tuner:
 
             from tunewright.tuning.options import DEFAULT_MEASURING
             from tunewright.tuning.search import search
-            from tunewright.tuning.workbench import make_workbench
+            from tunewright.tuning.timing.workbench import make_workbench
 
             measuring = measuring or DEFAULT_MEASURING
             earlier = None if force else self._latest(slot)

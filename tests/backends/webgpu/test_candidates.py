@@ -12,7 +12,7 @@ import tunewright as tw
 from benchmarks.functions.workloads import WORKLOADS
 from benchmarks.gpu.workloads import SMALL
 from tunewright.backends.webgpu import adapter
-from tunewright.runtime import launch_tuning
+from tunewright.runtime.measuring import launch_tuning
 
 WIDE = ("jacobi", "haversine", "kmeans")
 """They have 64-bit arrays."""

@@ -10,10 +10,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tunewright as tw
 from benchmarks.functions.workloads import WORKLOADS
-from tunewright.graph.planning import rewrites
-from tunewright.runtime import native_call, usage
-from tunewright.runtime.launch_tuning import LaunchChoices
-from tunewright.tuning.race import Race
+from tunewright.graph.planning.rewriting import rewrites
+from tunewright.runtime import native_call
+from tunewright.runtime.measuring import usage
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
+from tunewright.tuning.timing.race import Race
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.random((30, 40))

@@ -5,11 +5,11 @@ import pytest
 
 from tunewright.graph.meaning import evaluate
 from tunewright.graph.nodes import Node, topological_order
-from tunewright.graph.planning.fusion import fuse
+from tunewright.graph.planning.fusing.fusion import fuse
 from tunewright.graph.planning.layout import dense_strides
-from tunewright.graph.planning.lowering import Memory, Storage, lower
-from tunewright.graph.planning.prepare import prepare
-from tunewright.graph.planning.rewrites import rewrite
+from tunewright.graph.planning.rewriting.prepare import prepare
+from tunewright.graph.planning.rewriting.rewrites import rewrite
+from tunewright.graph.planning.writing.lowering import Memory, Storage, lower
 from tunewright.graph.strategies import DEFAULT, POLICIES
 from tunewright.runtime.compile_cache import candidates_for, load_kernel
 from tunewright.runtime.devices import backend_for

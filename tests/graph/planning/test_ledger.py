@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tunewright as tw
-from tunewright.graph.planning import rewrites
+from tunewright.graph.planning.rewriting import rewrites
 from tunewright.ir import liberties
 from tunewright.ir.contracts import Contract, Optimisation
 from tunewright.ir.domains import domain_of

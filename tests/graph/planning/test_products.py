@@ -5,7 +5,7 @@ import pytest
 
 import tunewright as tw
 from tunewright.backends.records import Planning
-from tunewright.graph.planning import symmetry
+from tunewright.graph.planning.rewriting import symmetry
 from tunewright.runtime.devices import backend_for
 
 

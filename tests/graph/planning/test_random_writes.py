@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tunewright as tw
-from tunewright.graph.planning import seams, stages, updates
+from tunewright.graph.planning import stages
+from tunewright.graph.planning.storage import seams, updates
 from tunewright.graph.strategies import POLICIES
 
 SIDE = 6

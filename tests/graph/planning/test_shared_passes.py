@@ -8,8 +8,9 @@ import pytest
 
 import tunewright as tw
 from tunewright.backends.records import Planning
-from tunewright.graph.planning import chunks, scans, scatters
 from tunewright.graph.planning.planner import plan_steps
+from tunewright.graph.planning.rewriting import chunks
+from tunewright.graph.planning.writing import scans, scatters
 from tunewright.graph.tracing import trace
 from tunewright.graph.tracing.structure import flatten
 from tunewright.runtime.devices import backend_for

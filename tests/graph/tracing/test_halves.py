@@ -8,7 +8,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 import tunewright as tw
-from tunewright.graph.tracing.formulas import FORMULAS
+from tunewright.graph.tracing.calls.formulas import FORMULAS
 
 HALVES = [np.float16, bfloat16]
 EDGES = [0, -0.0, 1, -1, 0.3, -2.5, 7, 100.5, 6e-8, 1e-39, 65504, -3e38, np.inf, -np.inf, np.nan]

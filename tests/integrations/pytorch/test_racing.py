@@ -8,7 +8,7 @@ import tunewright as tw
 from tests.integrations.pytorch.compiling import compiled
 from tunewright.integrations.pytorch import contests
 from tunewright.integrations.pytorch.contests import Contest
-from tunewright.runtime import usage
+from tunewright.runtime.measuring import usage
 from tunewright.tuning import Tuner, TuningRecord
 
 

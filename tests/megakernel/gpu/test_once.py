@@ -5,7 +5,7 @@ import tunewright as tw
 from tests.megakernel.gpu.ops import OPS, TWO, axpy, entries, gather, new_log, note, ramp
 from tunewright.backends.webgpu import adapter
 from tunewright.megakernel.gpu import layout
-from tunewright.runtime.placement import memory_of
+from tunewright.runtime.residence.placement import memory_of
 
 on_both = pytest.mark.parametrize("device", ["webgpu", "cuda"])
 

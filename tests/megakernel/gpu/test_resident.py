@@ -18,7 +18,7 @@ from tunewright.megakernel import template
 from tunewright.megakernel.gpu import compiled, feed
 from tunewright.megakernel.gpu.offline import compile_ring
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.placement import memory_of
+from tunewright.runtime.residence.placement import memory_of
 
 
 @tw.kernel

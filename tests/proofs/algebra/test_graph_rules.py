@@ -13,7 +13,8 @@ from tests.proofs.algebra.elements import elements
 from tests.proofs.algebra.reach import every_result_reached
 from tunewright.graph import meaning
 from tunewright.graph.nodes import Node
-from tunewright.graph.planning import ranges, rewrites, short_sums
+from tunewright.graph.planning.rewriting import rewrites, short_sums
+from tunewright.graph.planning.writing import ranges
 from tunewright.ir.dtypes import DTYPES, FLOAT32, FLOAT64, FLOATS, INT32, INT64, INTEGERS
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 from tunewright.proofs.algebra.claims import prove, prove_equal

@@ -6,7 +6,7 @@ import pytest
 
 import tunewright as tw
 from tunewright.backends.records import Geometry
-from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 from tunewright.runtime.tasks import graph as graphs_module
 from tunewright.runtime.tasks.graph import build_graph
 from tunewright.runtime.tasks.records import Task

@@ -12,9 +12,9 @@ import tunewright as tw
 from tests.runtime.tasks import programs
 from tests.runtime.tasks.programs import add_one, arguments, mirror, outcome, shifted, through
 from tunewright.graph.measuring import contest
-from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 from tunewright.runtime.tasks import launch
-from tunewright.tuning.race import Race
+from tunewright.tuning.timing.race import Race
 
 
 def as_tasks(function, **options):

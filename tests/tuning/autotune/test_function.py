@@ -219,7 +219,7 @@ def test_eight_threads_share_one_initialiser_and_one_tuning_without_waiting(worl
 
 @pytest.mark.parametrize("rescue", [True, False])
 def test_a_pending_caller_gets_the_first_that_works(world, monkeypatch, rescue):
-    monkeypatch.setattr("tunewright.tuning.archive.claim", lambda _: nullcontext(False))
+    monkeypatch.setattr("tunewright.tuning.records.archive.claim", lambda _: nullcontext(False))
     candidates = {"a": even_only, "b": np.positive} | ({"c": lambda x: -x} if rescue else {})
     f = world.autotune(candidates, reference=np.negative)
     if rescue:

@@ -14,7 +14,7 @@ from tunewright.exact.modular.operands import Matrix, Operand
 from tunewright.exact.modular.schemes import Task
 from tunewright.exact.modular.strassen import Run
 from tunewright.exact.modular.strategies import Strategy, strategies_for
-from tunewright.runtime.usage import in_trial
+from tunewright.runtime.measuring.usage import in_trial
 from tunewright.support import settings
 from tunewright.support.obligations import Obligation
 from tunewright.support.settings import Settings

@@ -18,7 +18,7 @@ from tunewright.language import frontend
 from tunewright.language.frontend.records import Argument, ArrayType, Constant, ScalarType
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.kernel import Kernel
-from tunewright.runtime.launch_tuning import LaunchChoices
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 from tunewright.support.counters import count
 from tunewright.support.system import thread_count
 

@@ -19,7 +19,7 @@ from tunewright.exact.padic.skip.product import SkipPlan, plan_skip, skip_produc
 from tunewright.exact.padic.storage import Modulus, Residues, Stored, limbs_of
 from tunewright.ir.contracts import VALUATION_SKIP, Contract, Domain, Need, Optimisation, provide
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.launch_tuning import environment
+from tunewright.runtime.measuring.launch_tuning import environment
 from tunewright.runtime.size_classes import extent_class
 from tunewright.support import settings
 from tunewright.support.obligations import Obligation

@@ -7,10 +7,10 @@ from typing import Any
 
 from tunewright.graph.declared.op import DeclaredOp, sorted_axes
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.operands import as_array, result
 from tunewright.graph.tracing.recording import current, refuse
-from tunewright.graph.tracing.scalars import pin
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
+from tunewright.graph.tracing.stand_ins.operands import as_array, result
+from tunewright.graph.tracing.stand_ins.scalars import pin
 
 
 def traced_reduce(

@@ -8,20 +8,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tunewright.graph import cost_model, plan_records
-from tunewright.graph.estimates import nodes_of
+from tunewright.graph.measuring import cost_model, plan_records
+from tunewright.graph.measuring.estimates import nodes_of
 from tunewright.graph.measuring.reference import Reference
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.strategies import RECOMPUTE_LEVELS, Strategy
 from tunewright.graph.tracing import Unsupported
 from tunewright.graph.variant import Variant
-from tunewright.runtime.device_trial import Uploads
+from tunewright.runtime.measuring.device_trial import Uploads
 from tunewright.support.errors import CompileError, DeviceError, KernelFault, TuneError
 from tunewright.tuning import Benchmark, Candidate, Verdict
-from tunewright.tuning.race import Race, Runner
-from tunewright.tuning.record import format_time
-from tunewright.tuning.validate import Expectation, describe
-from tunewright.tuning.workbench import LocalWorkbench
+from tunewright.tuning.checking.validate import Expectation, describe
+from tunewright.tuning.records.record import format_time
+from tunewright.tuning.timing.race import Race, Runner
+from tunewright.tuning.timing.workbench import LocalWorkbench
 
 OUT_OF_TIME = "the budget ran out"
 _COMPILING_NS, _PLANNING_NODE_NS = 25e6, 100e3

@@ -14,15 +14,15 @@ from tunewright.graph.measuring.subject import Subject
 from tunewright.graph.specialisation import Specialisation
 from tunewright.ir.nodes import Store, Value, walk
 from tunewright.language.tuning import tune_kernel_or_warn
-from tunewright.runtime.device_trial import Uploads
 from tunewright.runtime.execute import allocate, bind, resolve, run_launch
-from tunewright.runtime.launch_tuning import Workload
+from tunewright.runtime.measuring.device_trial import Uploads
+from tunewright.runtime.measuring.launch_tuning import Workload
+from tunewright.runtime.measuring.trial import Trial, device_trial, spoil
 from tunewright.runtime.program import Allocation, Launch, Number, Program, View
 from tunewright.runtime.signature import guard_for
-from tunewright.runtime.trial import Trial, device_trial, spoil
 from tunewright.support.errors import TuneError
 from tunewright.tuning import TuningRecord
-from tunewright.tuning.copies import Copies
+from tunewright.tuning.checking.copies import Copies
 
 _LEAST_BUDGET = 1e-3
 _ALWAYS_TUNED = 4

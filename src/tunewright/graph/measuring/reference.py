@@ -10,22 +10,22 @@ from typing import Any
 import numpy as np
 
 from tunewright.graph.call import Call
-from tunewright.graph.estimates import nodes_of, numpy_is_affordable
+from tunewright.graph.measuring.estimates import nodes_of, numpy_is_affordable
+from tunewright.graph.measuring.probing import run_with_jitter
 from tunewright.graph.measuring.subject import Subject
 from tunewright.graph.nodes import VIEWS, Node
-from tunewright.graph.probing import run_with_jitter
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.tracing import Trace, Unsupported, trace
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.execute import MISS, run_program
+from tunewright.runtime.measuring.trial import run_spoilt
 from tunewright.runtime.program import Program
-from tunewright.runtime.trial import run_spoilt
 from tunewright.support.errors import DeviceError, KernelFault, TuneError
 from tunewright.tuning import Verdict, check
-from tunewright.tuning.amplified import AmplifiedExpectation
-from tunewright.tuning.copies import Copies
-from tunewright.tuning.spread import Jitter
-from tunewright.tuning.validate import Expectation
+from tunewright.tuning.checking.amplified import AmplifiedExpectation
+from tunewright.tuning.checking.copies import Copies
+from tunewright.tuning.checking.spread import Jitter
+from tunewright.tuning.checking.validate import Expectation
 
 _REDUCED_EXTENT = 200
 _SHALLOW = 24

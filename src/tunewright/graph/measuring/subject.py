@@ -11,14 +11,14 @@ import numpy as np
 
 from tunewright.backends.arrays import DeviceArray
 from tunewright.graph.call import Call
-from tunewright.graph.probing import run_with_jitter
+from tunewright.graph.measuring.probing import run_with_jitter
 from tunewright.graph.specialisation import Specialisation
-from tunewright.runtime.device_trial import Uploads
-from tunewright.runtime.home import brought_home
+from tunewright.runtime.measuring.device_trial import Uploads
+from tunewright.runtime.measuring.trial import whole_trial
 from tunewright.runtime.program import Program
+from tunewright.runtime.residence.home import brought_home
 from tunewright.runtime.signature import ArrayGuard, DeviceGuard, guard_for
-from tunewright.runtime.trial import whole_trial
-from tunewright.tuning.copies import Copies
+from tunewright.tuning.checking.copies import Copies
 
 
 class Subject:

@@ -12,13 +12,13 @@ from tunewright.graph.measuring.reference import Reference
 from tunewright.graph.measuring.subject import Subject
 from tunewright.graph.specialisation import Specialisation
 from tunewright.language.printing import on_trial
-from tunewright.runtime import reports
-from tunewright.runtime.device_trial import Uploads
+from tunewright.runtime.measuring import reports
+from tunewright.runtime.measuring.device_trial import Uploads
 from tunewright.tuning import TuningRecord, median_ns
-from tunewright.tuning.copies import Copies
-from tunewright.tuning.gpu import Stopwatch
-from tunewright.tuning.measure import Sampler
-from tunewright.tuning.quiet import Quiet
+from tunewright.tuning.checking.copies import Copies
+from tunewright.tuning.timing.gpu import Stopwatch
+from tunewright.tuning.timing.measure import Sampler
+from tunewright.tuning.timing.quiet import Quiet
 
 _MARKED_GAIN = 0.85
 """NumPy must take less than this share of the time, or the difference may be noise."""

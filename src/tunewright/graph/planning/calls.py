@@ -8,11 +8,11 @@ from typing import Any
 from tunewright.backends.protocol import Backend
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node
-from tunewright.graph.planning.buffers import Buffers, c_layout, layout_like, seen_through
-from tunewright.graph.planning.emitter import Emitter
 from tunewright.graph.planning.liveness import Liveness
 from tunewright.graph.planning.steps import KernelLaunch, Step
-from tunewright.graph.planning.storing import Storer
+from tunewright.graph.planning.storage.buffers import Buffers, c_layout, layout_like, seen_through
+from tunewright.graph.planning.storage.emitter import Emitter
+from tunewright.graph.planning.storage.storing import Storer
 from tunewright.graph.tracing import Unsupported
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.program import Allocation, Number, View

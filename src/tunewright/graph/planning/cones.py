@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tunewright.graph.nodes import VIEWS, Node
-from tunewright.graph.planning.buffers import Buffers
-from tunewright.graph.planning.rewrites import uniform_value
+from tunewright.graph.planning.rewriting.rewrites import uniform_value
+from tunewright.graph.planning.storage.buffers import Buffers
 
 
 class Cone:

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING
 from tunewright.backends.protocol import Backend
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
-from tunewright.graph.planning.buffers import Buffers
-from tunewright.graph.planning.emitter import Emitter
-from tunewright.graph.planning.homes import Homes, last_values
 from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.liveness import Liveness
-from tunewright.graph.planning.seams import must_store
-from tunewright.graph.planning.stacks import is_long_stack, with_stacks_as_updates
+from tunewright.graph.planning.rewriting.stacks import is_long_stack, with_stacks_as_updates
 from tunewright.graph.planning.stages import Backlog, program_order, values_used
 from tunewright.graph.planning.steps import Step, Steps
-from tunewright.graph.planning.storing import Storer
-from tunewright.graph.planning.updates import extends
+from tunewright.graph.planning.storage.buffers import Buffers
+from tunewright.graph.planning.storage.emitter import Emitter
+from tunewright.graph.planning.storage.homes import Homes, last_values
+from tunewright.graph.planning.storage.seams import must_store
+from tunewright.graph.planning.storage.storing import Storer
+from tunewright.graph.planning.storage.updates import extends
 from tunewright.graph.strategies import Policy, runs_as_tasks
 from tunewright.graph.tracing import Trace
 
@@ -38,7 +38,7 @@ def plan_steps(trace: Trace, name: str, backend: Backend, policy: Policy = _DEFA
     with _without_collection():
         if not _has_complex(trace):
             return _Planner(trace, name, backend, policy).run()
-        from tunewright.graph.planning import wide
+        from tunewright.graph.planning.rewriting import wide
 
         planned = _Planner(wide.expand(trace), name, backend, policy).run()
     first = len(trace.guards) + len(trace.captured) + trace.derived_count

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tunewright.graph.describing.plan import summarise
 from tunewright.graph.nodes import Node
-from tunewright.graph.plan import summarise
-from tunewright.graph.planning.groups import Group
+from tunewright.graph.planning.fusing.groups import Group
 from tunewright.graph.planning.ledger import Ledger
 from tunewright.ir.ops import POINTWISE
 from tunewright.runtime.kernel import Kernel

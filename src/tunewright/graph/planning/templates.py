@@ -10,16 +10,16 @@ from tunewright.backends.records import Planning
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.boxes import Box, part_of, whole
 from tunewright.graph.planning.cones import Cone
-from tunewright.graph.planning.fusion import fuse
-from tunewright.graph.planning.groups import Group
-from tunewright.graph.planning.hazards import Access, Order, safe_order
+from tunewright.graph.planning.fusing.fusion import fuse
+from tunewright.graph.planning.fusing.groups import Group
 from tunewright.graph.planning.layout import Layouts, Strides, dense_strides
 from tunewright.graph.planning.ledger import Ledger
-from tunewright.graph.planning.lowering import Memory, Storage, lower
-from tunewright.graph.planning.pieces import Pieces
-from tunewright.graph.planning.prepare import prepare
-from tunewright.graph.planning.rewrites import rewrite
+from tunewright.graph.planning.rewriting.prepare import prepare
+from tunewright.graph.planning.rewriting.rewrites import rewrite
 from tunewright.graph.planning.steps import Step, lines_of, summary_of
+from tunewright.graph.planning.storage.hazards import Access, Order, safe_order
+from tunewright.graph.planning.storage.pieces import Pieces
+from tunewright.graph.planning.writing.lowering import Memory, Storage, lower
 from tunewright.graph.strategies import Policy
 from tunewright.runtime.program import Allocation, View
 

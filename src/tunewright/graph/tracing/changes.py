@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from tunewright.backends.arrays import DeviceArray
-from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.capture import watch
 from tunewright.graph.tracing.memory import Buffer
+from tunewright.graph.tracing.outside.capture import watch
 from tunewright.graph.tracing.recording import current, refuse
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
 from tunewright.runtime.overlap import may_overlap, may_overlap_itself
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from tunewright.graph.nodes import Node
-from tunewright.graph.planning.ranges import value_range
+from tunewright.graph.planning.writing.ranges import value_range
 from tunewright.graph.tracing.recording import current
-from tunewright.graph.tracing.tape import Entry
+from tunewright.graph.tracing.stand_ins.tape import Entry
 from tunewright.runtime.views import ViewStep
 
 

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node
-from tunewright.graph.tracing.effects import is_in_try
+from tunewright.graph.tracing.outside.effects import is_in_try
 from tunewright.runtime.signature import Guard
 from tunewright.support.location import Location
 from tunewright.support.watch import CallWatch, Watch
 
 if TYPE_CHECKING:
-    from tunewright.graph.tracing.cuts import Cutter
-    from tunewright.graph.tracing.tape import Tape
+    from tunewright.graph.tracing.cutting.cuts import Cutter
+    from tunewright.graph.tracing.stand_ins.tape import Tape
 
 MAX_STEPS = 150_000
 """The most nodes, scalar operations and captured items that one trace may record."""

@@ -12,13 +12,12 @@ import numpy as np
 from tunewright.backends.arrays import DeviceArray, as_scalar
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.changes import written_captures
 from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.recording import current, refuse
-from tunewright.graph.tracing.scalars import NumberTracer
-from tunewright.graph.tracing.tape import Entry
-from tunewright.runtime.foreign import teller_of_writes
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
+from tunewright.graph.tracing.stand_ins.scalars import NumberTracer
+from tunewright.graph.tracing.stand_ins.tape import Entry
 from tunewright.runtime.formula import Formula, Given, Made, Step
 from tunewright.runtime.host_ops import (
     copy_beside,
@@ -28,6 +27,7 @@ from tunewright.runtime.host_ops import (
     make_tuple,
     view,
 )
+from tunewright.runtime.residence.foreign import teller_of_writes
 from tunewright.runtime.signature import same_value
 from tunewright.support.purity import is_immutable, is_named_tuple
 

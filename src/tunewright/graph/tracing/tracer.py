@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from tunewright.graph.kernel_calls import KernelNode
 from tunewright.graph.nodes import Node, topological_order
-from tunewright.graph.tracing import emit, functions, host, products, quick  # noqa: F401  (tables)
-from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.capture import capture, protect_argument
-from tunewright.graph.tracing.formulas import FORMULAS
+from tunewright.graph.tracing import emit
+from tunewright.graph.tracing.calls import functions, products  # noqa: F401  (tables)
+from tunewright.graph.tracing.calls.formulas import FORMULAS
+from tunewright.graph.tracing.hosted import host  # noqa: F401  (tables)
 from tunewright.graph.tracing.memory import Buffer
+from tunewright.graph.tracing.outside.capture import capture, protect_argument
 from tunewright.graph.tracing.recording import (
     ACTIVE,
     Recording,
@@ -28,9 +29,11 @@ from tunewright.graph.tracing.recording import (
 )
 from tunewright.graph.tracing.registry import HANDLERS, not_compiled
 from tunewright.graph.tracing.results import Results
-from tunewright.graph.tracing.scalars import NumberTracer
+from tunewright.graph.tracing.stand_ins import quick  # noqa: F401  (tables)
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
+from tunewright.graph.tracing.stand_ins.scalars import NumberTracer
+from tunewright.graph.tracing.stand_ins.tape import NUMBER_TYPES, Derive, Entry, Tape, settle
 from tunewright.graph.tracing.structure import leaf_names, unflatten
-from tunewright.graph.tracing.tape import NUMBER_TYPES, Derive, Entry, Tape, settle
 from tunewright.ir.formulas import SCIPY_UFUNCS
 from tunewright.runtime.host_ops import all_distinct, can_write, is_writable
 from tunewright.runtime.overlap import may_overlap_itself

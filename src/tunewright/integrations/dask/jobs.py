@@ -17,7 +17,7 @@ import numpy as np
 
 from tunewright.backends.arrays import DeviceArray, address_of
 from tunewright.runtime import pickling
-from tunewright.runtime.placement import to_device
+from tunewright.runtime.residence.placement import to_device
 from tunewright.support import settings
 from tunewright.tuning.autotune.environment import is_library_file
 from tunewright.tuning.autotune.function import Autotuned

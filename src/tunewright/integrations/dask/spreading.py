@@ -19,7 +19,8 @@ from distributed.comm import get_address_host, get_address_host_port
 from tunewright.integrations.dask import worker
 from tunewright.integrations.dask.jobs import Job, Setup
 from tunewright.support.errors import TuneError
-from tunewright.tuning import TuningRecord, archive, bundle
+from tunewright.tuning import TuningRecord
+from tunewright.tuning.records import archive, bundle
 
 PATIENCE = 30.0
 """Seconds to wait, with nothing else to do, for a worker of the kind that is needed."""

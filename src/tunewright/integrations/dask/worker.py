@@ -11,12 +11,13 @@ from typing import NamedTuple
 import filelock
 
 from tunewright.integrations.dask.jobs import Setup, unpacked
-from tunewright.runtime import launch_tuning
 from tunewright.runtime.devices import backend_for
+from tunewright.runtime.measuring import launch_tuning
 from tunewright.support import settings
 from tunewright.support.errors import DeviceError
-from tunewright.tuning import TuningRecord, archive
+from tunewright.tuning import TuningRecord
 from tunewright.tuning.autotune.environment import environment_of
+from tunewright.tuning.records import archive
 
 
 class Tuned(NamedTuple):

@@ -10,7 +10,7 @@ import torch
 from tunewright.integrations.pytorch.frozen import packed, worth_packing
 from tunewright.integrations.pytorch.nodes import Node, is_number
 from tunewright.integrations.pytorch.segment import Segment
-from tunewright.runtime.tensors import array_over
+from tunewright.runtime.residence.tensors import array_over
 
 
 class Binding:

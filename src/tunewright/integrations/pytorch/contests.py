@@ -13,13 +13,13 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from tunewright.graph.jit import JitFunction
-from tunewright.graph.plan_records import planner_id
+from tunewright.graph.measuring.plan_records import planner_id
 from tunewright.integrations.pytorch.nodes import Node, memory_order
 from tunewright.integrations.pytorch.ops import LOWERINGS, convolution, windows, winograd
 from tunewright.integrations.pytorch.ops.table import cast
 from tunewright.integrations.pytorch.probing import hint
 from tunewright.runtime.devices import backend_for
-from tunewright.runtime.launch_tuning import environment
+from tunewright.runtime.measuring.launch_tuning import environment
 from tunewright.support import settings
 from tunewright.support.digest import digest
 from tunewright.tuning import Candidate, Tuner, TuningRecord

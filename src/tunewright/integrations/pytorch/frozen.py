@@ -16,7 +16,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from tunewright.integrations.pytorch.nodes import Node
 from tunewright.integrations.pytorch.probing import hint
-from tunewright.runtime.tensors import array_over
+from tunewright.runtime.residence.tensors import array_over
 
 _MOST_ROWS = 256
 """Beside a product with more, packing takes no time to speak of."""

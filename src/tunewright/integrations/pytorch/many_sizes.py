@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable
 from time import perf_counter
 from typing import Any
 
-from tunewright.graph.plan import Fallback
+from tunewright.graph.describing.plan import Fallback
 from tunewright.integrations.pytorch.nodes import is_number
 from tunewright.integrations.pytorch.plans import RECORDERS, record
 from tunewright.runtime.dispatch import make_room

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from tunewright.graph.plan import Fallback, Plan, PlannedKernel
-from tunewright.tuning.record import TuningRecord, format_time
+from tunewright.graph.describing.plan import Fallback, Plan, PlannedKernel
+from tunewright.tuning.records.record import TuningRecord, format_time
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from tunewright.integrations.pytorch.contests import PYTORCH, Contest
 from tunewright.integrations.pytorch.nodes import Node, obstacle_to, set_obstacle
 from tunewright.integrations.pytorch.options import Options
 from tunewright.integrations.pytorch.rebuilding import rebuilt
-from tunewright.runtime import usage
+from tunewright.runtime.measuring import usage
 from tunewright.support import settings
 from tunewright.support.errors import TuneError
 from tunewright.tuning import TuningRecord

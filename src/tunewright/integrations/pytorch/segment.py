@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.fx.node import map_arg
 
-from tunewright.graph.tracing.operands import as_array
 from tunewright.graph.tracing.recording import current, refuse
+from tunewright.graph.tracing.stand_ins.operands import as_array
 from tunewright.integrations.pytorch.nodes import (
     Node,
     is_host_scalar,
@@ -25,7 +25,7 @@ from tunewright.integrations.pytorch.ops import LOWERINGS
 from tunewright.integrations.pytorch.ops.table import cast, snapshot
 from tunewright.integrations.pytorch.partition import device_of, sources_of
 from tunewright.ir.dtypes import DType
-from tunewright.runtime.tensors import array_over, numpy_dtype, tensor_over
+from tunewright.runtime.residence.tensors import array_over, numpy_dtype, tensor_over
 
 Apply = Callable[[Node, Sequence[Any], dict[str, Any]], Any]
 

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
+from tunewright.graph.describing.plan import Plan
 from tunewright.graph.jit import JitFunction
-from tunewright.graph.plan import Plan
 from tunewright.integrations.pytorch.binding import Binding
 from tunewright.integrations.pytorch.options import Options
 from tunewright.integrations.pytorch.plans import RECORDERS
 from tunewright.integrations.pytorch.segment import Segment
-from tunewright.runtime.tensors import run_on_its_threads, tensor_over
+from tunewright.runtime.residence.tensors import run_on_its_threads, tensor_over
 from tunewright.support.counters import count
 from tunewright.support.errors import CompileError, FallbackWarning
 

@@ -17,8 +17,8 @@ from tunewright.language.frontend.emitter import Emitter
 from tunewright.language.frontend.errors import Mistake
 from tunewright.language.frontend.records import ArrayType
 from tunewright.language.frontend.values import ArrayView, as_dtype, rebuilt
-from tunewright.runtime.foreign import stays_put
-from tunewright.runtime.placement import adopted
+from tunewright.runtime.residence.foreign import stays_put
+from tunewright.runtime.residence.placement import adopted
 from tunewright.runtime.size_classes import is_static
 from tunewright.support.purity import FIXED_MODULES, is_immutable, is_pure
 from tunewright.support.watch import ABSENT, CallWatch, CellWatch, ItemWatch, Watch, unchanged

@@ -10,7 +10,7 @@ from typing import Any
 from tunewright.backends.arrays import DeviceArray
 from tunewright.megakernel.cpu.surroundings import Surroundings
 from tunewright.runtime.execute import MISS, bind, run_bound
-from tunewright.runtime.placement import adopted
+from tunewright.runtime.residence.placement import adopted
 from tunewright.support.errors import Error
 
 

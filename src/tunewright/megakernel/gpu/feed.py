@@ -18,7 +18,7 @@ from tunewright.megakernel.gpu.heap import Heap
 from tunewright.megakernel.gpu.layout import WORD
 from tunewright.megakernel.gpu.residence import Residence
 from tunewright.megakernel.gpu.slots import Seat, Words, error_of, fill, wrapped
-from tunewright.runtime.staging import uploaded
+from tunewright.runtime.residence.staging import uploaded
 
 ITEMS = 1 << 16
 MOST_SLOTS = 1024

@@ -19,7 +19,7 @@ from tunewright.megakernel.gpu.residence import Residence
 from tunewright.megakernel.gpu.ring import GpuRing
 from tunewright.megakernel.gpu.slots import Seat, Words, error_of, fill
 from tunewright.megakernel.ring import HELD_UP
-from tunewright.runtime.staging import uploaded
+from tunewright.runtime.residence.staging import uploaded
 from tunewright.support.counters import count
 from tunewright.support.errors import Error
 

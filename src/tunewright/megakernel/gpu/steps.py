@@ -12,9 +12,9 @@ from tunewright.backends.gpu.inlining import GpuBackend
 from tunewright.megakernel.gpu.jobs import Allocator, Job, Jobs, Obstacle
 from tunewright.runtime.arena import share_buffers
 from tunewright.runtime.execute import bind, finished, resolve
-from tunewright.runtime.foreign import Borrower
-from tunewright.runtime.placement import adopted
 from tunewright.runtime.program import Program
+from tunewright.runtime.residence.foreign import Borrower
+from tunewright.runtime.residence.placement import adopted
 from tunewright.support.errors import DeviceError
 
 _MOST_PROGRAMS = 16

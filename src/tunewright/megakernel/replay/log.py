@@ -20,8 +20,8 @@ from tunewright.megakernel.replay.snapshots import Snapshots
 from tunewright.megakernel.replay.steps import Step
 from tunewright.megakernel.ticket import Ticket
 from tunewright.runtime.overlap import may_overlap
-from tunewright.tuning.readable import snapshot
-from tunewright.tuning.values import leaves
+from tunewright.tuning.checking.readable import snapshot
+from tunewright.tuning.checking.values import leaves
 
 
 class Log(Sequence[Task]):

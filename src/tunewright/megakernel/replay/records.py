@@ -12,7 +12,7 @@ from tunewright.megakernel.replay.snapshots import Snapshot
 from tunewright.megakernel.replay.steps import Step
 from tunewright.megakernel.ticket import Ticket
 from tunewright.runtime.overlap import may_overlap
-from tunewright.tuning.values import Array
+from tunewright.tuning.checking.values import Array
 
 
 class Task(NamedTuple):

@@ -11,9 +11,9 @@ from tunewright.megakernel.replay.steps import Mismatch, NeedsPython
 from tunewright.megakernel.ring import Ring
 from tunewright.runtime.overlap import may_overlap
 from tunewright.support.errors import Error
-from tunewright.tuning.compare import Verdict, compare
-from tunewright.tuning.copies import mirrored_layouts
-from tunewright.tuning.values import Array, leaves
+from tunewright.tuning.checking.compare import Verdict, compare
+from tunewright.tuning.checking.copies import mirrored_layouts
+from tunewright.tuning.checking.values import Array, leaves
 
 
 def rerun(events: Sequence[Event], views: list[Array]) -> Replay:

@@ -14,8 +14,8 @@ import numpy as np
 
 from tunewright.backends.arrays import address_of
 from tunewright.runtime.overlap import may_overlap
-from tunewright.tuning.copies import mirrored_layouts
-from tunewright.tuning.values import Array, same_bytes, without_repeats
+from tunewright.tuning.checking.copies import mirrored_layouts
+from tunewright.tuning.checking.values import Array, same_bytes, without_repeats
 
 
 class Snapshot(NamedTuple):

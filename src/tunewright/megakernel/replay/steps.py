@@ -16,8 +16,8 @@ from tunewright.megakernel.ring import Options, Ring
 from tunewright.runtime.dispatch import MAX_ENTRIES
 from tunewright.runtime.execute import MISS, bind, run_bound
 from tunewright.runtime.program import Program
-from tunewright.tuning.compare import compare
-from tunewright.tuning.values import Array, leaves
+from tunewright.tuning.checking.compare import compare
+from tunewright.tuning.checking.values import Array, leaves
 
 if TYPE_CHECKING:
     from tunewright.megakernel.io import Transfer

@@ -19,7 +19,7 @@ from tunewright.runtime.profiling.log import CAPACITY, DURATION, LABEL, THREAD, 
 from tunewright.runtime.program import Label
 from tunewright.support import markup
 from tunewright.support.markup import tag
-from tunewright.tuning.record import format_time
+from tunewright.tuning.records.record import format_time
 
 _HEADINGS = "kernel", "device", "launches", "total", "median", "share", "what"
 _NUMERIC = range(2, 6)

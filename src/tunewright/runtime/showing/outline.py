@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tunewright.backends.records import CompiledKernel
-from tunewright.runtime.launch_tuning import LaunchChoices, elements_of
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices, elements_of
 from tunewright.runtime.program import KernelCall, Label
 from tunewright.support.obligations import Obligation
 from tunewright.tuning import TuningRecord

@@ -7,13 +7,13 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from tunewright.runtime.reports import FunctionReport
+from tunewright.runtime.measuring.reports import FunctionReport
 from tunewright.runtime.showing import plan
 from tunewright.runtime.showing.roofline import roofline
 from tunewright.support import markup
 from tunewright.support.markup import Content, Markup, counted, join, tag
-from tunewright.tuning.record import format_time
-from tunewright.tuning.record_view import candidates
+from tunewright.tuning.records.record import format_time
+from tunewright.tuning.records.record_view import candidates
 
 if TYPE_CHECKING:
     from tunewright.backends.cpu.ceiling import Ceiling

@@ -15,8 +15,8 @@ from tunewright.support.errors import Error
 from tunewright.support.location import Location
 from tunewright.support.markup import Content, Markup, counted, folded, join, tag
 from tunewright.support.obligations import Obligation
-from tunewright.tuning.record import format_time
-from tunewright.tuning.record_view import candidates
+from tunewright.tuning.records.record import format_time
+from tunewright.tuning.records.record_view import candidates
 
 _MOST_UNFOLDED, _MOST_LINES, _MOST_NAMES, _MOST_LISTED = 3, 14, 8, 8
 _LANGUAGES = {"llvm": "LLVM IR", "triton": "Triton", "wgsl": "WGSL", "blas": "BLAS call"}

@@ -14,11 +14,11 @@ from tunewright.tuning.autotune.captured import Captured
 from tunewright.tuning.autotune.fingerprint import Survey
 from tunewright.tuning.autotune.recipe import Lineup, Recipe
 from tunewright.tuning.candidate import Candidate
-from tunewright.tuning.copies import Call
-from tunewright.tuning.drift import Drift
-from tunewright.tuning.record import Benchmark, TuningRecord
+from tunewright.tuning.checking.copies import Call
+from tunewright.tuning.checking.validate import describe
+from tunewright.tuning.records.drift import Drift
+from tunewright.tuning.records.record import Benchmark, TuningRecord
 from tunewright.tuning.tuner import Tuner, is_due
-from tunewright.tuning.validate import describe
 
 _MOST_REMEMBERED = 1024
 

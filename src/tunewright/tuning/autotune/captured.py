@@ -16,8 +16,8 @@ from tunewright.support.errors import TuneError
 from tunewright.tuning.autotune.bytecode import Use
 from tunewright.tuning.autotune.fingerprint import Place, Survey
 from tunewright.tuning.candidate import Candidate
-from tunewright.tuning.copies import Call, Copies
-from tunewright.tuning.values import Array, same_bytes
+from tunewright.tuning.checking.copies import Call, Copies
+from tunewright.tuning.checking.values import Array, same_bytes
 
 
 class _Reach(Survey):

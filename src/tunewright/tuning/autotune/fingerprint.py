@@ -30,7 +30,7 @@ from tunewright.tuning.autotune.environment import (
     is_library_file,
     library_version,
 )
-from tunewright.tuning.values import blocks
+from tunewright.tuning.checking.values import blocks
 
 Place = tuple[int, Hashable]
 """A variable: the id of the dict or cell that holds it, and its key. It is never stored."""

@@ -14,7 +14,7 @@ from typing import Any
 from numpy import ndarray
 
 from tunewright.support import settings
-from tunewright.tuning import archive, offers
+from tunewright.tuning import offers
 from tunewright.tuning.autotune import keys, pipeline
 from tunewright.tuning.autotune.bucket import Bucket, Decision, Device
 from tunewright.tuning.autotune.environment import environment_of
@@ -22,8 +22,9 @@ from tunewright.tuning.autotune.fingerprint import Composite, Place, Survey
 from tunewright.tuning.autotune.keys import outline
 from tunewright.tuning.autotune.overlap import HOLDERS, arrays_in, overlaps
 from tunewright.tuning.autotune.recipe import Recipe
-from tunewright.tuning.copies import Call
-from tunewright.tuning.record import TuningRecord
+from tunewright.tuning.checking.copies import Call
+from tunewright.tuning.records import archive
+from tunewright.tuning.records.record import TuningRecord
 from tunewright.tuning.tuner import Tuner, requested
 
 _MOST_ROUTES = 4096

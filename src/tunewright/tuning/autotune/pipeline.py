@@ -14,7 +14,7 @@ from itertools import product
 from typing import Any
 
 from tunewright.tuning.candidate import Candidate
-from tunewright.tuning.record import TuningRecord
+from tunewright.tuning.records.record import TuningRecord
 
 Function = Callable[..., Any]
 Sites = Mapping[str, Mapping[str, Sequence[str]]]

@@ -14,10 +14,10 @@ from tunewright.tuning import progress
 from tunewright.tuning.autotune import keys
 from tunewright.tuning.autotune.pipeline import Scope, within
 from tunewright.tuning.candidate import Candidate
-from tunewright.tuning.copies import Call, Copies
+from tunewright.tuning.checking.copies import Call, Copies
+from tunewright.tuning.checking.validate import Expectation, describe
 from tunewright.tuning.options import Measuring
-from tunewright.tuning.validate import Expectation, describe
-from tunewright.tuning.workbench import make_workbench
+from tunewright.tuning.timing.workbench import make_workbench
 
 _ALWAYS_TRIED = 64
 _MOST_TRIED_FOR_RANGE = 256

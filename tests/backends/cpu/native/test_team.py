@@ -93,7 +93,7 @@ def test_calls_from_pytorch_use_its_threads_and_no_others():
 
 def test_tuning_has_the_threads_that_its_record_names(empty_cache):
     torch = pytest.importorskip("torch")
-    from tunewright.runtime.tensors import run_on_its_threads
+    from tunewright.runtime.residence.tensors import run_on_its_threads
 
     get = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(
         ("pthread_getspecific", ctypes.pythonapi)

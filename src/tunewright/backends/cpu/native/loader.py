@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import sys
 from array import array
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +14,7 @@ import numpy as np
 
 from tunewright.backends.cpu.llvm.locking import lock
 from tunewright.backends.cpu.native.linker import link, link_with_llvm
-from tunewright.support.digest import digest
+from tunewright.support.digest import digest, own_source
 
 if TYPE_CHECKING:
     from tunewright.backends.cpu.targets import Target
@@ -130,7 +129,4 @@ def _object_code(
 
 @cache
 def _source_digest() -> str:
-    here = Path(__file__).parent
-    folders = (here, here / "routines", here.parent / "llvm")
-    files = [folder / name for folder in folders for name in sorted(os.listdir(folder))]
-    return digest(*(file.read_bytes() for file in files if file.suffix == ".py"))
+    return digest(*own_source("backends/cpu/native"), *own_source("backends/cpu/llvm"))

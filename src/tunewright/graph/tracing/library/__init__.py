@@ -56,13 +56,13 @@ TOPICS = {
 }
 
 INDEXING = {
-    "indexing": _names("ndarray", "__getitem__ __setitem__"),
-    "index_functions": [
+    "access.indexing": _names("ndarray", "__getitem__ __setitem__"),
+    "calls.index_functions": [
         *_names("np", "take take_along_axis put put_along_axis putmask ix_ choose"),
         *_names("np", "copyto fill_diagonal"),
         *_names("ndarray", "take put fill choose"),
     ],
-    "accumulations": ["ufunc.at", "np.bincount"],
+    "calls.accumulations": ["ufunc.at", "np.bincount"],
 }
 """Modules of the package above, which a plain formula does not need either."""
 

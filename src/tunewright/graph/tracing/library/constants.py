@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tunewright.graph import meaning
 from tunewright.graph.nodes import Node, topological_order
-from tunewright.graph.tracing.arrays import ArrayTracer, fresh
-from tunewright.graph.tracing.operands import captured_input
 from tunewright.graph.tracing.recording import current
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.stand_ins.operands import captured_input
 
 
 def table(values: NDArray[Any]) -> ArrayTracer:

@@ -9,14 +9,14 @@ import numpy as np
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.access.shaping import counting
 from tunewright.graph.tracing.library.constants import table
 from tunewright.graph.tracing.library.parts import fixed, holds_array, is_ordinary, traced
-from tunewright.graph.tracing.operands import common_dtype, example, operand, to_node
 from tunewright.graph.tracing.recording import current
 from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import NumberTracer, is_number, pin, replay
-from tunewright.graph.tracing.shaping import counting
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.stand_ins.operands import common_dtype, example, operand, to_node
+from tunewright.graph.tracing.stand_ins.scalars import NumberTracer, is_number, pin, replay
 from tunewright.ir.dtypes import FLOAT64, INT64
 from tunewright.runtime.host_ops import all_fit, are_exact, range_length, step_underflows
 

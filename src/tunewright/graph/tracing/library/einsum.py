@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.parts import converted, traced, unit_steps
-from tunewright.graph.tracing.operands import exact_result
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import pin
+from tunewright.graph.tracing.stand_ins.arrays import fresh
+from tunewright.graph.tracing.stand_ins.operands import exact_result
+from tunewright.graph.tracing.stand_ins.scalars import pin
 from tunewright.runtime.views import ViewStep
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.tracing.arrays import ArrayTracer
 from tunewright.graph.tracing.library import INLINED
 from tunewright.graph.tracing.library.parts import as_ndarray, converted, fixed, holds_array
 from tunewright.graph.tracing.registry import dispatch, traces
-from tunewright.graph.tracing.scalars import NumberTracer, pin
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
+from tunewright.graph.tracing.stand_ins.scalars import NumberTracer, pin
 
 
 def _array(

@@ -11,7 +11,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.library.parts import (
     converted,
     cut,
@@ -21,16 +20,17 @@ from tunewright.graph.tracing.library.parts import (
     replaced,
     traced,
 )
-from tunewright.graph.tracing.operands import (
+from tunewright.graph.tracing.recording import refuse
+from tunewright.graph.tracing.registry import traces
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.stand_ins.operands import (
     all_in_c_order,
     common_dtype,
     exact_result,
     is_weak,
     to_node,
 )
-from tunewright.graph.tracing.recording import refuse
-from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import is_number, pin
+from tunewright.graph.tracing.stand_ins.scalars import is_number, pin
 
 
 @traces("np.concatenate")

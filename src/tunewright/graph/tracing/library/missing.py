@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.parts import converted, traced
-from tunewright.graph.tracing.operands import common_dtype, is_weak, to_node
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import is_number
+from tunewright.graph.tracing.stand_ins.arrays import fresh
+from tunewright.graph.tracing.stand_ins.operands import common_dtype, is_weak, to_node
+from tunewright.graph.tracing.stand_ins.scalars import is_number
 
 
 def _may_be_nan(x: Any) -> bool:

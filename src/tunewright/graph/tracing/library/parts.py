@@ -9,11 +9,11 @@ import numpy as np
 
 from tunewright.graph.nodes import Node, Shape
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.operands import as_array
 from tunewright.graph.tracing.registry import dispatch
-from tunewright.graph.tracing.scalars import pin
-from tunewright.graph.tracing.values import value_of
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
+from tunewright.graph.tracing.stand_ins.operands import as_array
+from tunewright.graph.tracing.stand_ins.scalars import pin
+from tunewright.graph.tracing.stand_ins.values import value_of
 
 
 def holds_array(value: Any) -> bool:

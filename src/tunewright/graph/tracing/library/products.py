@@ -8,11 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.parts import as_ndarray, converted, traced
-from tunewright.graph.tracing.operands import common_dtype
 from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import pin
+from tunewright.graph.tracing.stand_ins.arrays import fresh
+from tunewright.graph.tracing.stand_ins.operands import common_dtype
+from tunewright.graph.tracing.stand_ins.scalars import pin
 
 _MOST_UNROLLED_TAPS = 16
 

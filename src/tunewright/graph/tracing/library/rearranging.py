@@ -10,7 +10,6 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.creation import diagonal_numbers, tri
 from tunewright.graph.tracing.library.parts import (
     as_ndarray,
@@ -21,7 +20,8 @@ from tunewright.graph.tracing.library.parts import (
 )
 from tunewright.graph.tracing.recording import refuse
 from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import pin
+from tunewright.graph.tracing.stand_ins.arrays import fresh
+from tunewright.graph.tracing.stand_ins.scalars import pin
 from tunewright.runtime.views import ViewStep
 
 

@@ -11,9 +11,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.library.missing import without_nan
 from tunewright.graph.tracing.library.parts import is_ordinary, traced
-from tunewright.graph.tracing.operands import exact_result
 from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import pin
+from tunewright.graph.tracing.stand_ins.operands import exact_result
+from tunewright.graph.tracing.stand_ins.scalars import pin
 from tunewright.ir.formulas import op_for
 from tunewright.ir.ops import REDUCTIONS
 

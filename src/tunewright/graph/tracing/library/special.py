@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.library.parts import traced
-from tunewright.graph.tracing.operands import is_weak, operand, to_node
 from tunewright.graph.tracing.registry import traces
+from tunewright.graph.tracing.stand_ins.arrays import fresh
+from tunewright.graph.tracing.stand_ins.operands import is_weak, operand, to_node
 
 
 def _is_float(x: Any) -> bool:

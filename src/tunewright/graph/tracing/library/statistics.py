@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tunewright.graph.tracing.arrays import fresh
-from tunewright.graph.tracing.host import expect
+from tunewright.graph.tracing.hosted.host import expect
 from tunewright.graph.tracing.library.parts import as_ndarray, converted, traced
 from tunewright.graph.tracing.registry import traces
-from tunewright.graph.tracing.scalars import pin
-from tunewright.graph.tracing.values import are_constants
+from tunewright.graph.tracing.stand_ins.arrays import fresh
+from tunewright.graph.tracing.stand_ins.scalars import pin
+from tunewright.graph.tracing.stand_ins.values import are_constants
 
 
 @traces("np.ptp")

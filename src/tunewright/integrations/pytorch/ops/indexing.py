@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.fx.node import map_arg
 
-from tunewright.graph.tracing.arrays import ArrayTracer
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
 from tunewright.integrations.pytorch.ops.table import (
     at,
     cast,

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 import torch._inductor.inductor_prims  # Defines the fma that optimizers are captured with.
 
-from tunewright.graph.tracing.arrays import ArrayTracer
-from tunewright.graph.tracing.numbers import example
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer
+from tunewright.graph.tracing.stand_ins.numbers import example
 from tunewright.integrations.pytorch.ops.table import cast, lowers, provided, unary, wide, widened
 from tunewright.ir.dtypes import DType
-from tunewright.runtime.tensors import numpy_dtype
+from tunewright.runtime.residence.tensors import numpy_dtype
 
 Formula = Callable[..., Any]
 _ROOT_OF_HALF = math.sqrt(0.5)

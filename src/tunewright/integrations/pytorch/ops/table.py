@@ -14,10 +14,10 @@ import numpy as np
 import torch
 
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import ArrayTracer, fresh
-from tunewright.graph.tracing.operands import as_array, to_node
 from tunewright.graph.tracing.registry import dispatch
-from tunewright.graph.tracing.scalars import NumberTracer, pin
+from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer, fresh
+from tunewright.graph.tracing.stand_ins.operands import as_array, to_node
+from tunewright.graph.tracing.stand_ins.scalars import NumberTracer, pin
 from tunewright.ir.dtypes import FLOAT32, DType, is_half
 
 _F = TypeVar("_F", bound=Callable[..., Any])

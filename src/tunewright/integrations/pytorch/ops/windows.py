@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tunewright.graph.tracing import emit
-from tunewright.graph.tracing.arrays import fresh
 from tunewright.graph.tracing.registry import dispatch
+from tunewright.graph.tracing.stand_ins.arrays import fresh
 from tunewright.integrations.pytorch.ops.table import full
 
 Sizes = Sequence[int]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.tracing.operands import as_array
+from tunewright.graph.tracing.stand_ins.operands import as_array
 from tunewright.integrations.pytorch.ops.windows import Slide, kept, padded_image, windows
 from tunewright.ir.dtypes import DType
 

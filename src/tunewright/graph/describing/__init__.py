@@ -1,0 +1,1 @@
+"""Describes a planned call: to its user, for a picture, a prover or an artifact."""

@@ -1,0 +1,1 @@
+"""Decides which nodes share a kernel, and over which loops."""

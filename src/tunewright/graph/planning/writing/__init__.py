@@ -1,0 +1,1 @@
+"""Writes fused groups as kernel IR."""

@@ -1,0 +1,1 @@
+"""Views, subscripts, and the writes that go through them."""

@@ -1,0 +1,1 @@
+"""Traces calls of ufuncs, of NumPy's basic functions and of kernels."""

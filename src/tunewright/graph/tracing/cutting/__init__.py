@@ -1,0 +1,1 @@
+"""Cuts a call that cannot be traced whole into segments."""

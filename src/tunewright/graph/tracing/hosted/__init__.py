@@ -1,0 +1,1 @@
+"""Pure functions that NumPy runs as one step of a plan."""

@@ -1,0 +1,1 @@
+"""How a traced function sees globals, closures, modules and objects."""

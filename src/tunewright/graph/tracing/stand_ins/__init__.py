@@ -1,0 +1,1 @@
+"""What a traced function holds in place of arrays and numbers."""

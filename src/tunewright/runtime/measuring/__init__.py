@@ -1,0 +1,1 @@
+"""When and how launches are tuned."""

@@ -1,0 +1,1 @@
+"""Holds a candidate's results against the reference's."""

@@ -1,0 +1,1 @@
+"""What tunings found, and how that is stored, shipped and shown."""

@@ -1,0 +1,1 @@
+"""Runs and times candidates, here or in a child process."""
