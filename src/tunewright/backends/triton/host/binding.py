@@ -1,4 +1,4 @@
-"""Turns a dispatch into the arguments of Triton's launcher."""
+"""Turns a dispatch into the arguments of a launcher."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from tunewright.backends.triton.host.compiler import (
 )
 from tunewright.backends.triton.launch_record import Function, Parameter
 
-STREAM_AT, PARAMETERS_AT = 3, 9
+STREAM_AT, PARAMETERS_AT = 1, 2
 """Positions among the launcher's arguments."""
 
 
@@ -24,14 +24,11 @@ class Entry(NamedTuple):
     """A function that is compiled for some facts and loaded on the device."""
 
     launcher: Callable[..., object]
-    handle: Any
-    metadata: Any
-    kernel: Any
-    """Triton unloads the code when this is dropped."""
-
-    def arguments(self, groups: int, values: Sequence[Any]) -> list[Any]:
-        """The stream is left to fill in. The three Nones stand for Triton's profiling hooks."""
-        return [groups, 1, 1, None, self.handle, self.metadata, None, None, None, *values]
+    """Takes the number of groups, the stream and the function's arguments."""
+    registers: int = 0
+    shared_bytes: int = 0
+    kernel: Any = None
+    """Triton may unload the code when this is dropped."""
 
 
 def array_of(parameter: Parameter, dispatch: Dispatch) -> DeviceArray:

@@ -13,17 +13,17 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from triton.runtime import driver as triton_driver
 from triton.runtime.errors import OutOfResources
 
 from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.triton.host import dlpack
 from tunewright.backends.triton.host.binding import Entry
 from tunewright.backends.triton.host.buffers import Buffer
-from tunewright.backends.triton.host.compiler import Facts, compile_function, with_cache
+from tunewright.backends.triton.host.compiler import Facts, compile_function
 from tunewright.backends.triton.host.driver import FORKED, failure
 from tunewright.backends.triton.host.exchange import Loan
 from tunewright.backends.triton.host.graphs import Graphs
+from tunewright.backends.triton.host.launchers import through_libcuda, through_triton
 from tunewright.backends.triton.host.memory import Launches, SideStream, TorchMemory
 from tunewright.backends.triton.launch_record import Function
 from tunewright.backends.triton.targets import named_target
@@ -74,8 +74,9 @@ class GpuMemory(TorchMemory):
         kernel = compile_function(module, function, facts, self.target)
         try:
             with torch.cuda.device(self.index):
-                with_cache(lambda: triton_driver.active)
-                launcher = with_cache(lambda: kernel.run)  # Loads the code on the current device.
+                if self._nvidia:
+                    return through_libcuda(kernel, function, self.index)
+                return through_triton(kernel)
         except OutOfResources as problem:
             raise CompileError(
                 f"{function.name} needs {problem.required:,} of {problem.name}, "
@@ -83,12 +84,10 @@ class GpuMemory(TorchMemory):
             ) from problem
         except Exception as problem:  # Triton builds its launcher with the system's C compiler.
             raise failure(self.device, f"loading {function.name}", problem) from problem
-        return Entry(launcher, kernel.function, kernel.packed_metadata, kernel)
 
     def resident_groups(self, entry: Entry, warps: int) -> int:
         target = named_target("cuda" if self._nvidia else "hip", self.target)
-        kernel = entry.kernel
-        return self.processors * target.resident(warps, kernel.n_regs, kernel.metadata.shared)
+        return self.processors * target.resident(warps, entry.registers, entry.shared_bytes)
 
     def shared_with_host(self, size: int) -> tuple[Buffer, NDArray[np.uint8]]:
         """Pinned memory has the same address on the device."""

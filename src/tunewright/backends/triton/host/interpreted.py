@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from triton.runtime import interpreter
 
 from tunewright.backends.triton.host import dlpack
-from tunewright.backends.triton.host.binding import PARAMETERS_AT, Entry
+from tunewright.backends.triton.host.binding import Entry
 from tunewright.backends.triton.host.buffers import Buffer, named_dtype
 from tunewright.backends.triton.host.compiler import Facts
 from tunewright.backends.triton.host.memory import Launches, SideStream, TorchMemory
@@ -46,8 +46,7 @@ class InterpreterMemory(TorchMemory):
                 function.rewrite()  # While the line cache surely holds the source.
 
     def entry(self, module: ModuleType, function: Function, facts: Facts) -> Entry:
-        launcher = functools.partial(_interpret, module, function)
-        return Entry(launcher, None, None, None)
+        return Entry(functools.partial(_interpret, module, function))
 
     def run(self, launches: Launches) -> None:
         for kernel, arguments in launches:
@@ -85,8 +84,7 @@ class _OwnThread:
         pass
 
 
-def _interpret(module: ModuleType, function: Function, *launch: Any) -> None:
-    groups, values = launch[0], launch[PARAMETERS_AT:]
+def _interpret(module: ModuleType, function: Function, groups: int, _: int, *values: Any) -> None:
     with mended(vars(module)):
         arguments = [
             _typed(value, parameter.type)

@@ -147,7 +147,7 @@ class TritonKernel:
                 values.append(value_of(parameter, dispatch))
         facts = facts_of(function, dispatch, values, is_amd(self._memory.target))
         entry = self._entry(function, facts)
-        return function, entry, entry.arguments(groups, values), scratch
+        return function, entry, [groups, None, *values], scratch
 
     def _entry(self, function: Function, facts: Facts) -> Entry:
         key = function.name, facts

@@ -76,6 +76,8 @@ CUresult cuGraphExecDestroy(CUgraphExec graph) { return tell("destroy", graph, 0
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) { return fresh(stream); }
 CUresult cuModuleGetFunction(CUfunction *f, CUmodule module, const char *name) { return fresh(f); }
 CUresult cuCtxGetCurrent(CUcontext *context) { return *context = (CUcontext)1, CUDA_SUCCESS; }
+CUresult cuCtxSetCurrent(CUcontext context) { return tell("set_context", context, 0, 0); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice d) { return cuCtxGetCurrent(context); }
 CUresult cuCtxGetDevice(CUdevice *device) { return *device = 0, CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice *device, int number) { return *device = number, CUDA_SUCCESS; }
 CUresult cuDriverGetVersion(int *version) { return *version = CUDA_VERSION, CUDA_SUCCESS; }
@@ -88,6 +90,4 @@ CUresult cuStreamDestroy(CUstream stream) { return CUDA_SUCCESS; }
 /* Triton links against these, and has no cause to call them. */
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuCtxSetLimit(CUlimit limit, size_t value) { return CUDA_ERROR_NOT_SUPPORTED; }
-CUresult cuCtxSetCurrent(CUcontext context) { return CUDA_ERROR_NOT_SUPPORTED; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice d) { return CUDA_ERROR_NOT_SUPPORTED; }
 CUresult cuStreamIsCapturing(CUstream s, CUstreamCaptureStatus *is) { return CUDA_ERROR_NOT_SUPPORTED; }
