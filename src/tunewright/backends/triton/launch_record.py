@@ -30,7 +30,7 @@ class Parameter(NamedTuple):
     | `scratch_size` | `scratch_elements`, for the same `number` and `factors` |
 
     The function must see exactly `type`, never a constant in its place. Loads are vectorised only
-    if Triton is told which addresses, strides and indices are multiples of 16.
+    if Triton is told which addresses, strides and indices are multiples of 16 bytes.
     """
 
     name: str
@@ -50,6 +50,11 @@ class Parameter(NamedTuple):
     argument: int = 0
     number: int = 0
     factors: tuple[int | None, ...] = ()
+
+    @property
+    def item_bytes(self) -> int:
+        """Of what a pointer points to."""
+        return max(int(self.type.lstrip("*iufpb")) // 8, 1)
 
     def scratch_elements(self, arguments: Sequence[Any]) -> int:
         """`number` times each factor: a scalar argument, or for None the longest extent of all."""

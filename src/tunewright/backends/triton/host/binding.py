@@ -9,10 +9,10 @@ from tunewright.backends.arrays import DeviceArray, byte_span
 from tunewright.backends.gpu.script import Dispatch
 from tunewright.backends.triton.host.compiler import (
     ALIGNED_KINDS,
-    ALIGNMENT,
     DIVISIBLE,
     NEAR,
     Facts,
+    divisor,
 )
 from tunewright.backends.triton.launch_record import Function, Parameter
 
@@ -62,8 +62,7 @@ def value_of(parameter: Parameter, dispatch: Dispatch) -> Any:
 
 
 def scratch_bytes(parameter: Parameter, dispatch: Dispatch, groups: int) -> int:
-    bits = int(parameter.type.lstrip("*iufpb"))
-    return groups * parameter.scratch_elements(dispatch.arguments) * max(1, bits // 8)
+    return groups * parameter.scratch_elements(dispatch.arguments) * parameter.item_bytes
 
 
 def facts_of(function: Function, dispatch: Dispatch, values: Sequence[Any], amd: bool) -> Facts:
@@ -72,7 +71,7 @@ def facts_of(function: Function, dispatch: Dispatch, values: Sequence[Any], amd:
         if parameter.kind == "divides":
             divisible = value
         else:
-            divisible = parameter.kind in ALIGNED_KINDS and value % ALIGNMENT == 0
+            divisible = parameter.kind in ALIGNED_KINDS and not value % divisor(function, parameter)
         near = amd and parameter.kind == "pointer" and _is_near(array_of(parameter, dispatch))
         facts.append(DIVISIBLE * divisible | NEAR * near)
     return tuple(facts)

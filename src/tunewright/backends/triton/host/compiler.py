@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from tunewright.backends.triton.host.driver import require
-from tunewright.backends.triton.launch_record import Function
+from tunewright.backends.triton.launch_record import Function, Parameter
 from tunewright.backends.triton.scalars import compile_options
 from tunewright.support.errors import CompileError, DeviceError
 
@@ -28,10 +28,18 @@ DIVISIBLE, NEAR = 1, 2
 Facts = tuple[int, ...]
 """What code is specialised for, by parameter.
 
-DIVISIBLE: a multiple of ALIGNMENT, or for a constexpr that it is true. NEAR: a pointer whose
+DIVISIBLE: a multiple of its `divisor`, or for a constexpr that it is true. NEAR: a pointer whose
 elements all lie in the next 2 GiB, which lets AMD's GPUs use buffer loads.
 """
 ALIGNED_KINDS = ("pointer", "scratch", "mailbox", "stride", "index", "scratch_size")
+
+
+def divisor(function: Function, parameter: Parameter) -> int:
+    """The widest load takes ALIGNMENT bytes, so counts of elements need only reach that far."""
+    if parameter.type.startswith("*"):
+        return ALIGNMENT
+    arrays = (each for each in function.parameters if each.kind in ("pointer", "scratch"))
+    return ALIGNMENT // min((each.item_bytes for each in arrays), default=1)
 
 
 def usual_facts(function: Function, target: str, aligned: bool = True) -> Facts:
@@ -58,7 +66,8 @@ def compile_function(module: ModuleType, function: Function, facts: Facts, targe
         if parameter.kind == "divides":
             constants[position,] = bool(fact)
         elif fact:
-            known = {DIVISIBLE: ["tt.divisibility", ALIGNMENT], NEAR: ["tt.pointer_range", 32]}
+            multiple = ["tt.divisibility", divisor(function, parameter)]
+            known = {DIVISIBLE: multiple, NEAR: ["tt.pointer_range", 32]}
             attributes[position,] = [each for flag, each in known.items() if fact & flag]
     source = compiler.ASTSource(getattr(module, function.name), signature, constants, attributes)
     gpu = _gpu_target(target)
