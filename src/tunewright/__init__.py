@@ -82,7 +82,7 @@ else:
         return found
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*_LAZY, *(name for name in globals() if name.startswith("__"))})
 
 
 __all__ = [

@@ -108,10 +108,10 @@ def answering(answer, *guards, **changes):
 
 def warm(*programs):
     function = Function()
-    function.install(program(), calls=1)
+    function._install(program(), calls=1)
     assert function() is None
     for each in programs:
-        function.install(each)
+        function._install(each)
     return function
 
 
@@ -348,8 +348,8 @@ def test_the_latest_hit_is_tried_first(make):
 
 def test_an_entry_retires_after_its_calls(make):
     function = make()
-    function.install(answering("hit", ValueGuard(1)), calls=3)
-    function.install(answering("never", ValueGuard(2)), calls=0)
+    function._install(answering("hit", ValueGuard(1)), calls=3)
+    function._install(answering("never", ValueGuard(2)), calls=0)
     answers = [function(n) for n in (1, 2, 1, 1, 1)]
     assert answers == ["hit", MISSED, "hit", "hit", MISSED]
 
@@ -357,7 +357,7 @@ def test_an_entry_retires_after_its_calls(make):
 def test_entries_are_bounded_and_can_be_dropped(make):
     function = make(*(answering(n, ValueGuard(n)) for n in range(MAX_ENTRIES + 1)))
     assert [function(n) for n in (0, 1, MAX_ENTRIES)] == [MISSED, 1, MAX_ENTRIES]
-    function.uninstall_all()
+    function._uninstall_all()
     assert function(1) == MISSED
 
 
@@ -377,7 +377,7 @@ def test_an_entry_outlives_its_launch_which_runs_without_the_gil(make):
     thread.start()
     while not flags[0]:
         pass
-    function.uninstall_all()
+    function._uninstall_all()
     gc.collect()
     assert alive() is not None
     flags[1] = 1
@@ -389,12 +389,12 @@ def test_an_entry_outlives_its_launch_which_runs_without_the_gil(make):
 def test_threads_call_while_entries_come_and_go(make):
     class Installing(Dispatcher):
         def _miss(self, x, number):
-            self.install(adding(x, watches=(CallWatch(self.churn),)), calls=20)
+            self._install(adding(x, watches=(CallWatch(self.churn),)), calls=20)
             return x + number
 
         def churn(self):
             if np.random.random() < 0.01:
-                self.uninstall_all()
+                self._uninstall_all()
             return True
 
     function, right = Installing(), []
@@ -423,7 +423,7 @@ def test_a_subclass_is_an_ordinary_object(make):
         method = Wrapper(warm)
 
     wrapper = vars(Owner)["method"]
-    wrapper.install(program(NumberGuard(Owner), finish=lambda owner: wrapper.__name__))
+    wrapper._install(program(NumberGuard(Owner), finish=lambda owner: wrapper.__name__))
     assert [Owner().method() for _ in range(3)] == ["warm"] * 3
     alive = weakref.ref(wrapper)
     wrapper = Owner = None
@@ -441,7 +441,7 @@ def test_a_copy_shares_no_entries(make):
 
 def test_endless_recursion_is_an_error(make):
     function = make()
-    function.install(program(finish=function))
+    function._install(program(finish=function))
     with pytest.raises(RecursionError):
         function()
 

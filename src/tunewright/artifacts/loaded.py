@@ -199,7 +199,7 @@ def _run(program: Program, leaves: Sequence[Any], dispatcher: Dispatcher) -> Any
     result = run_program(program, leaves)
     if result is MISS:
         raise Error("another thread changed the settings or the arguments during this call")
-    dispatcher.install(program)
+    dispatcher._install(program)
     return result
 
 

@@ -245,7 +245,7 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
         self._tell_of(refusal.fallback)
         if not self._involves_device(call):
             finish = self._run_plainly if call.structure is None else lambda *_: _RUN_PLAINLY
-            self._dispatcher(call).install(refusal.finishing_with(finish))
+            self._dispatcher(call)._install(refusal.finishing_with(finish))
 
     def _run(self, variant: Variant, call: Call, given: Sequence[Any]) -> Any:
         """`given` are the leaves as they were before any was borrowed."""
@@ -276,7 +276,7 @@ class JitFunction(Dispatcher, PickledAsFunction, Generic[P, R]):
     def _forget(self) -> None:
         self._variants.forget()
         self._by_structure, self._borrowers = {}, {}
-        self.uninstall_all()
+        self._uninstall_all()
 
 
 def _at_home(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -76,7 +76,7 @@ class SegmentCache:
             trace = _trace(order, roots, given)
             program = Specialisation(self._name, trace, self._backend, self._strategy).program
             self.plans += 1
-            segment.dispatcher.install(program)
+            segment.dispatcher._install(program)
             results = run_program(program, list(given.values()))
         return [results] if type(results) is np.ndarray else list(results), segment.work
 

@@ -194,8 +194,8 @@ class KernelFunction(Dispatcher, PickledAsFunction, Generic[P]):
 
     def _forget(self) -> None:
         self._borrowers = {}
-        self.uninstall_all()
-        self._converted.uninstall_all()
+        self._uninstall_all()
+        self._converted._uninstall_all()
 
 
 @overload

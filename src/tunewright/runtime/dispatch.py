@@ -56,7 +56,7 @@ class Dispatcher:
         """A copy starts with no entries: their plans hold addresses that the original owns."""
         return vars(self)
 
-    def install(self, program: Program, calls: int | None = None) -> Callable[[], int]:
+    def _install(self, program: Program, calls: int | None = None) -> Callable[[], int]:
         """Try the program before all others. With `calls`, drop it after so many hits.
 
         What it gives tells how many of those calls have been made.
@@ -69,7 +69,7 @@ class Dispatcher:
             del entries[MAX_ENTRIES:]
         return lambda: allowed - int(head[0])
 
-    def uninstall_all(self) -> None:
+    def _uninstall_all(self) -> None:
         # A call that is under way keeps the old list, and so cannot bring an entry back.
         self.__state[1] = []
 

@@ -28,7 +28,7 @@ def calls_until_due(monkeypatch):
         program, counted = Program((), (), (), None, 0, (), (step,), (), None), usage.Usage(list)
         with tw.settings(tune="auto"):
             while not counted.is_due(program, False, float):
-                counted.run(program, (), SimpleNamespace(install=install), False)
+                counted.run(program, (), SimpleNamespace(_install=install), False)
             assert not counted.is_due(program, False, float)
         return len(lent) + sum(lent)
 

@@ -95,14 +95,14 @@ class Trial(Dispatcher):
         values = [*_bound(program, args), *map(_allocate_spoilt, program.allocations)]
         for launch in program.launches:
             run_launch(launch, values)
-        self.install(program)
+        self._install(program)
         return tuple(values[slot] for slot in program.results)
 
 
 class _WholeTrial(Trial):
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
         result = run_spoilt(self._tried, *args)
-        self.install(self._tried)
+        self._install(self._tried)
         return result
 
 

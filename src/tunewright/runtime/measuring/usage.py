@@ -45,7 +45,7 @@ class _Runner:
 
     def __init__(self, program: Program) -> None:
         self.program, self._runs, self._call = program, 0, LeafDispatcher()
-        self._call.install(program)
+        self._call._install(program)
         self.front = Program(program.guards, (), (), None, 0, (), (), (), None, delegate=self._call)
 
     def run(self, bound: Sequence[Any]) -> Any:
@@ -93,16 +93,16 @@ class Usage:
         if in_trial():
             from tunewright.tuning import progress
 
-            dispatcher.install(program)
+            dispatcher._install(program)
             progress.after_trials(self.forget)
         elif now.compare_all:
             pass  # Every call must come back to be compared.
         elif not is_watched:
-            dispatcher.install(program, most_calls)
+            dispatcher._install(program, most_calls)
         elif runner is None or runner.was_warm:
             each, calls = self._account(program, elapsed_ns, is_tuned)
             calls = calls if most_calls is None else min(calls, most_calls)
-            calls_made = dispatcher.install(runner.front if runner else program, calls)
+            calls_made = dispatcher._install(runner.front if runner else program, calls)
             make_room(self._loans)
             self._loans[_key(program)] = _Loan(calls_made, each, _clock())
         return result

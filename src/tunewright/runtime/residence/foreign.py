@@ -51,7 +51,7 @@ class Borrower:
         """For a call that has missed: if it never got here, this is not installed."""
         if not self._has_missed:
             program = Program(self._guards, (), (), None, 0, (), (), (), None, delegate=self._call)
-            dispatcher.install(program)
+            dispatcher._install(program)
         self._has_missed = False
 
     @untraced

@@ -47,7 +47,7 @@ _ITSELF = object()
 class Composite:
     """A callable of ours that stands for other callables."""
 
-    def ingredients(self) -> object:
+    def _ingredients(self) -> object:
         raise NotImplementedError
 
 
@@ -102,7 +102,7 @@ class Survey:
 
     def _describe(self, value: Any) -> str:
         if isinstance(value, Composite):
-            return self._all(value.ingredients())
+            return self._all(value._ingredients())
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, MethodType):

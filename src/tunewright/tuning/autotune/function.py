@@ -211,7 +211,7 @@ class Autotuned(Composite):
         self._rebindings.clear()
         self._tuner.clear()
 
-    def ingredients(self) -> object:
+    def _ingredients(self) -> object:
         return self._recipe.ingredients
 
     def _call_slowly(self, signature: Hashable, route: _Route | None, call: Call) -> Any:
