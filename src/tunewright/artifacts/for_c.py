@@ -89,7 +89,7 @@ def _header(stem: str, draft: Draft, backend: CpuBackend) -> str:
         [
             f"{_MARK} for cpu:{backend.target}. Link {stem}.o. */",
             f"#ifndef TUNEWRIGHT_KERNEL_{stem}\n#define TUNEWRIGHT_KERNEL_{stem}\n",
-            files(__package__).joinpath("support.h").read_text(),
+            files(__package__).joinpath("support.h").read_text("utf-8"),
             f"TUNEWRIGHT_EXTERN int64_t tunewright_entry_{stem}(int64_t *words);\n",
             "/*",
             *(f" * {names[n]}: {leaf}" for n, leaf in leaves.items()),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +9,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from tunewright.artifacts.fields import fields, require, typed
 from tunewright.backends.cpu.targets import TARGETS, host_architecture
-from tunewright.support import settings
+from tunewright.support import settings, system
 from tunewright.support.errors import DeviceError
 
 if TYPE_CHECKING:
@@ -38,9 +37,9 @@ def target_of(backend: Any) -> Target:
     needs: dict[str, Any] = {}
     if backend.name == "cpu":
         architecture = backend.instructions.architecture
-        system = sys.platform if architecture == host_architecture() else "linux"
+        made_for = system.NAME if architecture == host_architecture() else "linux"
         features = list(_FEATURES[backend.target])
-        needs = {"architecture": architecture, "system": system, "features": features}
+        needs = {"architecture": architecture, "system": made_for, "features": features}
     elif backend.name == "webgpu" and backend.target != "portable":
         offers = vars(backend.capabilities).items()
         needs = {name: each for name, each in offers if name not in ("software", "timestamps")}
@@ -89,7 +88,7 @@ def is_allowed(target: Target) -> bool:
 
 
 def _unmet_by_processor(target: Target) -> str | None:
-    needs, here = target.needs, (host_architecture(), sys.platform)
+    needs, here = target.needs, (host_architecture(), system.NAME)
     if (needs["architecture"], needs["system"]) != here:
         built = f"{needs['architecture']} on {needs['system']}"
         return f"it is for another processor or system: {built}, and this is {' on '.join(here)}"

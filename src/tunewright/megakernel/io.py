@@ -16,11 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.backends.arrays import address_of
-from tunewright.backends.cpu.native.loader import Routine, function_address, load_routines, once
+from tunewright.backends.cpu.native.loader import Routine, load_routines, once
 from tunewright.backends.cpu.native.routines import transfers
 from tunewright.backends.cpu.native.subset import FIELDS, WORD
 from tunewright.megakernel.protocol import PENDING, Opcode
 from tunewright.runtime.execute import is_writable
+from tunewright.support import system
 
 if TYPE_CHECKING:
     from tunewright.megakernel.cpu.ring import CpuRing
@@ -154,11 +155,8 @@ class Transfers:
 
 @once
 def _routines() -> dict[Routine, int]:
-    libc = ctypes.pythonapi
     supplied = {
-        "errno_location": function_address(
-            getattr(libc, "__errno_location", None) or libc["__error"]
-        ),
+        "errno_location": system.errno_function(),
         "ECANCELED": errno.ECANCELED,
         "ENOMEM": errno.ENOMEM,
         "SIG_SETMASK": signal.SIG_SETMASK,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 import warnings
 import weakref
@@ -11,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tunewright.megakernel.ring import Ring
+from tunewright.support.forks import after_fork
 
 _GRACE_SECONDS = 1.0
 """For a task that is running when the user wants out. Machine code cannot be interrupted."""
@@ -72,5 +72,4 @@ def _after_fork() -> None:
         ring.forget()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_after_fork)

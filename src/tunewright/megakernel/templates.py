@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import os
 import threading
 from functools import lru_cache
 from typing import Any, NamedTuple, get_args
@@ -14,6 +13,7 @@ from tunewright.runtime.compile_cache import compile_kernel
 from tunewright.runtime.devices import backend_to_compile_for
 from tunewright.runtime.kernel import Kernel
 from tunewright.support.errors import ConfigError
+from tunewright.support.forks import after_fork
 
 MOST_SLOTS = 1 << 20
 CPU_OPTIONS = Options(Geometry((), 1))
@@ -49,8 +49,7 @@ def _renew_lock() -> None:
 
 _lock = threading.RLock()
 """Without it, threads that miss together would each get an object of their own."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+after_fork(_renew_lock)
 
 
 def template(

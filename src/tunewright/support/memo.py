@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Generic, TypeVar
+
+from tunewright.support.forks import after_fork
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
@@ -19,8 +20,7 @@ class Memo(Generic[Key, Result]):
         self._capacity = capacity
         self._results: dict[Key, Result] = {}
         self._renew_lock()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew_lock)
+        after_fork(self._renew_lock)
 
     def _renew_lock(self) -> None:
         self._lock = threading.RLock()

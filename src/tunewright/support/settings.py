@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tunewright.support.forks import after_fork
 from tunewright.support.settings_sources import parse_all, read_sources
 from tunewright.support.watch import ItemWatch
 
@@ -96,8 +96,7 @@ def _renew_lock() -> None:
     _lock = threading.RLock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+after_fork(_renew_lock)
 
 
 def checked_budget(seconds: object) -> float:

@@ -1,17 +1,30 @@
-"""Questions to the operating system. Each has a portable answer for systems that do not tell."""
+"""Questions to the operating system. Each has a portable answer for systems that do not tell.
+
+All that only Linux has is asked here, which `tests/platforms/test_confinement.py` holds.
+"""
 
 from __future__ import annotations
 
 import math
 import os
 import sys
+import threading
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from tunewright.support import settings
 
+NAME: str = sys.platform
+MONOTONIC_CLOCK: int | None = getattr(time, "CLOCK_MONOTONIC", None)
+"""The number by which native code reads the clock of `monotonic_ns`."""
+
 _ROOT = Path("/")
+_MADV_HUGEPAGE = 14
+_FORKED_WITHOUT_EXEC = 0x40  # Among Linux's flags of a process.
+_FLAGS_FIELD = 6
 _TYPICAL_CACHES = (32 * 2**10, 512 * 2**10, 8 * 2**20)
 _UNITS = {"K": 2**10, "M": 2**20, "G": 2**30}
 
@@ -30,7 +43,7 @@ def thread_count() -> int:
 @cache
 def cache_sizes() -> tuple[int, int, int]:
     """Bytes of level 1 data, level 2 and level 3 cache. Without a level 3, level 2 stands in."""
-    if sys.platform == "darwin":
+    if NAME == "darwin":
         names = ("hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize")
         sizes = [int.from_bytes(_sysctl(name), sys.byteorder) for name in names]
     else:
@@ -41,7 +54,7 @@ def cache_sizes() -> tuple[int, int, int]:
 
 @cache
 def processor_name() -> str:
-    if sys.platform == "darwin":
+    if NAME == "darwin":
         name = _sysctl("machdep.cpu.brand_string").rstrip(b"\0").decode(errors="replace")
     else:
         name = _linux_processor(_ROOT / "proc/cpuinfo")
@@ -50,6 +63,74 @@ def processor_name() -> str:
     import platform
 
     return platform.processor() or platform.machine() or "unknown processor"
+
+
+def physical_memory() -> int | None:
+    """In bytes."""
+    if hasattr(os, "sysconf"):
+        with suppress(OSError, ValueError):
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return None
+
+
+def huge_page_advice() -> int:
+    """What to tell `madvise` to get huge pages, or 0."""
+    return _MADV_HUGEPAGE if NAME == "linux" else 0
+
+
+def monotonic_ns() -> int:
+    if MONOTONIC_CLOCK is None:
+        return time.perf_counter_ns()
+    return time.clock_gettime_ns(MONOTONIC_CLOCK)
+
+
+def yield_core() -> None:
+    if hasattr(os, "sched_yield"):
+        os.sched_yield()
+    else:
+        time.sleep(0)
+
+
+def running_threads() -> set[int]:
+    """The other threads of this process that are on a core or waiting for one, where it is told."""
+    found, folder = set(), str(_ROOT / "proc/self/task")
+    with suppress(OSError):
+        for thread in {*map(int, os.listdir(folder))} - {threading.get_native_id()}:
+            with suppress(OSError), open(f"{folder}/{thread}/stat", "rb", 0) as file:
+                if file.read(64).rpartition(b")")[2].startswith(b" R"):
+                    found.add(thread)
+    return found
+
+
+def is_forked() -> bool:
+    """Whether this process is a fork, even from before our import. Only Linux tells."""
+    fields = _read(_ROOT / "proc/self/stat").rpartition(")")[2].split()
+    return len(fields) > _FLAGS_FIELD and bool(int(fields[_FLAGS_FIELD]) & _FORKED_WITHOUT_EXEC)
+
+
+def gpu_driver_versions() -> list[str]:
+    paths = ("proc/driver/nvidia/version", "sys/module/amdgpu/version")
+    return [text.partition("\n")[0] for path in paths if (text := _read(_ROOT / path))]
+
+
+def c_symbol(name: str) -> int:
+    """Its address in Python or, except on Windows, in the C library. 0 if there is none."""
+    import ctypes
+
+    try:
+        return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
+    except AttributeError:
+        return 0
+
+
+def current_core_function() -> int:
+    """The address of `int ()`, which gives the caller's core, or 0."""
+    return c_symbol("sched_getcpu")
+
+
+def errno_function() -> int:
+    """The address of `int *()`, which finds the caller's `errno`, or 0."""
+    return c_symbol("__errno_location") or c_symbol("__error")
 
 
 def _allowed_cpus() -> set[int]:
@@ -115,8 +196,10 @@ def _linux_processor(cpuinfo: Path) -> str:
 def _sysctl(name: str) -> bytes:
     import ctypes
 
+    if not (address := c_symbol("sysctlbyname")):
+        return b""
     value = ctypes.create_string_buffer(256)
     size = ctypes.c_size_t(len(value))
-    query = ctypes.CDLL(None).sysctlbyname
-    failed = query(name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0))
+    query = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4, ctypes.c_size_t)(address)
+    failed = query(name.encode(), value, ctypes.byref(size), None, 0)
     return b"" if failed else value.raw[: size.value]

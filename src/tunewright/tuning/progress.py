@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
+from tunewright.support.forks import after_fork
 from tunewright.tuning.display import Display
 from tunewright.tuning.records.record import TuningRecord
 
@@ -30,8 +30,8 @@ class Event(NamedTuple):
 
 
 _listeners: dict[object, Callable[[Event], object]] = {Display: Display()}
-if hasattr(os, "register_at_fork"):  # The terminal is the parent's to draw on.
-    os.register_at_fork(after_in_child=lambda: _listeners.pop(Display, None))
+# The terminal is the parent's to draw on.
+after_fork(lambda: _listeners.pop(Display, None))
 
 
 @contextmanager

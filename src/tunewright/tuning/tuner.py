@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tunewright.support import settings
 from tunewright.support.errors import TuneError
+from tunewright.support.forks import after_fork
 from tunewright.support.settings_sources import parse_all
 from tunewright.tuning.candidate import Candidate, checksum
 from tunewright.tuning.records import archive
@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 _Slot = tuple[Hashable, str]  # An archive and an address in it.
 
 _being_tuned: dict[_Slot, object] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_being_tuned.clear)
+after_fork(_being_tuned.clear)
 
 _requested: ContextVar[float | None] = ContextVar("requested budget", default=None)
 

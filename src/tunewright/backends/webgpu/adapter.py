@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tunewright.support.errors import DeviceError
+from tunewright.support.forks import after_fork
 
 
 @dataclass(frozen=True)
@@ -171,5 +172,4 @@ def _after_fork() -> None:
     _forked = _found is not None or _lock.locked()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+after_fork(_after_fork)

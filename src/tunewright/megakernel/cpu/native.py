@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import os
 import threading
-import time
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, c_int64
 from pathlib import Path
@@ -20,7 +17,6 @@ from tunewright.backends.cpu.native.layouts import layouts_hold
 from tunewright.backends.cpu.native.loader import (
     MissingSymbolError,
     Routine,
-    function_address,
     load_routines,
     once,
 )
@@ -34,7 +30,9 @@ from tunewright.megakernel.templates import CPU_OPTIONS, template
 from tunewright.runtime.compile_cache import load_kernel
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.native_call import built_in, method_definition, supplied_words
+from tunewright.support import system
 from tunewright.support.errors import DeviceError
+from tunewright.support.forks import after_fork
 
 NO_QUOTA = 2**62
 _WORKGROUP_SIZE = 1024
@@ -63,21 +61,22 @@ _attached: set[RingMemory] = set()
 @once
 def routines() -> dict[str, int]:
     here, supplied, pool = Path(__file__).parent, supplied_words(), pool_routines()
-    if supplied is None or not pool or not layouts_hold():
+    clock = system.MONOTONIC_CLOCK
+    if supplied is None or clock is None or not pool or not layouts_hold():
         raise DeviceError("a megakernel on the CPU needs CPython, NumPy 2 and POSIX threads")
     exports: list[Routine] = [*_METHODS, waiting.complete]
     exports += [hall.stir, hall.attach, hall.detach, hall.forget_rings]
     sources = [here.parent / "protocol.py", *sorted((here / "routines").glob("*.py"))]
     seats = CFUNCTYPE(c_int64, c_int64)(pool["seat_at"])(0)
-    which_core = function_address(getattr(ctypes.pythonapi, "sched_getcpu", None))
+    which_core = system.current_core_function()
     supplied = {**supplied, **pool, "seat_table": seats, "which_core": which_core}
-    supplied["CLOCK_MONOTONIC"] = time.CLOCK_MONOTONIC
+    supplied["CLOCK_MONOTONIC"] = clock
     try:
         found = load_routines(exports, supplied, sources=sources)
     except MissingSymbolError as missing:
         raise DeviceError(f"a megakernel on the CPU needs the C function {missing}") from None
-    os.register_at_fork(after_in_child=CFUNCTYPE(None)(found[hall.forget_rings]))
-    os.register_at_fork(after_in_child=_renew_lock)
+    after_fork(CFUNCTYPE(None)(found[hall.forget_rings]))
+    after_fork(_renew_lock)
     return {routine.__name__: address for routine, address in found.items()}
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -23,13 +21,12 @@ from tunewright.megakernel.cpu.tickets import LOOK_NS, NO_SLOT, Faults
 from tunewright.megakernel.program import Mode
 from tunewright.megakernel.ring import HELD_UP, NO_ROOM, Counters, Deadline, Fault, Ring
 from tunewright.support.errors import Error
-from tunewright.support.system import thread_count, usable_cores
+from tunewright.support.system import monotonic_ns, thread_count, usable_cores, yield_core
 
 _BULK_WAIT_NS = 30_000
 _GLANCE = 1e-3
 _LONG_WAIT = 0.1
 """Seconds, after which a waiter sees whether it has been closed, or a tenant has changed."""
-_now = partial(time.clock_gettime_ns, time.CLOCK_MONOTONIC)
 
 
 class Resident(Ring):
@@ -46,7 +43,7 @@ class Resident(Ring):
         self._control = self.memory.control.data
         self._closing = threading.Lock()
         self._is_forked = False
-        self._opened, self._closed = _now(), 0
+        self._opened, self._closed = monotonic_ns(), 0
         self._last_look = 0, self._opened, self._opened
         self.workers = self.memory.attach()
 
@@ -148,15 +145,15 @@ class Resident(Ring):
         """A worker that is still searching would start the next task that is submitted."""
         control, memory = self._control, self.memory
         while memory.rows[:, SINCE].any() and control[p.EPOCH] == control[p.FINISHED]:
-            os.sched_yield()
+            yield_core()
 
     def _until(self, wait: Callable[[int, int], bool], timeout: float | None) -> bool:
-        started, most = _now(), np.inf if timeout is None else timeout * 1e9
+        started, most = monotonic_ns(), np.inf if timeout is None else timeout * 1e9
         waited = 0
         while not wait(int(min(LOOK_NS, most - waited)), waited):
             if self._control[p.STOP]:  # What follows a shutdown never runs.
                 self.cancel_all(None)
-            if (waited := _now() - started) >= most:
+            if (waited := monotonic_ns() - started) >= most:
                 return wait(0, 0)
         return True
 
@@ -238,7 +235,7 @@ class Resident(Ring):
         return self.faults.first()
 
     def counters(self) -> Counters:
-        waiting, now = self._unfinished(), self._closed or _now()
+        waiting, now = self._unfinished(), self._closed or monotonic_ns()
         control, rows = self.memory.control.tolist(), self.memory.rows.tolist()
         busy = sum(row[BUSY] + (row[SINCE] and max(now - row[SINCE], 0)) for row in rows)
         idle_share = max(1 - busy / (self.workers * max(now - self._opened, 1)), 0.0)
@@ -269,7 +266,7 @@ class Resident(Ring):
         with self._closing:
             if not self._closed:
                 self.memory.detach()
-                self._closed = _now()
+                self._closed = monotonic_ns()
                 for callback in self.after_close:
                     callback()
 

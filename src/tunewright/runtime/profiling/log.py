@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -13,15 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunewright.runtime.program import Label, Launch
+from tunewright.support.system import MONOTONIC_CLOCK, monotonic_ns
 from tunewright.tuning.progress import in_trial
 
 CAPACITY = 1 << 20
 """The most launches that are kept from each of the two paths."""
 START, DURATION, LABEL, THREAD = range(4)
-
-
-def now() -> int:
-    return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
 class Mark(NamedTuple):
@@ -59,8 +55,10 @@ class Log:
         from tunewright.backends.cpu.native import loader
         from tunewright.backends.cpu.native.routines.timing import timed
 
+        if MONOTONIC_CLOCK is None:
+            return None
         supplied = {
-            "log_clock": time.CLOCK_MONOTONIC,
+            "log_clock": MONOTONIC_CLOCK,
             "log_capacity": len(self._native),
             "log_rows": loader.keep_forever(self._native).ctypes.data,
             "log_length": loader.keep_forever(self._native_length).ctypes.data,
@@ -74,14 +72,14 @@ class Log:
         if in_trial():
             work()
             return
-        start, duration = now(), None
+        start, duration = monotonic_ns(), None
         try:
             if launch.memory is None:
                 work()
             else:
                 duration = round(launch.memory.time(work))
         finally:
-            duration = now() - start if duration is None else duration
+            duration = monotonic_ns() - start if duration is None else duration
             self._add(start, duration, launch.label)
 
     def _add(self, start: int, duration: int, label: Label) -> None:
@@ -98,7 +96,7 @@ class Log:
             self._python, self.thread_names = [], {}
 
     def mark(self) -> Mark:
-        return Mark(now(), int(self._native_length[0]), self._python_length)
+        return Mark(monotonic_ns(), int(self._native_length[0]), self._python_length)
 
     def since(self, first: Mark) -> tuple[NDArray[np.int64], int]:
         """The launches that have started and ended since, in order, and how many found no room."""

@@ -39,10 +39,7 @@ def _accelerator(device: str) -> list[str]:
         facts.append(cupy.cuda.runtime.getDeviceProperties(index)["name"].decode())
     elif jax := sys.modules.get("jax"):
         facts += [each.device_kind for each in jax.devices()[index : index + 1]]
-    for path in ("/proc/driver/nvidia/version", "/sys/module/amdgpu/version"):
-        with suppress(OSError):
-            facts.append(Path(path).read_text().partition("\n")[0])
-    return facts
+    return facts + system.gpu_driver_versions()
 
 
 def is_library_file(path: str) -> bool:

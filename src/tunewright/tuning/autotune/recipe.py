@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,6 +10,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from tunewright.support.errors import ConfigError, TuneError
+from tunewright.support.forks import after_fork
 from tunewright.tuning.autotune.keys import LEVELS
 from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.options import Measuring
@@ -195,5 +195,4 @@ def _renew_locks() -> None:
 
 
 _recipes: weakref.WeakSet[Recipe] = weakref.WeakSet()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_locks)
+after_fork(_renew_locks)

@@ -6,25 +6,13 @@ needs. Only Linux tells which threads are running, so elsewhere nothing is waite
 
 from __future__ import annotations
 
-import os
-import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+
+from tunewright.support.system import running_threads
 
 _USUAL_SPIN_SECONDS, _LONGEST_SPIN_SECONDS = 0.1, 0.3
 _POLL_SECONDS = 0.0002
-
-
-def running_threads() -> set[int]:
-    """The other threads of this process that are on a core or waiting for one."""
-    found = set()
-    with suppress(OSError):
-        for thread in {*map(int, os.listdir("/proc/self/task"))} - {threading.get_native_id()}:
-            with suppress(OSError), open(f"/proc/self/task/{thread}/stat", "rb", 0) as file:
-                if file.read(64).rpartition(b")")[2].startswith(b" R"):
-                    found.add(thread)
-    return found
 
 
 class Quiet:

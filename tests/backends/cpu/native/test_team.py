@@ -15,7 +15,7 @@ SCRIPT = """
 import os, signal, sys, threading
 import numpy as np
 import tunewright as tw
-from tunewright.backends.cpu.native import team
+from tunewright.support import system
 
 double = tw.jit(lambda x: np.tanh(x) * 2)
 double(np.ones(3, np.float32))
@@ -32,7 +32,7 @@ def check(function=None):
 
 def in_a_child():
     signal.alarm(60)
-    assert team._is_forked()
+    assert system.is_forked()
     before = threads()
     check()
     assert len(threads() - before) == 1

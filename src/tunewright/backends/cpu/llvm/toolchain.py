@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from llvmlite import binding
 
 from tunewright.backends.cpu.llvm.locking import lock
 from tunewright.backends.cpu.targets import Target
+from tunewright.support.forks import around_fork
 
 # The loader reserves an object's pages before it knows that calls to other libraries need a table
 # of addresses. A word of data makes it reserve a writable page, which has room for that table.
@@ -116,7 +116,4 @@ def _resume_llvm() -> None:
     lock.release()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_pause_llvm, after_in_parent=_resume_llvm, after_in_child=_resume_llvm
-    )
+around_fork(_pause_llvm, _resume_llvm)

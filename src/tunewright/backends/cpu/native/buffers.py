@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import struct
-import sys
 from array import array
 from collections.abc import Callable
 from ctypes import PYFUNCTYPE, c_char_p, c_int64, c_void_p, py_object
@@ -23,9 +21,9 @@ from tunewright.backends.cpu.native.loader import (
 from tunewright.backends.cpu.native.numpy_api import numpy_api
 from tunewright.backends.cpu.native.routines import blocks
 from tunewright.ir.dtypes import DType
+from tunewright.support import system
 
 _MOST_CACHED = 512 << 20
-_LINUX_MADV_HUGEPAGE = 14
 _CAPSULE_NAME = keep_forever(b"mem_handler")
 _ALLOCATOR: list[Routine] = [
     blocks.allocate,
@@ -50,12 +48,11 @@ class Buffers(NamedTuple):
 @once
 def buffers() -> Buffers | None:
     """None on a system that lacks what they need."""
-    if not hasattr(os, "sysconf"):
+    if (memory := system.physical_memory()) is None:
         return None
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     supplied = {
         "shelf_limit": min(_MOST_CACHED, memory // 16),
-        "MADV_HUGEPAGE": _LINUX_MADV_HUGEPAGE if sys.platform == "linux" else 0,
+        "huge_page_advice": system.huge_page_advice(),
     }
     try:
         found = load_routines(BUFFER_EXPORTS, supplied | numpy_api(), quick=True)

@@ -12,6 +12,7 @@ import struct
 from typing import NamedTuple, Protocol
 
 from tunewright.backends.cpu.host import PRINT_ADDRESS, PRINT_SYMBOL, provide_print
+from tunewright.support import system
 
 _ELF64_FOR_X86_64 = b"\x7fELF\x02\x01", b"\x01\x00\x3e\x00"
 _SYMBOLS, _RELOCATIONS, _ZEROS = 2, 4, 8  # Kinds of section.
@@ -43,7 +44,8 @@ class _Section(NamedTuple):
 
 def link(payload: bytes) -> Code:
     """Without LLVM where that is possible."""
-    if (payload[:6], payload[16:20]) == _ELF64_FOR_X86_64:
+    # For Windows, LLVM writes ELF too, but memory is mapped and symbols are found in other ways.
+    if system.NAME == "linux" and (payload[:6], payload[16:20]) == _ELF64_FOR_X86_64:
         return _Image(payload)
     provide_print()
     return link_with_llvm(payload)
@@ -128,7 +130,6 @@ def _place(sections: list[_Section], writable: int, end: int, places: dict[int, 
 def _imported(name: str) -> int:
     if name == PRINT_SYMBOL:
         return PRINT_ADDRESS
-    try:
-        return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value or 0
-    except AttributeError:
-        raise ValueError(f"the code calls {name}, which this system lacks") from None
+    if not (address := system.c_symbol(name)):
+        raise ValueError(f"the code calls {name}, which this system lacks")
+    return address

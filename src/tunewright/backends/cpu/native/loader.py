@@ -14,6 +14,7 @@ import numpy as np
 
 from tunewright.backends.cpu.llvm.locking import lock
 from tunewright.backends.cpu.native.linker import link, link_with_llvm
+from tunewright.support import system
 from tunewright.support.digest import digest, own_source
 
 if TYPE_CHECKING:
@@ -90,10 +91,9 @@ def function_address(function: Any) -> int:
 
 
 def _symbol(name: str) -> int:
-    try:
-        return function_address(ctypes.pythonapi[name])
-    except AttributeError:
-        raise MissingSymbolError(name) from None
+    if not (address := system.c_symbol(name)):
+        raise MissingSymbolError(name)
+    return address
 
 
 def _source_key(exports: Sequence[Routine], quick: bool, sources: Sequence[Path]) -> str:

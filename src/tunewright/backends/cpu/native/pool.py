@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
-import time
 from ctypes import CFUNCTYPE, c_int64
 
 import numpy as np
@@ -18,10 +16,13 @@ from tunewright.backends.cpu.native.loader import (
     load_routines,
     once,
 )
+from tunewright.backends.cpu.native.routines.plan import INTERRUPTED
 from tunewright.backends.cpu.native.team import TEAM_KEY
+from tunewright.support import system
+from tunewright.support.forks import after_fork
 
 NO_MEMORY = -1
-_INTERRUPTED = -2
+_RAISED = -2
 _LINE = 64
 _Body = CFUNCTYPE(c_int64, *[c_int64] * 4)
 _interruption = threading.local()
@@ -41,6 +42,8 @@ def launch_failure(status: int) -> BaseException:
     """The exception for a negative status."""
     if status == NO_MEMORY:
         return MemoryError("unable to allocate a kernel's scratch memory")
+    if status == INTERRUPTED:
+        return KeyboardInterrupt()
     error: BaseException = vars(_interruption).pop("error")
     return error
 
@@ -60,7 +63,9 @@ def pool_exports() -> list[Routine]:
 def pool_routines() -> dict[str, int]:
     key = c_int64()
     libc = ctypes.pythonapi
-    if TEAM_KEY is None or libc.pthread_key_create(ctypes.byref(key), libc.free):
+    if TEAM_KEY is None or system.MONOTONIC_CLOCK is None:
+        return {}
+    if libc.pthread_key_create(ctypes.byref(key), libc.free):
         return {}
     import signal
 
@@ -70,13 +75,13 @@ def pool_routines() -> dict[str, int]:
         "scratch_key": key.value,
         "team_key": TEAM_KEY,
         "SIG_SETMASK": signal.SIG_SETMASK,
-        "CLOCK_MONOTONIC": time.CLOCK_MONOTONIC,
+        "CLOCK_MONOTONIC": system.MONOTONIC_CLOCK,
     }
     try:
         addresses = load_routines(pool_exports(), supplied, quick=True)
     except MissingSymbolError:
         return {}
-    os.register_at_fork(after_in_child=CFUNCTYPE(None)(addresses[workers.forget_workers]))
+    after_fork(CFUNCTYPE(None)(addresses[workers.forget_workers]))
     return {routine.__name__: address for routine, address in addresses.items()}
 
 
@@ -94,7 +99,7 @@ def _serial_for(body: int, environment: int, groups: int, threads: int, size: in
         return NO_MEMORY
     except BaseException as error:  # An exception cannot pass through the kernel's frames.
         _interruption.error = error
-        return _INTERRUPTED
+        return _RAISED
 
 
 _SERIAL_ADDRESS = function_address(keep_forever(CFUNCTYPE(c_int64, *[c_int64] * 5)(_serial_for)))

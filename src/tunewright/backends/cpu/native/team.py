@@ -10,12 +10,12 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from ctypes import PYFUNCTYPE, c_int64
-from pathlib import Path
 from typing import Any, TypeVar
 
+from tunewright.support import system
+from tunewright.support.forks import after_fork
+
 T = TypeVar("T")
-_FORKED_WITHOUT_EXEC = 0x40  # Among Linux's flags of a process.
-_FLAGS_FIELD = 6
 
 
 def _new_key() -> int | None:
@@ -60,7 +60,7 @@ class OpenMpTeam:
         self._kept: list[object] = []
         if TEAM_KEY is not None:
             self._set = _setter()
-            os.register_at_fork(after_in_child=self._disband)
+            after_fork(self._disband)
 
     def run(self, function: Callable[..., T], *arguments: Any) -> T:
         if TEAM_KEY is None:
@@ -88,13 +88,5 @@ def _entry_points(library: str) -> tuple[int, ...]:
         found = handle.GOMP_parallel, handle.omp_get_thread_num
     except (AttributeError, OSError):
         return ()
-    return () if _is_forked() else tuple(c_int64.from_buffer(each).value for each in found)
-
-
-def _is_forked() -> bool:
-    """Only Linux tells. Elsewhere OpenMP is LLVM's or Intel's, which survive a fork."""
-    try:
-        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
-    except OSError:
-        return False
-    return bool(int(fields[_FLAGS_FIELD]) & _FORKED_WITHOUT_EXEC)
+    # GNU's OpenMP does not survive a fork. Where the system does not tell of one, it is not GNU's.
+    return () if system.is_forked() else tuple(c_int64.from_buffer(each).value for each in found)

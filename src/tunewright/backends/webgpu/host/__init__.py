@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 
 from tunewright.backends.protocol import LoadedKernel
@@ -11,6 +10,7 @@ from tunewright.backends.records import CompiledKernel
 from tunewright.backends.webgpu import adapter
 from tunewright.backends.webgpu.host.kernel import WebGpuKernel, pack
 from tunewright.backends.webgpu.host.storage import WebGpuMemory
+from tunewright.support.forks import after_fork
 
 __all__ = ["load", "memory", "pack"]
 
@@ -38,5 +38,4 @@ def _abandon_devices() -> None:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(each))
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_abandon_devices)
+after_fork(_abandon_devices)

@@ -17,6 +17,7 @@ from tunewright.backends.webgpu.host.device import (
     Device,
     is_exhaustion,
 )
+from tunewright.support import system
 from tunewright.support.errors import DeviceError
 
 POOL_BYTES = 512 << 20
@@ -81,7 +82,7 @@ class Pool:
         self._device, self._on_release = device, on_release
         window = window_size(device.capabilities)
         self._piece_size = min(device.capabilities.buffer_size, 1 << 32) // window * window
-        self._ceiling = _physical_memory() if device.capabilities.software else None
+        self._ceiling = system.physical_memory() if device.capabilities.software else None
         self._process = os.getpid()
         self._lock = threading.Lock()
         # The collector would finalize wgpu's objects in a loan that only a dead cycle refers to.
@@ -166,10 +167,3 @@ class Pool:
             if is_exhaustion(error):
                 return None
             raise
-
-
-def _physical_memory() -> int | None:
-    try:
-        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, OSError, ValueError):
-        return None

@@ -119,8 +119,8 @@ def fresh(size: Word) -> Word:
     if c_int(c.posix_memalign(found, alignment, size)):
         return 0
     block = found[0]
-    if size >= HUGE_PAGE and c.MADV_HUGEPAGE:
-        c.madvise(block, size, c.MADV_HUGEPAGE)
+    if size >= HUGE_PAGE and c.huge_page_advice:
+        c.madvise(block, size, c.huge_page_advice)
     block[0] = size
     return block
 
