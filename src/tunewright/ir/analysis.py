@@ -10,6 +10,16 @@ from tunewright.ir.nodes import Array, Axis, Block, Loop, Store, Value, walk
 from tunewright.ir.ops import POINTWISE, REDUCTIONS
 
 
+def power_at_least(number: int) -> int:
+    """The least power of two that is no smaller."""
+    return 1 << max(number - 1, 0).bit_length()
+
+
+def power_at_most(number: int) -> int:
+    """The greatest power of two that is no larger, or else 1."""
+    return 1 << max(number, 1).bit_length() - 1
+
+
 def is_affine(value: Value) -> bool:
     """Whether the value is a tile of evenly spaced indices, which costs next to nothing."""
     return bool(value.axes) and len(value.slopes) == len(value.axes)

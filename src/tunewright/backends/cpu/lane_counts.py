@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tunewright.backends.cpu.targets import Target
-from tunewright.ir.analysis import element_cost
+from tunewright.ir.analysis import element_cost, power_at_least
 from tunewright.ir.nodes import Definition, Loop, Store, Value, walk
 from tunewright.ir.passes.divergence import Divergence
 from tunewright.ir.passes.inner_lanes import runs_in_lanes
@@ -45,7 +45,7 @@ def _counts(points: Loop, target: Target) -> list[int]:
     vector = target.vector_bytes // max(widest, 4)
     # Several vectors hide the latency of a loop's chain of dependent steps.
     counts = [n * vector for n in ((4, 2, 1) if arithmetic < _LONG_BODY else (2, 4, 1))]
-    longest = max(1 << (points.spans[-1].hint - 1).bit_length(), vector)
+    longest = max(power_at_least(points.spans[-1].hint), vector)
     counts = [count for count in counts if count <= longest]
     return [1, *sorted(counts)] if scalar_first else [*counts, 1]
 

@@ -12,7 +12,7 @@ from tunewright.backends.webgpu.adapter import Capabilities
 from tunewright.backends.webgpu.cost_model import estimate
 from tunewright.backends.webgpu.knobs import Knobs
 from tunewright.backends.webgpu.schedule import make_schedule
-from tunewright.backends.webgpu.schedule.spreads import power_of_two
+from tunewright.ir.analysis import power_at_least
 from tunewright.ir.nodes import Definition, Value, walk
 from tunewright.ir.passes.dead_values import remove_dead_values
 from tunewright.ir.passes.tile_sizes import open_spans, set_tile_sizes
@@ -40,7 +40,7 @@ class _Search:
     def __init__(self, definition: Definition, capabilities: Capabilities) -> None:
         self._definition, self._capabilities = definition, capabilities
         has_dot = any(isinstance(s, Value) and s.op == "dot" for s in walk(definition.body))
-        longest = [min(power_of_two(span.hint), _LONGEST_TILE) for span in open_spans(definition)]
+        longest = [min(power_at_least(span.hint), _LONGEST_TILE) for span in open_spans(definition)]
         self._ladders = [[1 << n for n in range(size.bit_length())] for size in longest]
         self._ladders.append([size for size in _WORKGROUPS if size <= capabilities.invocations])
         self._ladders.append([*_REGISTERS] if has_dot else [Knobs().registers])

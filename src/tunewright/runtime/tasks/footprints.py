@@ -14,7 +14,7 @@ import numpy as np
 from tunewright.backends.arrays import byte_span
 from tunewright.backends.cpu.backend import CpuBackend
 from tunewright.backends.cpu.groups import Dimension, Tiles, cut, dimensions_of
-from tunewright.ir.analysis import volume
+from tunewright.ir.analysis import power_at_most, volume
 from tunewright.ir.nodes import Array, Block, Fail, Loop, Span, Statement, Store, Value, walk
 from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.program import KernelCall, View
@@ -69,9 +69,9 @@ class Footprints:
         """Several for each thread, so that one that is held up can be relieved."""
         threads = call.candidate.geometry.threads
         room = min(_MOST_PARTS_A_THREAD, self._most_parts // threads)
-        each = max(1, min(room, int(call.candidate.score // _SHORTEST_PART_NS)))
+        each = min(room, int(call.candidate.score // _SHORTEST_PART_NS))
         # Powers of two let the parts of neighbouring launches line up.
-        return threads << each.bit_length() - 1 if threads > 1 else 1
+        return threads * power_at_most(each) if threads > 1 else 1
 
 
 def _integer(argument: Any) -> int | None:

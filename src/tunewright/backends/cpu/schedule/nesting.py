@@ -28,7 +28,7 @@ from tunewright.backends.cpu.schedule.records import (
 from tunewright.backends.cpu.schedule.transposes import far_transposes, transpose_in_registers
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.backends.cpu.targets import Target
-from tunewright.ir.analysis import element_cost, reduction_name
+from tunewright.ir.analysis import element_cost, power_at_least, reduction_name
 from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
 
@@ -228,7 +228,7 @@ class _NestPlanner:
     def _lanes(self, vector: Axis, unroll: int) -> tuple[int, int]:
         if vector.in_lanes:
             return vector.hint, vector.hint
-        longest = 1 << max(vector.hint - 1, 1).bit_length()
+        longest = power_at_least(max(vector.hint, 2))
         lanes = min(self._costs.lanes * unroll, longest)
         for output in self._nest.outputs:
             buffer = output.buffer if isinstance(output, Fill) else None

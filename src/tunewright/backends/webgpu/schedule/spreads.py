@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tunewright.backends.webgpu.schedule.records import Spread
-from tunewright.ir.analysis import ancestors, element_stride, volume
+from tunewright.ir.analysis import ancestors, element_stride, power_at_least, volume
 from tunewright.ir.nodes import Axis, Store, Value
 
 _SHORT = 4
@@ -14,10 +14,6 @@ _MOST_UNROLLED = 16
 _FEW_TERMS = 16
 _COALESCED = 32
 """So many neighbouring elements make a whole memory transaction."""
-
-
-def power_of_two(at_least: int) -> int:
-    return 1 << max(at_least - 1, 0).bit_length()
 
 
 def unrolled_axes(axes: Iterable[Axis], longest: int = _SHORT) -> tuple[Axis, ...]:
@@ -67,7 +63,7 @@ def share_out(axes: Sequence[Axis], invocations: int) -> dict[Axis, int]:
     """The last axis takes all the invocations that it can use, and so on outwards."""
     counts = {}
     for axis in reversed(axes):
-        counts[axis] = min(power_of_two(axis.hint), invocations)
+        counts[axis] = min(power_at_least(axis.hint), invocations)
         invocations //= counts[axis]
     return {axis: counts[axis] for axis in axes}
 

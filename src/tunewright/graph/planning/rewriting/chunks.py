@@ -14,6 +14,7 @@ from tunewright.graph.nodes import Node
 from tunewright.graph.planning.layout import Layouts
 from tunewright.graph.planning.ledger import Ledger
 from tunewright.graph.planning.writing.ranges import value_range
+from tunewright.ir.analysis import power_at_least, power_at_most
 from tunewright.ir.dtypes import BOOL, INT32, INT64
 from tunewright.ir.liberties import CHUNKS, NARROW_SUM
 from tunewright.ir.ops import REDUCTIONS
@@ -81,12 +82,12 @@ def _cutting(node: Node, layouts: Layouts, sizes: Planning) -> tuple[int, int] |
     length = operand.shape[cut]
     # Powers of four, so that few sizes ever need a kernel of their own.
     elements = min(max(4 ** int(math.log(operand.size / sizes.chunks, 4)), fewest), most)
-    rows = 1 << max(elements * length // operand.size, 1).bit_length() - 1
+    rows = power_at_most(elements * length // operand.size)
     most_chunks = max(_PARTIAL_BYTES // result_bytes, _FEWEST_CHUNKS)
     if not layouts.is_product(node) and order[0] not in dropped and result_bytes > _NARROW_BYTES:
         most_chunks = _FEWEST_CHUNKS
     least = max(-(-fewest_rows * length // terms), -(-length // most_chunks))
-    rows = max(rows, 1 << (least - 1).bit_length())
+    rows = max(rows, power_at_least(least))
     return (cut, rows) if rows < length else None
 
 

@@ -32,6 +32,7 @@ from tunewright.graph.planning.writing.scans import (
     strips_of,
 )
 from tunewright.graph.planning.writing.scatters import SCATTERS
+from tunewright.ir.analysis import power_at_least
 from tunewright.ir.builder import Builder
 from tunewright.ir.nodes import Axis, Carry, Span, Value
 from tunewright.ir.ops import REDUCTIONS
@@ -262,7 +263,7 @@ class _Lowering:
         assert self._group.chunked
         cut, rows = self._group.chunked
         count = self.parameters.count("chunks", "chunks", root.shape[0])
-        hint = 1 << (root.shape[0] - 1).bit_length()
+        hint = power_at_least(root.shape[0])
         chunks = build.span("chunk", build.constant(0), count, hint, 1)
         with build.loop([chunks], kind="parallel"):
             self._clear_table(place, chunks.start)

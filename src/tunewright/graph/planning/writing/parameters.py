@@ -11,6 +11,7 @@ import numpy as np
 from tunewright.graph.nodes import Node
 from tunewright.graph.planning.fusing.domain import Domain
 from tunewright.graph.planning.fusing.indexing import Dim, Linear, Lookup
+from tunewright.ir.analysis import power_at_most
 from tunewright.ir.builder import Builder
 from tunewright.ir.dtypes import DType
 from tunewright.ir.nodes import Array, Value
@@ -72,7 +73,7 @@ class Parameters:
         dims, chunks = domain.dims_of(place.address), dict(filter(None, [place.chunked]))
         strides = [dict(place.address.terms)[dim] for dim in dims]
         shape = [-(-domain.extents[dim] // chunks.get(dim, 1)) for dim in dims]
-        hints = [-(-domain.hint(dim) // _power_of_two(chunks.get(dim, 1))) for dim in dims]
+        hints = [-(-domain.hint(dim) // power_at_most(chunks.get(dim, 1))) for dim in dims]
         self.reach = max(self.reach, sum(abs(s) * n for s, n in zip(strides, shape, strict=True)))
         rows = [domain.extents[dim] for dim in dims if domain.is_static(dim)]
         fixed = [fixed_stride(stride, item, rows) for stride in strides]
@@ -83,7 +84,3 @@ class Parameters:
         name, size = self._names[place.slot], math.prod(hints) * item
         self._arrays[place] = self._builder.array(name, place.dtype, fixed, size, extents)
         return self._arrays[place]
-
-
-def _power_of_two(number: int) -> int:
-    return 1 << number.bit_length() - 1
