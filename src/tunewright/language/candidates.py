@@ -18,11 +18,10 @@ from tunewright.backends.records import (
     LaunchCandidate,
 )
 from tunewright.ir.analysis import use_counts, volume
-from tunewright.ir.nodes import Block, Loop, Store, Value, walk
+from tunewright.ir.nodes import Block, Loop, Print, Store, Value, walk
 from tunewright.ir.passes.tile_sizes import open_spans
-from tunewright.language.printing import load_with_silent_twin
 from tunewright.language.variant import Variant, Version
-from tunewright.runtime.compile_cache import candidates_for, compile_kernel
+from tunewright.runtime.compile_cache import candidates_for, compile_kernel, load_kernel
 from tunewright.runtime.kernel import Kernel
 from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 from tunewright.support.digest import digest
@@ -119,7 +118,11 @@ class KernelChoices(LaunchChoices):
 
     def load(self, candidate: Any) -> LoadedKernel:
         kernel = self._kernels[candidate.label]
-        return load_with_silent_twin(kernel, self.backend, candidate.options)
+        if any(isinstance(statement, Print) for statement in walk(kernel.definition.body)):
+            from tunewright.language.printing import Twins
+
+            return Twins(kernel, self.backend, candidate.options)
+        return load_kernel(kernel, self.backend, candidate.options)
 
     def _kernel_of(self, candidate: Any) -> Kernel:
         return self._kernels[candidate.label]

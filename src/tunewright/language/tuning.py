@@ -20,12 +20,11 @@ from tunewright.backends.records import LaunchCandidate
 from tunewright.language.candidates import KernelChoices
 from tunewright.language.frontend.records import ArrayType, Constant
 from tunewright.language.launch import program_for
-from tunewright.language.printing import on_trial
 from tunewright.runtime.devices import backend_for
 from tunewright.runtime.execute import run_program
 from tunewright.runtime.measuring.device_trial import DeviceTrial, Uploads
 from tunewright.runtime.measuring.launch_tuning import BEING_TUNED, Workload, claim
-from tunewright.runtime.measuring.trial import Trial, device_trial, spoil
+from tunewright.runtime.measuring.trial import Trial, device_trial, on_trial, spoil
 from tunewright.runtime.program import Program
 from tunewright.runtime.signature import describe
 from tunewright.support.errors import KernelFault, TuneError

@@ -20,8 +20,8 @@ from tunewright.graph.measuring.timing import duel
 from tunewright.graph.specialisation import Specialisation
 from tunewright.graph.strategies import NUMPY
 from tunewright.graph.variant import Variant
-from tunewright.language.printing import on_trial
 from tunewright.runtime.measuring.launch_tuning import BEING_TUNED, environment
+from tunewright.runtime.measuring.trial import on_trial
 from tunewright.support.counters import count
 from tunewright.support.digest import digest
 from tunewright.support.errors import KernelFault

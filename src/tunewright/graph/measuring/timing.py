@@ -11,9 +11,9 @@ from tunewright.graph.call import Call
 from tunewright.graph.measuring.reference import Reference
 from tunewright.graph.measuring.subject import Subject
 from tunewright.graph.specialisation import Specialisation
-from tunewright.language.printing import on_trial
 from tunewright.runtime.measuring import reports
 from tunewright.runtime.measuring.device_trial import Uploads
+from tunewright.runtime.measuring.trial import on_trial
 from tunewright.tuning import TuningRecord, median_ns
 from tunewright.tuning.checking.copies import Copies
 from tunewright.tuning.timing.gpu import Stopwatch

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -14,9 +16,32 @@ from tunewright.runtime.measuring.device_trial import DeviceTrial, Uploads, allo
 from tunewright.runtime.program import Allocation, Program
 from tunewright.runtime.residence.device_run import DeviceRun
 from tunewright.support.errors import InternalError
+from tunewright.support.system import thread_count
+from tunewright.tuning import progress
 from tunewright.tuning.timing.gpu import SelfTimed
 
 _NO_ANSWER = 0xA5A5A5A5A5A5A5A5
+_on_trial = ContextVar("on_trial", default=False)
+
+
+@contextmanager
+def on_trial() -> Iterator[None]:
+    """Kernels that this thread runs meanwhile are silent, and start no tuning of their own.
+
+    They get all the threads that records name, even within a call that PyTorch holds to fewer.
+    """
+    from tunewright.backends.cpu.native import team
+
+    token = _on_trial.set(True)
+    try:
+        with progress.trials(), team.at_least(thread_count()):
+            yield
+    finally:
+        _on_trial.reset(token)
+
+
+def is_on_trial() -> bool:
+    return _on_trial.get()
 
 
 def spoil(output: NDArray[Any]) -> None:
