@@ -224,15 +224,6 @@ def _fuse_multiply_add(node: Node) -> Node | None:
     return None
 
 
-_SIMPLIFICATIONS: list[Rule] = [
-    _empty_is_constant,
-    view_of_memory,
-    _matmul_is_reduction,
-    _reduce_before_reshaping,
-    _divide_by_power_of_two,
-    _small_power,
-]
-
 _RECIPROCAL = Optimisation(
     "division by a power of two",
     (Need("divide", Contract.KEEPS_PRECISION), Need("multiply", Contract.KEEPS_PRECISION)),
@@ -254,3 +245,5 @@ RULES: dict[Rule, Rewrite] = {
     _small_power: Rewrite(_SMALL_POWER, proved_for="iu"),
     _fuse_multiply_add: Rewrite(MULTIPLY_ADD, SUM_OF_PRODUCTS, "iu"),
 }
+"""In the order in which they are tried."""
+_SIMPLIFICATIONS = [rule for rule in RULES if rule is not _fuse_multiply_add]
