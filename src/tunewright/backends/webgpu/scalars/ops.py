@@ -8,6 +8,7 @@ from tunewright.backends.webgpu.scalars import integers
 from tunewright.backends.webgpu.scalars.casts import wrapped
 from tunewright.backends.webgpu.scalars.lanes import Scalar
 from tunewright.ir.dtypes import DType
+from tunewright.ir.ops import POINTWISE
 
 _FOR_INTEGERS: dict[str, Lowering] = {**basic.LOWERINGS, **integers.LOWERINGS}
 _FOR_FLOATS: dict[str, Lowering] = {
@@ -19,10 +20,12 @@ _FOR_FLOATS: dict[str, Lowering] = {
     "fmax": lambda a, b: where((b > a) | a.is_nan(), b, a),
     "fmin": lambda a, b: where((b < a) | a.is_nan(), b, a),
 }
-_MAY_OVERFLOW = (
-    *("add", "subtract", "multiply", "negative", "absolute"),
-    *("invert", "floor_divide", "gcd", "power", "left_shift"),
-)
+_STAY_IN_RANGE = {
+    *("sign", "multiply_high", "remainder", "fmod", "maximum", "minimum", "where"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "right_shift", "bitwise_count"),
+    *(name for name, op in POINTWISE.items() if op.gives_bool),
+}
+"""Any other result is wrapped to its dtype, which may be narrower than its register."""
 
 
 def lower_pointwise(op: str, dtype: DType, *operands: Scalar) -> Lanes:
@@ -34,4 +37,4 @@ def lower_pointwise(op: str, dtype: DType, *operands: Scalar) -> Lanes:
     if op == "multiply_high" and dtype.itemsize < 4:
         return operands[0] * operands[1] >> 8 * dtype.itemsize
     result = _FOR_INTEGERS[op](*operands)
-    return wrapped(operands[0].like(result), dtype) if op in _MAY_OVERFLOW else result
+    return result if op in _STAY_IN_RANGE else wrapped(operands[0].like(result), dtype)
