@@ -8,9 +8,8 @@ import pytest
 from numpy.testing import assert_equal
 
 import tunewright as tw
-from tests.graph.random_arrays import duplicate, random_arguments
-from tests.graph.random_programs import function_of, random_lines, source_of
-from tests.graph.test_random_programs import assert_agrees
+from tests.fuzz.checking import check
+from tests.fuzz.programs import LARGE, case_of
 from tests.runtime.tasks import programs
 from tests.runtime.tasks.conftest import THREADS
 from tests.runtime.tasks.programs import PROGRAMS, add_one, arguments, blur, outcome, through
@@ -46,11 +45,8 @@ def test_threads_give_the_result(program, many_parts):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::tunewright.FallbackWarning")
 @pytest.mark.parametrize("seed", range(100, 125))
 def test_a_random_program_in_the_worst_order(seed, many_parts, run_in_order):
-    rng = random.Random(seed)
-    given = random_arguments(rng)
     run_in_order(max)
-    function = function_of(source_of(*random_lines(rng, given)))
-    assert_agrees(function, given, duplicate, strategy="megakernel")
+    check(case_of("numpy", seed, "cpu", LARGE)._replace(candidate=0, strategy="megakernel"))
 
 
 @pytest.mark.parametrize(

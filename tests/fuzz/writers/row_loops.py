@@ -1,13 +1,7 @@
-"""Seeded loops along rows, only some of which may become reductions or run in lanes."""
+"""Kernels with loops along rows, only some of which may become reductions or run in lanes."""
 
-import os
-import random
-
-import numpy as np
-import pytest
-
-_SEEDS = range(*map(int, os.environ.get("FUZZ_SEEDS", "0:12").split(":")))
-_ROWS, _COLUMNS = 5, 45
+from tests.fuzz.arrays import random_array
+from tests.fuzz.case import Case
 
 
 def _term(rng):
@@ -33,7 +27,7 @@ def _source(rng, outer, by_points):
     begin = rng.choice(["1", "1", "44", "i + 1"] if by_points else ["1", "1", "44"])
     body = [_statement(rng, by_points) for _ in range(rng.randint(1, 3))]
     lines = [
-        "def generated(x, w, out):",
+        "def f(x, w, out):",
         f" for i in {outer}:",
         "  a, b = x[i, 1] * 1, x[i, 2] * 1",
         f"  for j in range({begin}, x.shape[1] - 1):",
@@ -43,15 +37,10 @@ def _source(rng, outer, by_points):
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("loop", ["grid", "tiles"])
-@pytest.mark.parametrize("seed", _SEEDS)
-def test_equals_python(define, results, seed, loop):
-    def source(outer):
-        return _source(random.Random(seed), outer, loop == "grid")
-
-    data = np.random.default_rng(seed)
-    x, w = data.integers(-9, 9, (_ROWS, _COLUMNS)), data.integers(0, _COLUMNS, _COLUMNS)
-    expected = np.ones_like(x)
-    define(source("range(len(x))"))(x, w, expected)
-    for *_, got in results(define(source(f"tw.{loop}(len(x))")), x, w, np.ones_like(x)):
-        np.testing.assert_array_equal(got, expected, err_msg=source(loop))
+def write(rng, most):
+    loop = rng.choice(["grid", "tiles"])
+    shape = rng.choice([1, 5, 5, 19]), rng.choice([3, 9, 45, 45, 70])
+    x = random_array(rng, rng.choice(["i8", "i8", "f8"]), shape, values=(-9, 9))
+    w = random_array(rng, "i8", shape[1:], values=(0, shape[1]))
+    out = random_array(rng, x.dtype, shape, written=True)
+    return Case("kernel", _source(rng, f"tw.{loop}(len(x))", loop == "grid"), (x, w, out))

@@ -1,15 +1,20 @@
-"""Makes random NumPy programs. Every float is a small whole number, so results must be equal."""
+"""NumPy programs. Every float is a small whole number, so results must be equal."""
 
 import math
 import re
+import warnings
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.graph.random_arrays import MOST_ELEMENTS, duplicate
+from tests.fuzz.arrays import made, random_array
+from tests.fuzz.case import Case
 
 NUMBER = 2
 """The argument `n`."""
+DTYPES = ["f4", "f4", "f4", "f8", "f8", "i4", "i8", "i1", "u1", "i2", "?"]
+RARE_DTYPES = [["c8", "c16"] * 4, ["f2"] * 6, ["u2", "u4", "u8"] * 2]
+TINY = [1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17]
+LONG = [3, 4, 24, 31, 33, 64, 65, 100, 130, 257, 600, 1025, 5000, 70_001]
 
 
 def templates(text):
@@ -37,7 +42,8 @@ np.roll({a}, {shift}, {axis}); np.roll({a}, 1, {axes}) + np.roll({a}, -1, {axes}
 np.roll({a}, {shift}); np.flip({a}, {axes}); np.repeat({a}, {small}, {axis})
 np.tile({a}, ({small}, 2)); np.rot90({a}); np.triu({a}, {shift}); np.tril({a})
 np.diagonal({a}, {shift}); np.trace({a}); np.array_split({a}, 3, {axis})[1]
-sliding_window_view({a}, {small}, {axis}); sliding_window_view({a}, 3, {axis}).sum(-1)
+np.lib.stride_tricks.sliding_window_view({a}, {small}, {axis})
+np.lib.stride_tricks.sliding_window_view({a}, 3, {axis}).sum(-1)
 np.cumsum({a}, {axis}); np.cumsum({a}); np.maximum.accumulate({a}, {axis})
 np.diff({a}, axis={axis}); np.cumprod(np.sign({a}.real) + ({a} == 0), {axis})
 np.gradient(2 * {a}, axis={axis}); np.einsum('...i,...i', {a}, {b})
@@ -90,7 +96,7 @@ MIXES = [
     FORMULAS + LIBRARY + INDEXING + WRITES,
     FORMULAS + LIBRARY + INDEXING + WRITES + DECISIONS * 12,
 ]
-SCOPE = {"np": np, "sliding_window_view": sliding_window_view}
+SCOPE = {"np": np}
 
 
 def random_fields(rng, array):
@@ -120,25 +126,27 @@ def random_fields(rng, array):
     }
 
 
-def is_modest(step, a, b, c):
+def is_modest(step, a, b, c, most):
     """Whether NumPy can try the step quickly."""
     used = [x for name, x in zip("abc", (a, b, c), strict=True) if f"{{{name}}}" in step]
     if re.search("tensordot|inner|ij,|% len", step):
-        return math.prod(x.size for x in used) < 2e7
+        return math.prod(x.size for x in used) < 30 * most
     if "@" in step:
-        return max(a.size, b.size) * max(a.shape[-2:] + b.shape[-2:], default=1) < 5e7
+        return max(a.size, b.size) * max(a.shape[-2:] + b.shape[-2:], default=1) < 80 * most
     if re.search(r"None]|triu|tril", step):
-        return max(a.size, b.size) * max(a.shape + b.shape, default=1) < 5e6
+        return max(a.size, b.size) * max(a.shape + b.shape, default=1) < 8 * most
     if re.search(r"np.eye\(\*", step) and a.ndim < 2:
         return False
     if re.search(r"concat|append|convolve|take\(|\] \S?= |\.at", step):
         return True
-    return math.prod(np.broadcast_shapes(*(x.shape for x in used))) < MOST_ELEMENTS
+    return math.prod(np.broadcast_shapes(*(x.shape for x in used))) < most
 
 
 def is_defined(step, a, b):
     """Whether NumPy's result is a matter of definition, not of its loops, and can be compiled."""
     if re.search(r"\[\{[ab]\} [<>]", step) and not (a.shape and b.shape):
+        return False
+    if "copyto" in step and a is b:  # NumPy then does not look at the mask's shape.
         return False
     if "{b}" in step and step in WRITES and a.dtype.kind == "u" and b.dtype.kind in "fc":
         return False
@@ -149,10 +157,10 @@ def largest_of(value):
     return np.abs(value.astype("c16")).max(initial=0)
 
 
-def try_formula(text, name, values):
+def try_formula(text, name, values, most):
     value = eval(text, SCOPE | values)
     largest = largest_of(value)
-    if not largest <= (2048 if value.dtype == np.float16 else 2**20) or value.size > MOST_ELEMENTS:
+    if not largest <= (2048 if value.dtype == np.float16 else 2**20) or value.size > most:
         return []
     if (value != np.rint(value)).any():
         return []
@@ -177,23 +185,23 @@ def try_write(text, name, values):
     return [text]
 
 
-def random_lines(rng, arguments):
+def random_lines(rng, arguments, most):
     """The statements of a function of `x`, `y`, `z` and `n`, and the names that it returns."""
-    values = dict(zip("xyz", map(duplicate, arguments), strict=True)) | {"n": NUMBER}
-    lines, length, steps = [], rng.randrange(2, 10), rng.choice(MIXES)
+    values = dict(zip("xyzn", made(arguments), strict=True))
+    lines, length, steps = [], rng.randrange(2, 8), rng.choice(MIXES)
     while len(lines) < length:
         names, step = [name for name in values if name != "n"], rng.choice(steps)
         a, b, c = rng.choice([*names[-2:], names[-1], *names[:1]]), *rng.choices(names, k=2)
         text = step.format(a=a, b=b, c=c, **random_fields(rng, values[a]))
         try:
-            if not is_modest(step, values[a], values[b], values[c]):
+            if not is_modest(step, values[a], values[b], values[c], most):
                 continue
             if not is_defined(step, values[a], values[b]):
                 continue
             if step in WRITES + DECIDED_WRITES:
                 lines += try_write(text, a, values)
             else:
-                lines += try_formula(text, f"v{len(lines)}", values)
+                lines += try_formula(text, f"v{len(lines)}", values, most)
         except (ValueError, TypeError, IndexError, AttributeError, OverflowError):
             continue
     *earlier, last = (name for name in values if name != "n")
@@ -204,11 +212,23 @@ def random_lines(rng, arguments):
     return lines, returned
 
 
-def source_of(lines, returned):
-    return "\n    ".join(["def f(x, y, z, n):", *lines, f"return {', '.join(returned)},"])
+def random_arguments(rng, most):
+    lengths = rng.choice([TINY, LONG, TINY + LONG])
+    shape = [most]
+    while math.prod(shape) >= most:
+        shape = rng.choices(lengths, k=rng.choice([1, 2, 2, 2, 3, 3, 4]))
+    if rng.random() < 0.04:
+        shape[rng.randrange(len(shape))] = 0
+    columns = rng.choice([n for n in lengths if n * shape[-1] < most] or [1])
+    spread = [rng.choice([n, n, 1]) for n in shape[rng.randrange(len(shape) + 1) :]]
+    other = rng.choice([shape, [shape[-1], columns]])
+    dtypes = DTYPES + rng.choice([[], [], [], *RARE_DTYPES])
+    return (*(random_array(rng, rng.choice(dtypes), s) for s in (shape, spread, other)), NUMBER)
 
 
-def function_of(source):
-    scope = dict(SCOPE)
-    exec(source, scope)
-    return scope["f"]
+def write(rng, most):
+    arguments = random_arguments(rng, most)
+    with warnings.catch_warnings(action="ignore"):
+        lines, returned = random_lines(rng, arguments, most)
+    source = "\n    ".join(["def f(x, y, z, n):", *lines, f"return {', '.join(returned)},"])
+    return Case("jit", source, arguments)

@@ -1,16 +1,19 @@
-"""Random nests of branches, loops and exits must do what Python does with them."""
+"""Kernels that inline a helper with nested branches, loops, `else` blocks and early returns."""
 
-import random
-import runpy
+from tests.fuzz.arrays import random_array
+from tests.fuzz.case import Case, indented
 
-import numpy as np
-import pytest
+KERNEL = """
+    return a + 11 * b + 121 * c
 
-from tunewright.language import intrinsics as tw
+def f(x, out):
+    for i in tw.grid(out.size):
+        out[i] = helper(x, i, i, 1, 2)
+"""
 
 
 def number(rng):
-    a, b = rng.choice("abc"), rng.choice(["a", "b", "c", "x[a % 7]", "3"])
+    a, b = rng.choice("abc"), rng.choice(["a", "b", "c", "x[i, a % 7]", "3"])
     return f"({a} {rng.choice('+-*')} {b} + {rng.randrange(5)}) % 11"
 
 
@@ -28,7 +31,7 @@ def block(rng, depth, in_loop):
         if kind == "set":
             lines.append(f"{rng.choice('abc')} = {number(rng)}")
         elif kind == "store":
-            lines.append(f"x[b % 7] = {number(rng)}")
+            lines.append(f"x[i, b % 7] = {number(rng)}")
         elif kind == "exit":
             leave = rng.choice([f"return {number(rng)}", *["break", "continue"] * 2 * in_loop])
             lines += [f"if {condition(rng)}:", f"    {leave}"] if rng.random() < 0.9 else [leave]
@@ -46,22 +49,11 @@ def block(rng, depth, in_loop):
             lines += block(rng, depth - 1, in_loop or kind != "if")
             if rng.random() < 0.4:
                 lines += ["else:", *block(rng, depth - 1, in_loop)]
-    return [f"    {line}" for line in lines]
+    return indented(lines)
 
 
-def each_row(x, out, f):
-    for i in tw.grid(out.size):
-        out[i] = f(x[i], i, 1, 2)
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_random_program(run, tmp_path, seed):
-    body = block(random.Random(seed), 3, False)
-    path = tmp_path / "program.py"
-    path.write_text("\n".join(["def f(x, a, b, c):", *body, "    return a + 11 * b + 121 * c\n"]))
-    f = runpy.run_path(str(path))["f"]
-    x, out = np.random.default_rng(seed).integers(0, 11, (8, 7)), np.zeros(8, int)
-    rows = x.tolist()
-    expected = [f(row, i, 1, 2) for i, row in enumerate(rows)]
-    run(each_row, x, out, f)
-    assert (out.tolist(), x.tolist()) == (expected, rows), path.read_text()
+def write(rng, most):
+    source = "\n".join(["def helper(x, i, a, b, c):", *block(rng, 3, False)]) + KERNEL
+    rows = rng.choice([8, 8, 21])
+    x = random_array(rng, "i8", [rows, 7], values=(0, 11), written=True)
+    return Case("kernel", source, (x, random_array(rng, "i8", [rows], written=True)))

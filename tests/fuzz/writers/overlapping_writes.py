@@ -1,33 +1,24 @@
-"""Seeded programs of overlapping views, writes, rolls and loops, held against NumPy.
+"""NumPy programs of overlapping views, writes, rolls and loops, on small squares of integers."""
 
-They use integers, so that results must be equal, and the interpreter, which compiles nothing.
-"""
-
-import random
-
-import numpy as np
-import pytest
-
-import tunewright as tw
-from tunewright.graph.planning import stages
-from tunewright.graph.planning.storage import seams, updates
-from tunewright.graph.strategies import POLICIES
+from tests.fuzz.arrays import random_array
+from tests.fuzz.case import Case
 
 SIDE = 6
 NAMES = "abcd"
-
-
+KERNEL = """
 @tw.kernel
 def add_reversed(target, source):
     for i, j in tw.grid(target.shape):
         target[i, j] += source[source.shape[0] - 1 - i, j]
 
+"""
+
 
 class Writer:
     """The first two names are arguments. Each name is a square array at all times."""
 
-    def __init__(self, seed):
-        self.rng = random.Random(seed)
+    def __init__(self, rng):
+        self.rng = rng
 
     def name(self):
         return self.rng.choice(NAMES)
@@ -113,13 +104,13 @@ class Writer:
             ]
         )
 
-    def function(self):
+    def source(self):
         def block(indent):
             return [indent + self.statement() for _ in range(self.rng.randint(1, 4))]
 
         returned = ", ".join(self.rng.sample(NAMES, self.rng.randint(1, 3)))
         lines = [
-            "def program(a, b, unchecked):",
+            "def f(a, b, unchecked):",
             f"    order = unchecked % {SIDE}",
             "    c, d, kept, turn = a * 2, np.ones_like(b), [], 0",
             *block("    "),
@@ -128,51 +119,10 @@ class Writer:
             *block("    "),
             f"    return {returned}, *kept",
         ]
-        scope, source = {"np": np, "add_reversed": add_reversed}, "\n".join(lines)
-        exec(source, scope)
-        return scope["program"], source
+        return KERNEL * ("add_reversed" in "".join(lines)) + "\n".join(lines)
 
 
-def arguments(seed):
-    rng = np.random.default_rng(seed)
-    a, b = rng.integers(-9, 9, (2, SIDE, 2 * SIDE))
-    return [
-        a[:, :SIDE].copy(),
-        b[::-1, ::2].T if seed % 2 else b[:, :SIDE].copy(),
-        rng.permutation(6),
-    ]
-
-
-@pytest.fixture
-def as_if_large(monkeypatch):
-    """Lets tiny arrays and short loops take the roads that are meant for large ones."""
-    for name in ("_WORTH_SPLITTING", "_SMALLEST_SPLIT", "_SHORTEST_RUN"):
-        monkeypatch.setattr(seams, name, 0)
-    monkeypatch.setattr(stages, "_SHORT_GRAPH", 0)
-    monkeypatch.setattr(stages, "_LONGEST_STAGE", 24)
-    monkeypatch.setattr(updates, "_SMALL", 0)
-
-
-def check(seed, device):
-    program, source = Writer(seed).function()
-    strategy = [*POLICIES, None, None][seed % (len(POLICIES) + 2)]
-    given, wanted = arguments(seed), arguments(seed)
-    results = tw.jit(program, device=device, strategy=strategy, strict=True)(*given)
-    expected = program(*wanted)
-    for got, want in zip([*results, *given], [*expected, *wanted], strict=True):
-        np.testing.assert_array_equal(got, want, source, strict=True)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_small_arrays(seed):
-    check(seed, "interpreter")
-
-
-@pytest.mark.parametrize("seed", range(100, 140))
-def test_as_if_large(seed, as_if_large):
-    check(seed, "interpreter")
-
-
-@pytest.mark.parametrize("seed", range(200, 202))
-def test_compiled(seed, as_if_large, fenced):
-    check(seed, "cpu")
+def write(rng, most):
+    a, b = (random_array(rng, "i8", [SIDE, SIDE], written=True, values=(-9, 9)) for _ in "ab")
+    order = random_array(rng, "i8", [SIDE], values=(0, SIDE))
+    return Case("jit", Writer(rng).source(), (a, b, order))

@@ -1,0 +1,123 @@
+"""Runs a case through the compiler, and holds all that it does to the plain run."""
+
+import itertools
+import random
+import re
+import runpy
+import tempfile
+import warnings
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+import tunewright as tw
+from tests.fuzz import plain
+from tests.fuzz.arrays import made
+from tests.harnesses.fences import fenced_copy, fenced_runtime
+from tunewright.graph.planning import stages
+from tunewright.graph.planning.storage import seams, updates
+from tunewright.runtime.measuring.launch_tuning import LaunchChoices
+
+LEFT_TO_NUMPY = (
+    r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for"
+    "|a branch on|as a Python number|(bincount|flatnonzero) needs|result is not used"
+)
+"""Any other refusal is a failure, so that the comparison has force."""
+LEFT_FOR_WIDE_DTYPES = "|complex|float16|accumulate|np.cum|a selection"
+AS_IF_LARGE = {
+    seams: {"_WORTH_SPLITTING": 0, "_SMALLEST_SPLIT": 0, "_SHORTEST_RUN": 0},
+    stages: {"_SHORT_GRAPH": 0, "_LONGEST_STAGE": 24},
+    updates: {"_SMALL": 0},
+}
+
+
+def check(case):
+    """Raises if a result, an argument or an alias differs. Says whether all was compiled."""
+    expected, theirs = plain.run(case)
+    rng = random.Random(case.candidate)
+    with _loaded(case) as function, _surroundings(case, rng):
+        compiled, is_whole = None, True
+        # The first call, the switch to the native path, and that path.
+        for at_end in (True, False, True)[: 1 if case.device == "interpreter" else 3]:
+            ours = [
+                fenced_copy(x, at_end) if type(x) is np.ndarray else x for x in made(case.arguments)
+            ]
+            if compiled is None and case.front == "jit":
+                compiled, results, is_whole = _first_jit_call(case, function, ours)
+            else:
+                compiled = compiled or _pinned_kernel(case, function, ours, rng)
+                results = compiled(*ours) or ()
+            _assert_same("result", results, expected)
+            _assert_same("argument", ours, theirs)
+            assert _aliases(results, ours) == _aliases(expected, theirs), "the aliases differ"
+    return is_whole
+
+
+@contextmanager
+def _loaded(case):
+    """A kernel is compiled from its file."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "program.py")
+        path.write_text(f"import math, numpy as np, tunewright as tw\n{case.text()}\n")
+        yield runpy.run_path(str(path))["f"]
+
+
+@contextmanager
+def _surroundings(case, rng):
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(tw.settings(tune="off", cpu_target=case.cpu_target))
+        stack.enter_context(fenced_runtime(itertools.cycle([True, True, False]).__next__))
+        if case.as_if_large:
+            for module, values in AS_IF_LARGE.items():
+                stack.enter_context(patch.multiple(module, **values))
+        if case.candidate and case.front == "jit":
+            stack.enter_context(
+                patch.object(LaunchChoices, "chosen", lambda self, _: rng.choice(self.candidates))
+            )
+        yield
+
+
+def _first_jit_call(case, function, arguments):
+    options = {"device": case.device, "strategy": case.strategy}
+    compiled = tw.jit(function, strict=True, **options)
+    try:
+        return compiled, compiled(*arguments), True
+    except tw.CompileError as error:
+        is_wide = any(np.asarray(each).dtype.char in "eEFD" for each in arguments)
+        known = LEFT_TO_NUMPY + LEFT_FOR_WIDE_DTYPES * is_wide
+        if "InternalError" in str(error) or not re.search(known, str(error).splitlines()[0]):
+            raise
+    compiled = tw.jit(function, **options)
+    return compiled, compiled(*arguments), False
+
+
+def _pinned_kernel(case, function, arguments, rng):
+    kernel = tw.kernel(function, device=case.device, mode=case.mode)
+    if not case.candidate:
+        return kernel
+    chosen = rng.choice(kernel.candidates(*arguments))
+    if chosen.geometry.tile and rng.random() < 0.5:
+        # Small arrays would otherwise fit one tile on one thread.
+        tile = tuple(rng.choice([8, 16]) for _ in chosen.geometry.tile)
+        threads = 2 if case.device == "cpu" else chosen.geometry.threads
+        small = chosen.geometry._replace(tile=tile, threads=threads)
+        chosen = replace(chosen, options=chosen.options._replace(geometry=small))
+    return kernel.using(chosen)
+
+
+def _assert_same(role, ours, theirs):
+    for n, (got, wanted) in enumerate(zip(ours, theirs, strict=True)):
+        assert type(got) is type(wanted), f"a type differs\n{role} {n}: {got!r} for {wanted!r}"
+        got, wanted = np.asarray(got), np.asarray(wanted)
+        assert got.dtype == wanted.dtype, f"a dtype differs\n{role} {n}: {got!r} for {wanted!r}"
+        if got.dtype.name == "bfloat16":  # NumPy's comparison does not know its NaN.
+            got, wanted = got.astype(np.float32), wanted.astype(np.float32)
+        np.testing.assert_array_equal(got, wanted, f"{role} {n}", strict=True)
+
+
+def _aliases(results, arguments):
+    return [[np.may_share_memory(result, each) for each in arguments] for result in results]

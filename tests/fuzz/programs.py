@@ -1,0 +1,34 @@
+"""From a family, a seed and a device to a case."""
+
+import random
+
+from tests.fuzz.writers import (
+    early_exits,
+    grid_kernels,
+    numpy_programs,
+    overlapping_writes,
+    row_loops,
+    tile_kernels,
+)
+from tunewright.graph.strategies import POLICIES
+
+WRITERS = {
+    "numpy": numpy_programs,
+    "writes": overlapping_writes,
+    "tiles": tile_kernels,
+    "grid": grid_kernels,
+    "rows": row_loops,
+    "exits": early_exits,
+}
+SMALL, LARGE = 4000, 600_000
+"""The most elements of an array."""
+
+
+def case_of(family, seed, device, most=SMALL):
+    rng = random.Random(f"{family} {seed}")
+    case = WRITERS[family].write(rng, most)
+    case = case._replace(device=device, candidate=rng.choice([0, rng.randrange(1, 1000)]))
+    if case.front == "kernel":
+        return case._replace(mode=rng.choice(["checked"] * 5 + ["unchecked"] * 4 + ["validate"]))
+    strategy = rng.choice([*POLICIES, None, None, None])
+    return case._replace(strategy=strategy, as_if_large=most == SMALL and rng.random() < 0.5)

@@ -1,0 +1,130 @@
+"""Makes a failing case as small as it can be while it fails in the same way."""
+
+import ast
+import copy
+
+from tests.fuzz import plain
+from tests.fuzz.arrays import Array
+
+
+def shrink(case, still_fails):
+    """Each step keeps the program well defined, so what is left still shows a fault."""
+    case = case._replace(source=ast.unparse(ast.parse(case.text())))
+    seen, before = {case}, None
+    while case != before:
+        before = case
+        for smaller in (_statements, _expressions, _parameters, _options, _extents, _recipes):
+            position = 0
+            while trials := list(smaller(case))[position:]:
+                for trial in trials:
+                    is_new = trial not in seen
+                    seen.add(trial)
+                    if is_new and plain.defined(trial) and still_fails(trial):
+                        case = trial
+                        break
+                    position += 1
+                else:
+                    break
+    return case
+
+
+def _edits(case, replacements):
+    """The case with one child of one node replaced, in each way that `replacements` offers."""
+    tree = ast.parse(case.text())
+    for node in list(ast.walk(tree)):
+        for field, child in ast.iter_fields(node):
+            for replacement in replacements(child):
+                setattr(node, field, replacement)
+                yield case._replace(source=ast.unparse(tree))
+                setattr(node, field, child)
+
+
+def _statements(case):
+    def fewer(block):
+        if isinstance(block, list) and block and isinstance(block[0], ast.stmt):
+            for n, statement in reversed(list(enumerate(block))):
+                yield block[:n] + block[n + 1 :]
+                if isinstance(statement, ast.If | ast.For | ast.While):
+                    yield block[:n] + statement.body + block[n + 1 :]
+
+    return _edits(case, fewer)
+
+
+def _expressions(case):
+    returnable = [node.id for node in ast.walk(ast.parse(case.text())) if _is_set(node)]
+
+    def simpler(child):
+        if isinstance(child, list):
+            for n, item in enumerate(child):
+                if isinstance(item, ast.Return) and isinstance(item.value, ast.Tuple):
+                    for name in ["", *dict.fromkeys(returnable)]:
+                        shorter = ast.parse(f"return {name and name + ','}").body[0]
+                        if len(ast.unparse(shorter)) <= len(ast.unparse(item)):
+                            yield [*child[:n], shorter, *child[n + 1 :]]
+                yield from ([*child[:n], each, *child[n + 1 :]] for each in simpler(item))
+        elif isinstance(child, ast.expr) and not _is_set(child):
+            yield from _operands(child)
+
+    return _edits(case, simpler)
+
+
+def _is_set(node):
+    return isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+
+
+def _operands(node):
+    match node:
+        case ast.Call(ast.Attribute(ast.Name("np")), arguments):
+            for each in arguments:
+                yield from each.elts if isinstance(each, ast.List) else [each]
+        case ast.Call(ast.Attribute(ast.Name("tw"))) | ast.Call(ast.Name("range" | "len")):
+            pass
+        case ast.Call(ast.Attribute(value)):
+            yield value
+        case ast.Call(_, arguments) | ast.BoolOp(_, arguments):
+            yield from arguments
+        case ast.BinOp(left, _, right) | ast.Compare(left, _, [right]) | ast.IfExp(_, left, right):
+            yield from (left, right)
+        case (
+            ast.UnaryOp(_, value) | ast.Subscript(value, _, ast.Load()) | ast.Attribute(value, "T")
+        ):
+            yield value
+
+
+def _parameters(case):
+    tree = ast.parse(case.text())
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    for n, parameter in enumerate(tree.body[-1].args.args):
+        if parameter.arg not in used:
+            fewer = copy.deepcopy(tree)
+            del fewer.body[-1].args.args[n]
+            arguments = case.arguments[:n] + case.arguments[n + 1 :]
+            yield case._replace(source=ast.unparse(fewer), arguments=arguments)
+
+
+def _options(case):
+    for field, default in case._field_defaults.items():
+        if field != "device":
+            yield case._replace(**{field: default})
+
+
+def _extents(case):
+    """An extent shrinks in all arrays at once, perhaps with those that are padded or doubled."""
+    arrays = [each for each in case.arguments if isinstance(each, Array)]
+    for old in sorted({n for each in arrays for n in each.shape}, reverse=True):
+        for new in (n for n in (1, 2, 5, 17, old // 2, old * 7 // 8) if 0 < n < old):
+            for changes in ({old: new}, {old: new, old + 2: new + 2, 2 * old: 2 * new}):
+                arguments = [
+                    each._replace(shape=tuple(changes.get(n, n) for n in each.shape))
+                    if isinstance(each, Array)
+                    else each
+                    for each in case.arguments
+                ]
+                yield case._replace(arguments=tuple(arguments))
+
+
+def _recipes(case):
+    for n, recipe in enumerate(case.arguments):
+        for field, default in getattr(recipe, "_field_defaults", {}).items():
+            simpler = recipe._replace(**{field: default})
+            yield case._replace(arguments=(*case.arguments[:n], simpler, *case.arguments[n + 1 :]))
