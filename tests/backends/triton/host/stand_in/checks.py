@@ -45,7 +45,16 @@ def vectors(memory, count=2, length=1024):
     return [empty(memory, FLOAT32, (length,)) for _ in range(count)]
 
 
-def test_the_launcher_gets_the_arguments_on_the_current_stream(gpu, memory):
+@pytest.fixture(params=["ours", "Triton's"])
+def launcher(request, memory, monkeypatch):
+    """AMD's GPUs take Triton's, which is built with the C compiler."""
+    if request.param == "ours":
+        monkeypatch.setenv("CC", "/no/compiler")
+    else:
+        monkeypatch.setattr(memory, "_nvidia", False)
+
+
+def test_the_launcher_gets_the_arguments_on_the_current_stream(gpu, memory, launcher):
     kernel = host.load(samples.scale(), memory)
     for stream, factor in [(0, 0.1), (77, 3.0)]:
         gpu.streams[0], (x, out) = stream, vectors(memory)
@@ -58,7 +67,7 @@ def test_the_launcher_gets_the_arguments_on_the_current_stream(gpu, memory):
     assert gpu.calls.count("load") == 1
 
 
-def test_scalars_reach_the_driver_bit_for_bit(gpu, memory):
+def test_scalars_reach_the_driver_bit_for_bit(gpu, memory, launcher):
     scalars = samples.EXTREME_SCALARS
     outs = [empty(memory, scalar.dtype, (1,)) for scalar in scalars]
     kernel = host.load(samples.store_scalars(scalars), memory)
@@ -76,6 +85,28 @@ def test_code_for_aligned_arrays_never_gets_others(gpu, memory):
     assert promises == [3, 2]
     assert (odd.integer(0), odd.integer(1)) == (x.buffer.pointer + 4092, -1)
     assert again.kernel is aligned.kernel
+
+
+def test_a_length_need_only_fill_the_widest_load(gpu, memory):
+    double = tw.jit(lambda x: x + x, strict=True)
+    for length in (1_000_004, 1_000_002):
+        double(torch.zeros(length))
+    assert ["ld.global.v4" in each.kernel.asm["ptx"] for each in gpu.launched] == [True, False]
+
+
+def test_a_thread_that_is_new_to_the_device_gets_its_context(gpu, memory, monkeypatch):
+    kernel, arguments = host.load(samples.scale(), memory), [*vectors(memory), TWO]
+    kernel.launch(arguments, 1)
+    gpu.calls, gpu.failures["launch"], real = [], stand_in.INVALID_CONTEXT, gpu._observe
+
+    def observe(call, *rest):
+        if call == "set_context":
+            gpu.failures.clear()
+        return real(call, *rest)
+
+    monkeypatch.setattr(gpu, "_observe", observe)
+    kernel.launch(arguments, 1)
+    assert gpu.calls == ["set_context", "launch"]
 
 
 def test_a_persistent_grid_is_sized_by_the_processors(gpu, memory):

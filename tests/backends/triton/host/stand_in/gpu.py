@@ -1,4 +1,4 @@
-"""Two make-believe H100s, on which Triton's real compiler, loader and launcher run.
+"""Two make-believe H100s, on which Triton's real compiler and both launchers run.
 
 Only NVIDIA's driver and `torch.cuda` are replaced. Memory is the host's, and kernels do not run.
 It takes a process of its own, in which Triton has not been imported to interpret.
@@ -14,7 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
 
-OUT_OF_MEMORY, ILLEGAL_ADDRESS, NOT_SUPPORTED = 2, 700, 801
+OUT_OF_MEMORY, INVALID_CONTEXT, ILLEGAL_ADDRESS, NOT_SUPPORTED = 2, 201, 700, 801
 SIDE_STREAM = 55
 _OBSERVER = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, *[ctypes.c_void_p] * 3)
 
