@@ -3,6 +3,8 @@
 import textwrap
 from typing import NamedTuple
 
+from tests.fuzz.arrays import Array
+
 
 class Case(NamedTuple):
     front: str
@@ -31,6 +33,16 @@ class Case(NamedTuple):
 
     def text(self):
         return textwrap.dedent(self.source).strip()
+
+    def resized(self, changes):
+        """With other extents, in all arrays at once."""
+        arguments = [
+            each._replace(shape=tuple(changes.get(n, n) for n in each.shape))
+            if isinstance(each, Array)
+            else each
+            for each in self.arguments
+        ]
+        return self._replace(arguments=tuple(arguments))
 
     def as_test(self, name):
         imports = {"arrays": "Array", "case": "Case", "checking": "check"}

@@ -1,6 +1,5 @@
 """Runs a case through the compiler, and holds all that it does to the plain run."""
 
-import itertools
 import random
 import re
 import runpy
@@ -16,7 +15,7 @@ import numpy as np
 import tunewright as tw
 from tests.fuzz import plain
 from tests.fuzz.arrays import made
-from tests.harnesses.fences import fenced_copy, fenced_runtime
+from tests.harnesses.fences import fenced, fenced_outputs
 from tunewright.graph.planning import stages
 from tunewright.graph.planning.storage import seams, updates
 from tunewright.runtime.measuring.launch_tuning import LaunchChoices
@@ -42,9 +41,7 @@ def check(case):
         compiled, is_whole = None, True
         # The first call, the switch to the native path, and that path.
         for at_end in (True, False, True)[: 1 if case.device == "interpreter" else 3]:
-            ours = [
-                fenced_copy(x, at_end) if type(x) is np.ndarray else x for x in made(case.arguments)
-            ]
+            ours = [fenced(x, at_end) if type(x) is np.ndarray else x for x in made(case.arguments)]
             if compiled is None and case.front == "jit":
                 compiled, results, is_whole = _first_jit_call(case, function, ours)
             else:
@@ -70,7 +67,7 @@ def _surroundings(case, rng):
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(tw.settings(tune="off", cpu_target=case.cpu_target))
-        stack.enter_context(fenced_runtime(itertools.cycle([True, True, False]).__next__))
+        stack.enter_context(fenced_outputs())
         if case.as_if_large:
             for module, values in AS_IF_LARGE.items():
                 stack.enter_context(patch.multiple(module, **values))

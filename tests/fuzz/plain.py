@@ -91,10 +91,10 @@ def _language(tile_size):
     )
 
 
-def run(case, tile_size=1 << 30, tree=None):
+def run(case, tile_size=1 << 30, watch=None):
     """The function's results, and its arguments as it left them."""
-    scope = {"np": np, "math": math, "tw": _language(tile_size), "_exact": _Watch()}
-    exec(compile(tree or case.text(), "<plain>", "exec"), scope)
+    scope = {"np": np, "math": math, "tw": _language(tile_size), "_watch": watch}
+    exec(compile(watch.tree if watch else case.text(), "<plain>", "exec"), scope)
     given = arguments = made(case.arguments)
     if case.front == "kernel":
         given = [_Memory(each) if isinstance(each, np.ndarray) else each for each in arguments]
@@ -103,38 +103,42 @@ def run(case, tile_size=1 << 30, tree=None):
         return scope["f"](*given) or (), arguments
 
 
-class _Watch:
+class _Watch(ast.NodeTransformer):
     """Sees each value, and refuses those whose last bits depend on the order of the work."""
 
-    def __init__(self):
-        self.steps = itertools.count()
+    def __init__(self, source):
+        self.steps, self.unseen = itertools.count(), set()
+        self.tree = ast.fix_missing_locations(self.visit(ast.parse(source)))
 
-    def __call__(self, value):
+    def _wrap(self, node):
+        self.unseen.add(node.lineno)
+        arguments = [self.generic_visit(node), ast.Constant(node.lineno)]
+        return ast.Call(ast.Name("_watch", ast.Load()), arguments, [])
+
+    visit_BinOp = visit_Call = visit_Compare = _wrap
+
+    def __call__(self, value, line):
+        self.unseen.discard(line)
         if next(self.steps) > MOST_STEPS:
             raise Undefined("it may never end")
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fcV":
             most = {"float16": 2**11, "bfloat16": 2**8}.get(value.dtype.name, 2**20)
-            finite = value[np.isfinite(value)].astype(complex)
-            if (abs(finite) > most).any():
+            if (abs(value[np.isfinite(value)]) > most).any():
                 raise Undefined("a float is too large to be exact")
         return value
 
 
-class _Watched(ast.NodeTransformer):
-    def _watch(self, node):
-        return ast.Call(ast.Name("_exact", ast.Load()), [self.generic_visit(node)], [])
-
-    visit_BinOp = visit_Call = visit_Compare = _watch
-
-
-def defined(case):
+def defined(case, every_line=False):
     """Whether the case runs, in exact arithmetic, and gives the same for any size of tile."""
     try:
-        tree = ast.fix_missing_locations(_Watched().visit(ast.parse(case.text())))
-        outcome = run(case, tree=tree)
+        watch = _Watch(case.text())
+        outcome = run(case, watch=watch)
         if "tw.tiles" in case.source:
             longest = max(n for each in outcome[1] for n in (*np.shape(each), 0))
-            np.testing.assert_equal(run(case, longest // 3 + 1), outcome)
+            cut = run(case, longest // 3 + 1)
+            pairs = zip(cut[1], outcome[1], strict=True)
+            if not all(np.array_equal(*pair, equal_nan=True) for pair in pairs):
+                return False
     except Exception:
         return False
-    return True
+    return not (every_line and watch.unseen)

@@ -113,14 +113,8 @@ def _extents(case):
     arrays = [each for each in case.arguments if isinstance(each, Array)]
     for old in sorted({n for each in arrays for n in each.shape}, reverse=True):
         for new in (n for n in (1, 2, 5, 17, old // 2, old * 7 // 8) if 0 < n < old):
-            for changes in ({old: new}, {old: new, old + 2: new + 2, 2 * old: 2 * new}):
-                arguments = [
-                    each._replace(shape=tuple(changes.get(n, n) for n in each.shape))
-                    if isinstance(each, Array)
-                    else each
-                    for each in case.arguments
-                ]
-                yield case._replace(arguments=tuple(arguments))
+            yield case.resized({old: new})
+            yield case.resized({old: new, old + 2: new + 2, 2 * old: 2 * new})
 
 
 def _recipes(case):

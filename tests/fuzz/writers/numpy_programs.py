@@ -57,6 +57,41 @@ np.select([{a} > 1, {b} < 0], [{c}, n]); {a} + np.arange({a}.shape[-1]) % 5
 np.zeros({a}.shape, '{dtype}'); np.ones_like({a}); np.sort({a}, {axis})
 """)
 
+UFUNCS = templates("""
+{a} // {b}; {a} % {b}; np.fmod({a}, {b}); np.divmod({a}, n)[1]; {a} << {small}; {a} >> abs({b})
+{a} & {b}; {a} | {b}; {a} ^ n; ~{a}; abs({a}); np.sign({a}); np.square({a}); {a} ** {small}
+np.minimum({a}, {b}); np.fmax({a}, {b}); np.fmin({a}, n); np.clip({a}, {b}, {c}); {a} <= {b}
+{a} != {b}; {a} == n; {a} >= -1; np.logical_xor({a}, {b}); np.logical_not({a}); np.gcd({a}, {b})
+np.lcm({a}, n); np.bitwise_count({a}); np.floor({a} / 2); np.ceil({a} / 4); np.round({a} / 2)
+np.trunc({a} * 0.75); np.isnan({a}); np.isfinite({a}); np.isinf({a}); np.heaviside({a}, {b})
+np.nan_to_num({a}, posinf=9, neginf=-9); np.ldexp({a}, {small}); np.frexp({a})[1]
+np.modf({a} / 2)[1]; np.copysign({a}, n - 3); np.isclose({a}, {b}); {a}.astype('{narrow}')
+np.add({a}, {b}, dtype='{dtype}', casting='unsafe'); np.sqrt({a} * {a}); {a}.imag
+""")
+
+REDUCTIONS = templates("""
+np.nanmax({a}, {axes}); np.nanmin({a}); np.nancumsum({a}, {axis}); np.sign({a}).prod({axes})
+{a}.all({axes}); np.count_nonzero({a}, {axes}); {a}.sum({axes}, where={b} > 0); {a}.sum()
+{a}.max({axes}, initial=1); {a}.min({axes}, initial=n, where={b} != 0); {a}.sum({axes}, '{narrow}')
+np.bitwise_xor.reduce({a}, {axis}); np.bitwise_and.reduce({a}, {axes}); np.fmin.reduce({a}, {axis})
+np.logical_or.accumulate({a}, {axis}); np.minimum.accumulate({a}, {axis}); {a}[{a} < 1].max()
+np.linalg.norm({a}, 1, {axis}); np.linalg.vector_norm({a}, ord=np.inf); np.vdot({a}, {a})
+np.vecdot({a}, {b}); np.matvec({a}, {b}); np.dot({a}, {b}); np.linalg.matrix_power({a}, {small})
+np.trapezoid(2 * {a}, axis={axis}); np.polyval([1, n, -1], {a}); np.cross({a}, {b})
+np.correlate({a}.ravel(), {b}.ravel()[:{taps}], '{overhang}'); np.einsum('...ii->...i', {a})
+""")
+
+ARRANGING = templates("""
+np.moveaxis({a}, {axis}, 0); np.swapaxes({a}, {axis}, -1); np.squeeze({a}); {a}.flatten('F')
+np.expand_dims({a}, {axis}); {a}.reshape({shape}, order='F'); np.ascontiguousarray({a})
+np.hstack([{a}, {b}]); np.vstack([{a}, {b}, {a}]); np.dstack([{a}, {b}]); np.column_stack([{a}, {b}])
+np.block([[{a}, {a}], [-{a}, {a}]]); np.unstack({a}, axis={axis})[-1]; np.fft.fftshift({a}, {axes})
+np.diag({a}[:40], {shift}); np.meshgrid({a}.ravel()[:9], {b}.ravel()[:17])[{small} % 2]
+np.choose({a} > 0, [{b}, {c}]); np.full_like({a}, n); np.r_[{a}.ravel(), n]; np.atleast_3d({a})
+{a}[np.ix_({picks}, {last_picks})]; np.diff({a}, {small}, {axis}, prepend=n)
+np.pad({a}, ({taps}, {small}), '{mode}'); np.repeat({a}, {small}); np.roll({a}, ({shift}, 1), (0, -1))
+""")
+
 INDEXING = templates("""
 {a}[{picks}]; {a}[..., {last_picks}]; {a}[{picks}, ..., {last_picks}]; {a}[n]; {a}[..., -n]
 {a}[n - 1 : n + 1]; {a}[np.arange(len({a}))[::-1]]; {a}[{b}.real.astype('i8') % len({a})]
@@ -74,6 +109,9 @@ WRITES = templates("""
 {a}[{picks}] = {b}; {a}[{picks}] += 1; {a}[..., {last_picks}] = n; np.add.at({a}, {picks}, 1)
 np.add.at({a}, {b}.ravel()[:99].real.astype('i8') % len({a}), {a}[0]); np.fill_diagonal({a}, n)
 np.maximum.at({a}, {picks}, {b}); np.add({b}, {c}, out={a}); np.negative({a}[::-1], out={a})
+np.put({a}, {picks}, n); np.putmask({a}, {a} > 1, n); np.minimum.at({a}, (..., {last_picks}), 0)
+np.put_along_axis({a}, {a}.argmin({axis}, keepdims=True), n, {axis}); np.clip({a}, 0, n, out={a})
+np.multiply({a}, {b}, out={a}, where={c} < 1); np.matmul({b}, {c}, out={a}); {a} //= n; {a} |= {b}
 np.cumsum({a}, {axis}, out={a}); np.copyto({a}, {b}, where={c} > 0); {a}.reshape({shape})[0] = 1
 for i in range(9): {a}[1:-1] = np.fmod({a}[2:] - {a}[:-2] + i, 7)
 for i in range(1, min(len({a}), 12)): {a}[i] = np.fmod({a}[i - 1] + {a}[i], 5)
@@ -93,6 +131,9 @@ MIXES = [
     FORMULAS + LIBRARY * 2,
     FORMULAS + INDEXING * 3 + WRITES,
     FORMULAS + WRITES * 3,
+    FORMULAS + UFUNCS * 3 + REDUCTIONS,
+    FORMULAS + REDUCTIONS * 2 + ARRANGING * 2,
+    FORMULAS + LIBRARY + UFUNCS + REDUCTIONS + ARRANGING + INDEXING + WRITES,
     FORMULAS + LIBRARY + INDEXING + WRITES,
     FORMULAS + LIBRARY + INDEXING + WRITES + DECISIONS * 12,
 ]
@@ -110,6 +151,7 @@ def random_fields(rng, array):
     count = rng.choice([1, 3, 9])
     return {
         "dtype": rng.choice(["f4", "f8", "i4", "i8", "?"]),
+        "narrow": rng.choice(["i1", "i2", "f2", "f4"]),
         "order": rng.sample(dimensions, array.ndim),
         "index": ", ".join([*rng.choices(parts, k=array.ndim), "..."]),
         "shape": rng.sample([*shape, left], len(shape) + 1),
@@ -129,15 +171,17 @@ def random_fields(rng, array):
 def is_modest(step, a, b, c, most):
     """Whether NumPy can try the step quickly."""
     used = [x for name, x in zip("abc", (a, b, c), strict=True) if f"{{{name}}}" in step]
-    if re.search("tensordot|inner|ij,|% len", step):
+    if re.search("tensordot|inner|np.dot|ij,|% len", step):
         return math.prod(x.size for x in used) < 30 * most
-    if "@" in step:
+    if re.search("@|matmul|np.dot|matrix_power", step):
         return max(a.size, b.size) * max(a.shape[-2:] + b.shape[-2:], default=1) < 80 * most
     if re.search(r"None]|triu|tril", step):
         return max(a.size, b.size) * max(a.shape + b.shape, default=1) < 8 * most
     if re.search(r"np.eye\(\*", step) and a.ndim < 2:
         return False
-    if re.search(r"concat|append|convolve|take\(|\] \S?= |\.at", step):
+    if re.search(
+        r"concat|append|convolve|correlate|meshgrid|stack|matvec|take\(|\] \S?= |\.at", step
+    ):
         return True
     return math.prod(np.broadcast_shapes(*(x.shape for x in used))) < most
 
@@ -154,7 +198,10 @@ def is_defined(step, a, b):
 
 
 def largest_of(value):
-    return np.abs(value.astype("c16")).max(initial=0)
+    """Integers wrap, and NaN and infinity spread, alike in any order."""
+    if value.dtype.kind in "iu" and np.abs(value.astype("f8")).max(initial=0) > 2**20:
+        return 0
+    return np.abs(value[np.isfinite(value)].astype("c16")).max(initial=0)
 
 
 def try_formula(text, name, values, most):
@@ -162,7 +209,7 @@ def try_formula(text, name, values, most):
     largest = largest_of(value)
     if not largest <= (2048 if value.dtype == np.float16 else 2**20) or value.size > most:
         return []
-    if (value != np.rint(value)).any():
+    if value.dtype.kind in "fc" and not np.array_equal(value, np.rint(value), equal_nan=True):
         return []
     if largest > 300:
         text, value = f"np.fmod({text}, 11)", np.fmod(value, 11)
@@ -202,7 +249,7 @@ def random_lines(rng, arguments, most):
                 lines += try_write(text, a, values)
             else:
                 lines += try_formula(text, f"v{len(lines)}", values, most)
-        except (ValueError, TypeError, IndexError, AttributeError, OverflowError):
+        except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RuntimeWarning):
             continue
     *earlier, last = (name for name in values if name != "n")
     returned = [last, *rng.sample(earlier, min(len(earlier), rng.choice([0, 1, 2, 4])))]
@@ -223,12 +270,15 @@ def random_arguments(rng, most):
     spread = [rng.choice([n, n, 1]) for n in shape[rng.randrange(len(shape) + 1) :]]
     other = rng.choice([shape, [shape[-1], columns]])
     dtypes = DTYPES + rng.choice([[], [], [], *RARE_DTYPES])
-    return (*(random_array(rng, rng.choice(dtypes), s) for s in (shape, spread, other)), NUMBER)
+    extremes = "c8" not in dtypes and rng.random() < 0.25
+    shapes = shape, spread, other
+    return *(random_array(rng, rng.choice(dtypes), s, extremes=extremes) for s in shapes), NUMBER
 
 
 def write(rng, most):
     arguments = random_arguments(rng, most)
     with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", "invalid value encountered in cast")
         lines, returned = random_lines(rng, arguments, most)
     source = "\n    ".join(["def f(x, y, z, n):", *lines, f"return {', '.join(returned)},"])
     return Case("jit", source, arguments)

@@ -63,11 +63,10 @@ class Writer:
         return Case("kernel", source, tuple(self.arguments.values()))
 
     def _axis(self, kind, beside=()):
-        room = self.most // math.prod(axis.length or 1 for axis in {*self.loops, *beside})
+        room = self.most // math.prod(axis.length for axis in {*self.loops, *beside})
         lengths = [n for n in LENGTHS if n <= max(room, 3) and (kind != "point" or n < 50)]
         lengths += [axis.length for axis in self.loops if axis.length <= room] * 3
-        length = 0 if self.rng.random() < 0.01 else self.rng.choice(lengths)
-        return Axis(f"{kind[0]}{next(self.numbers)}", kind, length)
+        return Axis(f"{kind[0]}{next(self.numbers)}", kind, self.rng.choice(lengths))
 
     def _array(self, shape, dtype=None, **fields):
         name, dtype = f"a{next(self.numbers)}", dtype or self.rng.choice(self.dtypes)
@@ -288,6 +287,9 @@ class Writer:
 
 
 def write(rng, most):
-    while not plain.defined(case := Writer(rng, most // 8).case()):
+    # Python finds no wrong types in a line that it does not run.
+    while not plain.defined(case := Writer(rng, most // 8).case(), every_line=True):
         pass
-    return case
+    extents = [n for each in case.arguments[1:] for n in each.shape]
+    emptied = case.resized({rng.choice(extents): 0})
+    return emptied if rng.random() < 0.05 and plain.defined(emptied) else case
