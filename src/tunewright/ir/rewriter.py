@@ -102,6 +102,8 @@ class Rewriter:
         exact = old.size is not None and old.axis.static == old.size
         span = self.builder.span(old.axis.name, begin, end, old.hint, size, exact=exact)
         span.tuned, span.axis.in_lanes = old.tuned, old.axis.in_lanes
+        if old.axis.in_lanes:  # It is padded to whole vectors, however short the range is.
+            span.axis.hint = old.axis.hint
         self.axes[old.axis] = span.axis
         if old.axis.static is None:
             self._tile_lengths[old.axis.length] = span.axis

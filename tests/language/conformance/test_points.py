@@ -231,6 +231,19 @@ def test_step_passed_at_run_time(like_python, bounds):
     like_python(walk, *bounds, np.zeros(19, np.int64))
 
 
+@pytest.mark.parametrize("points", [3, 6])
+def test_a_loop_in_fewer_points_than_lanes(like_python, points):
+    def count_up(x, out):
+        for i in tw.grid(len(x)):
+            n, count = x[i], 0
+            while n != 0 and count < 50:
+                n -= 1
+                count += 1
+            out[i] = count * 100 + n
+
+    like_python(count_up, np.arange(points) + 20, np.zeros(points, np.int64))
+
+
 def test_sorting_each_row_in_place(like_python, numbers):
     def insertion_sort(x):
         for row in tw.grid(len(x)):
