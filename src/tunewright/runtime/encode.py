@@ -110,6 +110,9 @@ class _Encoder:
         items, cells, calls = self.watches()
         steps = {key: self.step(launch, words[key]) for key, launch in distinct.items()}
         estimated_ns = sum(launch.estimated_ns for launch in program.launches)
+        is_brief = estimated_ns < _LONGEST_WITH_GIL_NS and not any(
+            map(_is_open_ended, distinct.values())
+        )
         return guarded._replace(
             slot_count=self.slot_count,
             item_watches=table(items),
@@ -124,7 +127,7 @@ class _Encoder:
             arena_bytes=self.arena_bytes,
             steps=table(steps[_identity(launch)] for launch in program.launches),
             most_words=most_words,
-            releases_gil=not estimated_ns < _LONGEST_WITH_GIL_NS,
+            releases_gil=not is_brief,
             results=table(map(records.Slot, program.results)),
             finish=0 if program.finish is None else reference(program.finish),
         )
@@ -225,6 +228,10 @@ class _Encoder:
 def _identity(launch: Launch) -> tuple[int, int, int]:
     """The turns of a loop share their tuples of arguments."""
     return id(launch.kernel), id(launch.arguments), launch.threads
+
+
+def _is_open_ended(launch: Launch) -> bool:
+    return any(getattr(each.kernel, "is_open_ended", False) for each in launch.parts or [launch])
 
 
 def _form(dtype: DType) -> int:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import signal
 import sys
+import time
 from collections.abc import Callable
 from ctypes import PYFUNCTYPE, c_char_p, c_int64, c_void_p, py_object
 from typing import TYPE_CHECKING, Any
 
 from tunewright.backends.cpu.native.buffers import buffers
+from tunewright.backends.cpu.native.interrupts import LISTENER_ADDRESS, install_handler
 from tunewright.backends.cpu.native.layouts import layouts_hold
 from tunewright.backends.cpu.native.loader import (
     MissingSymbolError,
@@ -80,6 +83,10 @@ def supplied_words() -> dict[str, int] | None:
         "same_value": memory.reference(same_value),
         "scalar_types": memory.table(scalar_types()),
         "launch_count": ctypes.addressof(launches),
+        "listener": LISTENER_ADDRESS,
+        "install_handler": memory.reference(install_handler),
+        "SIGINT": signal.SIGINT,
+        "CLOCK_MONOTONIC": getattr(time, "CLOCK_MONOTONIC", 0),
         "tuple_items": tuple.__basicsize__,
         "writable": WRITABLE,
         "write_flags": WRITE_FLAGS,

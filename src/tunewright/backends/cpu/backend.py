@@ -11,6 +11,7 @@ from tunewright.backends.cpu import host
 from tunewright.backends.cpu.blas import BlasKernel
 from tunewright.backends.cpu.knobs import Knobs
 from tunewright.backends.cpu.llvm import toolchain
+from tunewright.backends.cpu.native.interrupts import load_handler
 from tunewright.backends.cpu.native.kernel import NativeKernel
 from tunewright.backends.cpu.targets import Target, host_architecture
 from tunewright.backends.protocol import LoadedKernel
@@ -90,4 +91,5 @@ class CpuBackend:
             return BlasKernel(compiled.payload)
         if host.PRINT_SYMBOL in compiled.source:
             host.provide_print()
+        load_handler()
         return NativeKernel(compiled.payload, compiled.entrypoint, host.describe_fault)

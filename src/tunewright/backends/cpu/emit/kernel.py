@@ -7,15 +7,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import reduce
+from functools import cached_property, reduce
 
 from tunewright.backends.cpu.emit.frame import LAUNCHER_WORD, THREADS_WORD, WORD, Frame, Job
 from tunewright.backends.cpu.emit.grid import Cut, cut_into_tiles, enter_tile
+from tunewright.backends.cpu.emit.interrupts import (
+    emit_look,
+    flag_address,
+    is_open_ended,
+    needs_look,
+)
 from tunewright.backends.cpu.emit.messages import emit_fail, emit_print
 from tunewright.backends.cpu.emit.nests import NestEmitter
 from tunewright.backends.cpu.emit.scratch import Scratch
 from tunewright.backends.cpu.llvm.builder import Module
 from tunewright.backends.cpu.llvm.types import I64, NULL, PTR, VOID, Reg, constant
+from tunewright.backends.cpu.native.kernel import OPEN_ENDED_SYMBOL
 from tunewright.backends.cpu.schedule.records import (
     Buffer,
     Fill,
@@ -45,6 +52,8 @@ def emit_kernel(job: Job, entry: str) -> str:
     statements.emit(job.schedule.steps)
     frame.leave(constant(0, I64))
     frame.fn.do("unreachable")
+    if any(is_open_ended(s.loop) for s in steps_in(job.schedule.steps) if isinstance(s, LoopStep)):
+        module.define(OPEN_ENDED_SYMBOL, "dso_local constant i8 1")
     return module.text()
 
 
@@ -92,6 +101,13 @@ class _Statements:
                 case Print(names=None):
                     emit_print(self._frame, self._scratch, step)
 
+    @cached_property
+    def _flag(self) -> Reg:
+        return flag_address(self._frame)
+
+    def look_for_interrupt(self) -> None:
+        emit_look(self._frame, self._flag)
+
     def _nest(self, nest: Nest) -> None:
         NestEmitter(self._frame, self._scratch, nest).emit()
 
@@ -123,6 +139,8 @@ class _Statements:
             elif condition:
                 fails = any(isinstance(inner, Fail) for inner in step.body)
                 loops.enter_context(fn.when(frame.scalar(condition), rare=fails))
+            if needs_look(step.loop):
+                self.look_for_interrupt()
             self.emit(step.body)
             for carry, slot in slots.items():
                 slot.set(frame.scalar(carry.following))
@@ -178,6 +196,7 @@ def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, cuts: list[Cut])
     statements = _Statements(body, scratch)
     statements.emit(step.before)
     with fn.loop(fn.parameters[1], fn.parameters[2]) as rest:
+        statements.look_for_interrupt()
         for span, cut in reversed(list(zip(step.spans, cuts, strict=True))):
             count, size, tile = body.capture(cut.tiles), body.capture(cut.size), rest
             if span is not step.spans[0]:

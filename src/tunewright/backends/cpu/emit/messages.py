@@ -13,8 +13,10 @@ from tunewright.backends.cpu.emit.scratch import Scratch
 from tunewright.backends.cpu.host import PRINT_SYMBOL
 from tunewright.backends.cpu.llvm.builder import Function
 from tunewright.backends.cpu.llvm.types import I64, NULL, PTR, VOID, Reg, constant
+from tunewright.backends.cpu.native.routines.plan import FLAG_WORD
 from tunewright.ir.nodes import Fail, Print
 from tunewright.support.digest import digest
+from tunewright.support.errors import CompileError
 
 
 def _description(fn: Function, *parts: object) -> Reg:
@@ -26,6 +28,11 @@ def _description(fn: Function, *parts: object) -> Reg:
 
 
 def emit_fail(frame: Frame, fail: Fail) -> None:
+    if len(fail.operands) >= FLAG_WORD:
+        raise CompileError(
+            f"the message {fail.texts[0]!r}... has {len(fail.operands)} run-time values, "
+            f"and a kernel can report {FLAG_WORD - 1} at most"
+        )
     fn, record = frame.fn, frame.word(FAULT_WORD, PTR)
     description = fn.cast("ptrtoint", _description(fn, fail.error, fail.texts), I64)
     _, first = compare_and_swap(fn, record, constant(0, I64), description)

@@ -3,7 +3,8 @@
 A kernel is `i64 entry(ptr words)`. The 8-byte words are the address of `parallel_for`, the thread
 limit, the address of a zeroed fault record, and then for each parameter an array's address, shape
 and byte strides, or a scalar's bits. It returns 0, a positive status after filling in the fault
-record, or the negative status that `parallel_for` gave it.
+record, or the negative status that `parallel_for` gave it. The record's last word may be the
+address of a flag, and the kernel returns `INTERRUPTED` soon after that is set.
 
 Artifacts hold such code. So a change to this, or to `parallel_for`'s arguments, needs a new `ABI`,
 and the old one must stay callable.
@@ -18,12 +19,16 @@ from typing import Any
 
 import numpy as np
 
+from tunewright.backends.cpu.native.interrupts import flag_for_launch, was_heard
 from tunewright.backends.cpu.native.linker import Code, link_with_llvm
 from tunewright.backends.cpu.native.pool import launch_failure, parallel_for_address
+from tunewright.backends.cpu.native.routines.plan import FLAG_WORD, INTERRUPTED
 from tunewright.support.errors import InternalError
 
 ABI = 1
 FAULT_WORDS = 16
+OPEN_ENDED_SYMBOL = "open_ended"
+"""A kernel has it if no estimate says how long it runs."""
 _Entry = CFUNCTYPE(c_int64, c_void_p)
 
 
@@ -39,6 +44,7 @@ class NativeKernel:
         self.native_entry = self._code.address(entry)
         if not self.native_entry:
             raise InternalError(f"the compiled kernel has no entry point {entry!r}")
+        self.is_open_ended = bool(self._code.address(OPEN_ENDED_SYMBOL))
         self._describe_fault = describe_fault
 
     def launch(self, arguments: Sequence[Any], threads: int) -> None:
@@ -60,7 +66,12 @@ def call_entry(entry: int, arguments: Sequence[Any], threads: int) -> tuple[int,
         else:
             words.append(scalar_bits(argument))
     packed = array("q", words)
-    return _Entry(entry)(packed.buffer_info()[0]), fault.tolist()
+    flag = fault[FLAG_WORD] = flag_for_launch()
+    status = _Entry(entry)(packed.buffer_info()[0])
+    if fault[FLAG_WORD] == flag:  # Older code may have reported a number there.
+        fault[FLAG_WORD] = 0
+    # Python has raised by now, unless that was in a callback, which loses the exception.
+    return INTERRUPTED if flag and was_heard() else status, fault.tolist()
 
 
 def scalar_bits(scalar: np.generic) -> int:

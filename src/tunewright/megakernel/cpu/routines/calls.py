@@ -48,7 +48,7 @@ def run_plan(words: Word, index: Word) -> Word:
         for slot in range(plan.slot_count):
             bases[slot] = words[BASES + slot]
     fault = stack(FAULT_BYTES + WORD)
-    failed = run_steps(plan, bases, fault)
+    failed = run_steps(plan, bases, fault, 0)
     if not failed:
         return SUCCESS
     if failed == NO_ARENA:

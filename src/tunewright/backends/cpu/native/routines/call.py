@@ -17,6 +17,7 @@ from tunewright.backends.cpu.native.routines.plan import (
     ARENA,
     FAULT,
     FAULT_BYTES,
+    FLAG_WORD,
     SPECIAL_BASES,
     ZERO,
     Conversion,
@@ -26,6 +27,7 @@ from tunewright.backends.cpu.native.routines.plan import (
     Slot,
     Step,
 )
+from tunewright.backends.cpu.native.routines.workers import clock
 from tunewright.backends.cpu.native.subset import WORD, Word, address, c, each, size_of, stack
 
 OWNER, ENTRIES = 0, 1  # The items of a dispatcher's state.
@@ -33,6 +35,7 @@ HEAD = 1  # An item of an entry.
 LARGEST_STACK_ARENA = 8 << 10
 LARGEST_STACK_FRAME = 16 << 10
 NO_ARENA = -1
+BETWEEN_LOOKS_NS = 1_000_000
 
 
 def dispatch(state: Word, arguments: Word, count: Word, keywords: Word) -> Word:
@@ -210,9 +213,14 @@ def launch_all(plan: Word, bases: Word) -> Word:
     """False if an exception is set."""
     fault = stack(FAULT_BYTES + WORD)
     thread = 0
+    flag = 0
     if plan.releases_gil:
+        if c.PyThread_get_thread_ident() == c.listener.main_thread:
+            if not listen():
+                return False
+            flag = address(c.listener.heard)
         thread = c.PyEval_SaveThread()
-    failed = run_steps(plan, bases, fault)
+    failed = run_steps(plan, bases, fault, flag)
     if thread:
         c.PyEval_RestoreThread(thread)
     if not failed:
@@ -228,7 +236,21 @@ def launch_all(plan: Word, bases: Word) -> Word:
     return False
 
 
-def run_steps(plan: Word, bases: Word, fault: Word) -> Word:
+def listen() -> Word:
+    """Readies the flag that Ctrl-C sets. False if an exception is set."""
+    listener = c.listener
+    listener.heard = False
+    now = clock(c.CLOCK_MONOTONIC)
+    if now > listener.next_look:  # A look is a system call.
+        listener.next_look = now + BETWEEN_LOOKS_NS
+        if c.PyOS_getsig(c.SIGINT) != listener.own_handler:
+            done = c.PyObject_CallNoArgs(c.install_handler)
+            c.Py_DecRef(done)
+            return done
+    return True
+
+
+def run_steps(plan: Word, bases: Word, fault: Word, flag: Word) -> Word:
     """Needs no GIL. Gives 0, NO_ARENA, or the step that failed, with its status after the fault
     record."""
     if plan.arena_bytes <= LARGEST_STACK_ARENA:
@@ -239,6 +261,7 @@ def run_steps(plan: Word, bases: Word, fault: Word) -> Word:
             return NO_ARENA
     words = stack(plan.most_words * WORD)
     c.memset(fault, 0, FAULT_BYTES)
+    fault[FLAG_WORD] = flag
     bases[ZERO] = 0
     bases[ARENA] = arena
     bases[FAULT] = fault

@@ -6,7 +6,7 @@ a body's environment points.
 
 from __future__ import annotations
 
-from tunewright.backends.cpu.native.routines.plan import FAULT_BYTES, Offset
+from tunewright.backends.cpu.native.routines.plan import FAULT_BYTES, FLAG_WORD, Offset
 from tunewright.backends.cpu.native.routines.scratch import LARGEST_KEPT, LINE
 from tunewright.backends.cpu.native.routines.task_table import (
     DESK_FAULT,
@@ -57,6 +57,7 @@ def prepare_words(desk: Word) -> None:
     words[-1] = desk
     words[LAUNCHER] = launch_groups
     words[FAULT] = desk + DESK_FAULT
+    words[FAULT][FLAG_WORD] = desk.desk_run.run_words[FAULT][FLAG_WORD]
 
 
 def report(desk: Word, piece: Word, status: Word) -> None:
@@ -70,7 +71,7 @@ def report(desk: Word, piece: Word, status: Word) -> None:
         if status > 0:
             run.run_status = piece.piece_launch
     release(run + RUN_FAULT_LOCK, 0)
-    c.memset(desk + DESK_FAULT, 0, FAULT_BYTES)
+    c.memset(desk + DESK_FAULT, 0, FLAG_WORD * WORD)
 
 
 def launch_groups(body: Word, environment: Word, groups: Word, threads: Word, size: Word) -> Word:

@@ -15,6 +15,10 @@ INTEGER, BOOLEAN, SINGLE, DOUBLE = range(4)
 ZERO, ARENA, FAULT = -1, -2, -3
 SPECIAL_BASES = 3
 FAULT_BYTES = 16 * WORD
+FLAG_WORD = 15
+"""Of a fault record: the address of the flag that Ctrl-C sets, or 0."""
+INTERRUPTED = -4
+"""The status of a kernel that has found the flag set."""
 
 
 @layout
