@@ -78,6 +78,8 @@ class Planning(NamedTuple):
     """Up to this many instructions an element, a long scan is fastest one element at a time."""
     scalar_fold_cost: int = 24
     """Likewise for a fold along rows, of which a few then run side by side."""
+    scans_in_order: bool = True
+    """Otherwise a long scan is cut into runs."""
 
 
 GPU_PLANNING = Planning(
@@ -88,6 +90,7 @@ GPU_PLANNING = Planning(
     chunks=1024,
     scalar_scan_cost=0,
     scalar_fold_cost=0,
+    scans_in_order=False,
 )
 """A row must fit a group's registers, a shared operand only the cache that all groups have. A
 launch costs more than a few idle processors do, but a long reduction needs hundreds of groups."""

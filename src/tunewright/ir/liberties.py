@@ -39,6 +39,8 @@ TABLES = Optimisation("scatter through tables", (*ANY_ORDER, SAME_BITS))
 ATOMICS = Optimisation("atomics in any order", (*ANY_ORDER, SAME_BITS))
 SCAN_IN_LANES = Optimisation("scan in lanes", (ASSOCIATIVE._replace(exactly=True), IDENTITY))
 """A running sum shows each partial result, so it keeps NumPy's order unless that cannot matter."""
+SCAN_IN_RUNS = Optimisation("scan in runs", (*ANY_ORDER, SAME_BITS))
+"""Only on GPUs, where one order for all would leave all groups but one idle."""
 
 FOLD_IN_RUNS = Optimisation("reduction in runs", (ASSOCIATIVE, DETERMINISTIC, SAME_BITS))
 FOLD_IN_LANES = Optimisation("reduction in lanes", (COMMUTATIVE, *FOLD_IN_RUNS.needs))

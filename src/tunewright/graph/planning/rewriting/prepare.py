@@ -42,6 +42,10 @@ def prepare(
             node = regrouped(node, layouts, sizes, ledger)
         elif _changes_nothing(node):
             node = node.operands[0]
+        elif node.op == "scan" and not sizes.scans_in_order:
+            from tunewright.graph.planning.rewriting.scan_runs import in_runs
+
+            node = in_runs(node, layouts, sizes, ledger)
         elif node.op == "scatter":
             node = through_tables(node, sizes, ledger)
         for added in topological_order([node], layouts):
