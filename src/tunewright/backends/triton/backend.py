@@ -70,7 +70,7 @@ class TritonBackend:
             ir = print_definition(request.definition)
             return request.result(entry, "blas", recipe, ir, recipe.encode())
         tile = request.options.geometry.tile
-        definition, workspaces = lower(request.definition, tile, plan.knobs.split, request.mode)
+        definition, workspaces = lower(request.definition, tile, plan.knobs, request.mode)
         source, entry = emit_module(
             *split_phases(definition, workspaces), plan, request.address_type
         )
@@ -84,7 +84,7 @@ class TritonBackend:
         if Knobs(**dict(request.options.knobs)).blas:
             own = (c.options for c in self.candidates(request.definition))
             tile = next(each for each in own if not dict(each.knobs).get("blas")).geometry.tile
-        return bound_lengths(lower(request.definition, tile, 0, request.mode)[0])
+        return bound_lengths(lower(request.definition, tile, Knobs(), request.mode)[0])
 
     def ring_options(self, threads: int) -> Options:
         warps = max(threads // self.instructions.warp_size, Knobs().warps)

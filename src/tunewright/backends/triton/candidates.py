@@ -63,7 +63,7 @@ def _spaced(choices: list[Choice]) -> list[Choice]:
 class _Ranker:
     def __init__(self, definition: Definition, plan: Plan) -> None:
         self._definition, self._plan = definition, plan
-        self._lowered: dict[tuple[tuple[int, ...], int], list[Phase]] = {}
+        self._lowered: dict[Choice, list[Phase]] = {}
         self._candidates: dict[Choice, LaunchCandidate] = {}
         lengths = (blocked_axis(each).hint for each in splittable_reductions(definition))
         self._most_pieces = min(lengths, default=0) // SHORTEST_PIECE
@@ -113,7 +113,8 @@ class _Ranker:
         return max([1, *counts])
 
     def _phases(self, choice: Choice) -> list[Phase]:
-        key = choice[0], choice[1].split
+        tile, knobs = choice
+        key = tile, Knobs(split=knobs.split, softmax_block=knobs.softmax_block)
         if key not in self._lowered:
             self._lowered[key] = split_phases(*lower(self._definition, *key))[1]
         return self._lowered[key]

@@ -23,6 +23,8 @@ class Knobs(NamedTuple):
     """This many groups for each processor go through all the tiles."""
     split: int = 0
     """A long reduction is shared among this many groups."""
+    softmax_block: int = 0
+    """A product with softmax weights takes so many scores at a time, in one pass."""
     blas: int = 0
     """The vendor's BLAS runs in place of our code."""
 

@@ -20,6 +20,7 @@ from tunewright.backends.triton.schedule.products import matrix_product
 from tunewright.ir.dtypes import FLOAT32, is_half
 from tunewright.ir.nodes import Axis, Definition, Loop, Span, Value, walk
 from tunewright.ir.passes.inner_lanes import runs_in_lanes
+from tunewright.ir.passes.running_maximum import weighted_sums
 from tunewright.ir.passes.tile_sizes import open_spans
 
 Choice: TypeAlias = tuple[tuple[int, ...], Knobs]
@@ -49,6 +50,7 @@ class Tilings:
         self._values = [each for each in statements if isinstance(each, Value)]
         found = (matrix_product(value, block_size, plan.target) for value in self._values)
         self._has_short_sums = bool(short_reduced_axes(definition.body))
+        self._has_softmax = bool(weighted_sums(definition))
         self.products = list(filter(None, found))
         self._contiguity = Counter(
             a for each in accesses(definition.body) for a in contiguous_axes(each)
@@ -74,7 +76,9 @@ class Tilings:
         for loop, steps in self._points_with_rows().items():
             if steps > loop.spans[-1].hint:
                 sizes |= dict.fromkeys(loop.spans, 1)
-        return self._tile(sizes), Knobs(warps=32, depth=256, unroll=64)
+        return self._tile(sizes), Knobs(
+            warps=32, depth=256, unroll=64, softmax_block=64 * self._has_softmax
+        )
 
     def _tile(self, sizes: dict[Span, int]) -> tuple[int, ...]:
         return tuple(sizes[span] for span in self._spans)
@@ -167,7 +171,10 @@ class Tilings:
             warps = [8] if rows * columns > 16384 else [4, 8] if rows >= 128 else [4]
             stages = {target.most_stages, max(target.most_stages - 1, 2)}
             for count, deep in combinations(warps, sorted(stages)):
-                yield self._tile(sizes), Knobs(count, deep, depth)
+                yield (
+                    self._tile(sizes),
+                    Knobs(count, deep, depth, softmax_block=columns * self._has_softmax),
+                )
 
     def _product_sizes(self, rows: int, columns: int, depth: int) -> dict[Span, int]:
         sizes = self._spread(1024, across=1)
