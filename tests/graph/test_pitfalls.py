@@ -125,3 +125,33 @@ def test_sums_keep_numpys_zeros_and_identities():
 
     arguments = np.full((3, 2), -0.0), np.zeros((0, 4))
     assert repr(tw.jit(function)(*arguments)) == repr(function(*arguments))
+
+
+def test_an_errstate_that_raises_holds_for_a_function_that_is_warm():
+    function, x = tw.jit(lambda x: 1 / x), np.zeros(3)
+    for _ in range(3):
+        assert np.isinf(function(x)).all()
+    with pytest.warns(tw.FallbackWarning, match="errstate"), np.errstate(divide="raise"):
+        for _ in range(3):
+            with pytest.raises(FloatingPointError):
+                function(x)
+    fallbacks = tw.stats().fallbacks
+    for _ in range(3):
+        with np.errstate(divide="ignore"):
+            assert np.isinf(function(x)).all()
+        assert np.isinf(function(x)).all()
+    assert tw.stats().fallbacks == fallbacks
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+@pytest.mark.parametrize("order", [(2, 1, 0), (1, 2, 0)])
+def test_a_copy_of_a_computed_array_keeps_its_order(order, dtype):
+    def function(x):
+        y = x * 2
+        copies = np.copy(y), np.array(y[::2]), y.astype(y.dtype), np.copy(y.T), np.copy(y) + 1
+        return y, *copies, y.copy(), np.copy(y).reshape(-1)
+
+    x = np.arange(120, dtype=dtype).reshape(4, 5, 6).transpose(order)
+    for result, expected in zip(tw.jit(function)(x), function(x), strict=True):
+        assert_array_equal(result, expected)
+        assert result.strides == expected.strides

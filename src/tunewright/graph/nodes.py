@@ -35,7 +35,7 @@ class Node:
     | `transpose` | one | the permutation |
     | `slice` | one, of as many dimensions | `(start, step)` for each dimension |
     | `reshape` | one, in C order | |
-    | `copy` | one | `KEPT` if it must be stored, in C order |
+    | `copy` | one | `KEPT` if it must be stored; `ALIKE` if in its operand's order, not C's |
     | `window` | one | for each dimension, its step along each of the operand's |
     | `iota` | | none; it counts from zero, in int64, along its one dimension |
     | `scan` | one | a name in `REDUCTIONS`, and the dimension to accumulate along |
@@ -87,7 +87,7 @@ class Node:
         return math.prod(self.shape)
 
 
-KEPT = "kept"
+KEPT, ALIKE = "kept", "alike"
 VIEWS = frozenset({"broadcast", "transpose", "slice", "reshape", "window"})
 FOLDS = frozenset({"reduce", "partial", "scan", "fold"})
 

@@ -22,7 +22,7 @@ from tunewright.runtime.signature import (
     ValueGuard,
     admitted_type,
 )
-from tunewright.support.watch import ABSENT, CellWatch, ItemWatch, LayoutWatch
+from tunewright.support.watch import ABSENT, CellWatch, ContextWatch, ItemWatch, LayoutWatch
 
 if TYPE_CHECKING:
     from tunewright.runtime.profiling.log import Log
@@ -107,7 +107,7 @@ class _Encoder:
         most_words = max(map(len, words.values()), default=0)
         if not self.is_native() or most_words > _MOST_LAUNCH_WORDS:
             return guarded._replace(interpret=reference(partial(_interpret, program)))
-        items, cells, calls = self.watches()
+        items, cells, contexts, calls = self.watches()
         steps = {key: self.step(launch, words[key]) for key, launch in distinct.items()}
         estimated_ns = sum(launch.estimated_ns for launch in program.launches)
         is_brief = estimated_ns < _LONGEST_WITH_GIL_NS and not any(
@@ -117,6 +117,7 @@ class _Encoder:
             slot_count=self.slot_count,
             item_watches=table(items),
             cell_watches=table(cells),
+            context_watches=table(contexts),
             call_watches=table(calls),
             written=table(self.extent(slot) for slot in program.written),
             extents=table(self.extent(slot) for slot in self.arrays),
@@ -171,7 +172,7 @@ class _Encoder:
 
     def watches(self) -> tuple[list[records.Watched], ...]:
         reference = self.memory.reference
-        items, cells, calls = [], [], []
+        items, cells, contexts, calls = [], [], [], []
         guarded = dict(
             zip(map(id, self.program.captured), self.program.captured_guards, strict=True)
         )
@@ -184,9 +185,12 @@ class _Encoder:
                 items.append(records.Watched(mapping, expected, key))
             elif isinstance(watch, CellWatch):
                 cells.append(records.Watched(reference(watch.cell), reference(watch.expected)))
+            elif isinstance(watch, ContextWatch):
+                parts = watch.variable, watch.passed, watch.holds
+                contexts.append(records.Watched(*map(reference, parts)))
             else:
                 calls.append(records.Watched(reference(watch.holds)))
-        return items, cells, calls
+        return items, cells, contexts, calls
 
     def conversion(self, number: Number) -> records.Conversion:
         slot, dtype = number

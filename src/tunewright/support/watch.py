@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextvars import ContextVar
 from types import CellType
 from typing import Any, NamedTuple
 
@@ -45,13 +46,29 @@ class LayoutWatch(NamedTuple):
         return (self.array.dtype, self.array.shape, self.array.strides) == self.layout
 
 
+class ContextWatch(NamedTuple):
+    """A fact that follows from a context variable. It is tested only when that has a new value."""
+
+    variable: ContextVar[Any]
+    test: Callable[[], bool]
+    passed: list[object]
+    """One item: the last value that passed."""
+
+    def holds(self) -> bool:
+        if (value := self.variable.get()) is not self.passed[0]:
+            if not self.test():
+                return False
+            self.passed[0] = value
+        return True
+
+
 class CallWatch(NamedTuple):
     """Any other fact. It costs a Python call, where the others are checked natively."""
 
     holds: Callable[[], bool]
 
 
-Watch = ItemWatch | CellWatch | LayoutWatch | CallWatch
+Watch = ItemWatch | CellWatch | LayoutWatch | ContextWatch | CallWatch
 
 
 def unchanged(container: Any) -> Callable[[], bool]:

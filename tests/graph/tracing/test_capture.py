@@ -14,6 +14,7 @@ import pytest
 
 from tunewright.graph.nodes import topological_order
 from tunewright.graph.tracing import MAX_STEPS, Unsupported
+from tunewright.graph.tracing.recording import STAYS_QUIET
 from tunewright.support.watch import CallWatch
 
 X = np.arange(3.0)
@@ -133,8 +134,8 @@ def test_arrays_are_read_by_reference(traced):
 
 
 def test_numpy_and_math_cost_one_native_watch_each(traced):
-    assert traced(lambda a, b: a * b + a, X, X).trace.watches == ()
-    watches = traced(lambda x: np.tanh(x) * np.float32(math.sqrt(np.pi)), X).trace.watches
+    assert traced(lambda a, b: a * b + a, X, X).trace.watches == (STAYS_QUIET,)
+    *watches, _ = traced(lambda x: np.tanh(x) * np.float32(math.sqrt(np.pi)), X).trace.watches
     assert [watch.key for watch in watches] == ["np", "math"]
 
 

@@ -6,7 +6,7 @@ import math
 import operator
 from collections.abc import Sequence
 
-from tunewright.graph.nodes import Node, Shape
+from tunewright.graph.nodes import ALIKE, Node, Shape
 
 Strides = tuple[int, ...]
 SIGN = "sign"
@@ -88,6 +88,8 @@ class Layouts:
                 return strides
             case "broadcast" | "transpose" | "slice" | "reshape" | "window":
                 return view_strides(node, self._strides[node.operands[0]])
+            case "copy" if node.attribute == ALIKE:
+                pass
             case "constant" | "number" | "copy" | "iota" | "gather" | "tables":
                 return None
             case "negative" if node.attribute == SIGN:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tunewright.graph.nodes import KEPT, Node, Shape
+from tunewright.graph.nodes import ALIKE, KEPT, Node, Shape
 from tunewright.graph.tracing.recording import current, refuse
 from tunewright.ir.dtypes import COMPLEX64, COMPLEX128, DTYPES, DType, is_half, is_wide
 from tunewright.ir.ops import POINTWISE
@@ -58,6 +58,10 @@ def cast(x: Node, dtype: DType) -> Node:
 
         return wide.convert(x, dtype)
     return node("cast", [x], x.shape, dtype)
+
+
+def copy_alike(x: Node) -> Node:
+    return node("copy", [x], x.shape, x.dtype, ALIKE)
 
 
 def copy(x: Node) -> Node:

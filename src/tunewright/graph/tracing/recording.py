@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextvars import ContextVar
@@ -16,7 +17,7 @@ from tunewright.graph.nodes import Node
 from tunewright.graph.tracing.outside.effects import is_in_try
 from tunewright.runtime.signature import Guard
 from tunewright.support.location import Location
-from tunewright.support.watch import CallWatch, Watch
+from tunewright.support.watch import CallWatch, ContextWatch, Watch
 
 if TYPE_CHECKING:
     from tunewright.graph.tracing.cutting.cuts import Cutter
@@ -28,6 +29,9 @@ MAX_STEPS = 150_000
 _FREE_ELEMENT_STEPS, _LONG_TRACE = 600, 2_000
 _STEPS_BETWEEN_LOOKS = 200
 _QUIET = frozenset({"ignore", "warn"})
+
+ERROR_STATE = getattr(importlib.import_module("numpy._core.umath"), "_extobj_contextvar", None)
+"""It holds one object for as long as `np.errstate` stays, and is far cheaper than `np.geterr`."""
 
 USER_FRAME = "<traced>"
 """A key that only the globals of a function under trace have."""
@@ -153,6 +157,16 @@ def refuse(reason: str, location: Location | None = None, *, segmentable: bool =
 
 def traps_float_errors() -> bool:
     return not _QUIET.issuperset(np.geterr().values())
+
+
+def _is_quiet() -> bool:
+    return not traps_float_errors()
+
+
+STAYS_QUIET: Watch = (
+    ContextWatch(ERROR_STATE, _is_quiet, [None]) if ERROR_STATE else CallWatch(_is_quiet)
+)
+"""Compiled code traps nothing, so it serves no caller whose `np.errstate` asks for that."""
 
 
 def require_quiet_float_errors() -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tunewright.graph.tracing.recording import (
+    ERROR_STATE,
     Recording,
     Unsupported,
     current,
@@ -34,9 +34,7 @@ SHORTCUTS: list[Callable[[str, tuple[Any, ...], dict[str, Any]], Any]] = []
 QUICK: dict[str, Callable[[Recording, tuple[Any, ...], dict[str, Any]], Any]] = {}
 """Each serves a handler's commonest calls at less cost, and gives None for the others."""
 
-_ERROR_STATE = getattr(importlib.import_module("numpy._core.umath"), "_extobj_contextvar", None)
-_error_state: Callable[[], object] = _ERROR_STATE.get if _ERROR_STATE else object
-"""The same object for as long as `np.errstate` stays, which is far cheaper than `np.geterr`."""
+_error_state: Callable[[], object] = ERROR_STATE.get if ERROR_STATE else object
 
 PROPERTIES = frozenset({"T", "mT", "real", "imag"})
 

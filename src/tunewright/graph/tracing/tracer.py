@@ -21,6 +21,7 @@ from tunewright.graph.tracing.memory import Buffer
 from tunewright.graph.tracing.outside.capture import capture, protect_argument
 from tunewright.graph.tracing.recording import (
     ACTIVE,
+    STAYS_QUIET,
     Recording,
     Unsupported,
     current,
@@ -171,6 +172,8 @@ def conclude(returned: Any, names: list[str]) -> Trace:
             constants += [len(captured)] if node in own else []
             captured.append(array)
     derive, derived_count = tape.seal(nodes, len(slot_names))
+    if not hasattr(type(recording.function), "on_tracers"):
+        recording.watches["errstate"] = STAYS_QUIET
     return Trace(
         guards=tape.guards(),
         watches=tuple(recording.watches.values()),

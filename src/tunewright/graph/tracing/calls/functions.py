@@ -133,7 +133,9 @@ def _keeps_c_order(x: ArrayTracer) -> bool:
 def _copy_in_order_of(x: ArrayTracer, node: Node) -> Node:
     """A `copy` is in C order, so another order is a copy between two transposes."""
     strides = x.known_strides
-    if strides is None or _keeps_c_order(x):
+    if strides is None:
+        return emit.copy_alike(node)
+    if _keeps_c_order(x):
         return emit.copy(node)
     order = tuple(sorted(range(x.ndim), key=lambda dimension: -abs(strides[dimension])))
     inside = ViewStep("transpose", tuple(x.shape[dimension] for dimension in order), order)

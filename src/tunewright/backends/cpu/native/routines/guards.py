@@ -44,6 +44,15 @@ def check_watches(plan: Word) -> Word:
     for watch in each(Watched, plan.cell_watches):
         if watch.holder.content != watch.expected:
             return NO
+    value = stack(WORD)
+    for watch in each(Watched, plan.context_watches):
+        if c_int(c.PyContextVar_Get(watch.holder, 0, value)):
+            return FAILED
+        c.Py_DecRef(value[0])
+        if value[0] != watch.expected.items[0]:
+            verdict = ask(watch.key, 0, 0)
+            if verdict != YES:
+                return verdict
     for watch in each(Watched, plan.call_watches):
         verdict = ask(watch.holder, 0, 0)
         if verdict != YES:

@@ -44,6 +44,7 @@ class Plan(NamedTuple):
     """If not 0, the Python function that does everything after the guards."""
     item_watches: int = 0
     cell_watches: int = 0
+    context_watches: int = 0
     call_watches: int = 0
     written: int = 0
     extents: int = 0
@@ -98,9 +99,11 @@ class Extent(NamedTuple):
 @layout
 class Watched(NamedTuple):
     holder: int
-    """A dict, a cell or a function."""
+    """A dict, a cell, a context variable or a function."""
     expected: int = 0
+    """For a context variable, a list that starts with a value that is known to pass."""
     key: int = 0
+    """For a context variable, the function that judges any other value."""
 
 
 @layout
