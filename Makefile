@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-gpu demo bench lint
+.PHONY: test test-slow test-gpu test-targets demo bench lint
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m "not gpu and not slow" $(ARGS)
@@ -12,6 +12,10 @@ test-slow: .venv/installed-dev
 # With no GPU, these run in Triton's interpreter and on a software WebGPU adapter.
 test-gpu: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m gpu $(ARGS)
+
+# AArch64 and an old x86-64 under qemu-user, each instruction set, and what macOS and Windows have.
+test-targets: .venv/installed-dev
+	$(BIN)/python scripts/run_targets.py $(ARGS)
 
 demo: .venv/installed
 	$(BIN)/tunewright tune examples/demo.py

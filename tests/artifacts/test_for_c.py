@@ -7,6 +7,7 @@ import pytest
 
 import tunewright as tw
 from tests.artifacts.samples import ROWS, gather, softmax
+from tunewright.backends.cpu.targets import runnable_targets
 
 PROGRAM = r"""
 #include <assert.h>
@@ -59,7 +60,8 @@ def product(int, été, out):
 def test_a_c_program_calls_two_kernels(flags, tmp_path):
     x = np.ones(1000, np.float32)
     gather.export(tmp_path / "gather.o", x, x.astype(np.int32), x.copy())
-    product.export(tmp_path / "product.o", *np.ones((3, 200, 200), np.float32), target="cpu:sse")
+    least = f"cpu:{runnable_targets()[-1].name}"
+    product.export(tmp_path / "product.o", *np.ones((3, 200, 200), np.float32), target=least)
     (tmp_path / "main.c").write_text(PROGRAM)
     strict = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
     command = ["cc", *flags, *strict, "main.c", "gather.o", "product.o", "-lm", "-o", "main"]

@@ -11,7 +11,13 @@ from numpy._core._multiarray_umath import __cpu_features__
 import tunewright as tw
 from tests.artifacts.samples import FIXTURES, ROWS, layer, parts, softmax
 from tunewright.artifacts import container
-from tunewright.backends.cpu.targets import TARGETS, runnable_targets
+from tunewright.backends.cpu.targets import TARGETS, host_architecture, runnable_targets
+
+ON_X86 = host_architecture() == "x86_64"
+LEAST = "cpu:sse" if ON_X86 else "cpu:neon"
+for_x86_linux = pytest.mark.skipif(
+    not ON_X86 or sys.platform != "linux", reason="the code is for x86-64 Linux"
+)
 
 
 def test_the_best_target_that_can_run_is_picked(path):
@@ -27,6 +33,7 @@ def test_the_best_target_that_can_run_is_picked(path):
             assert loaded(zeros)[0, 0] == numbers[target.name]
 
 
+@pytest.mark.skipif(not ON_X86, reason="AArch64 has one target")
 def test_a_processor_that_lacks_a_feature(path, monkeypatch):
     monkeypatch.setitem(__cpu_features__, "AVX2", False)
     tw.jit(softmax).export(path, ROWS, target=["cpu:avx2", "cpu:avx512"])
@@ -37,8 +44,9 @@ def test_a_processor_that_lacks_a_feature(path, monkeypatch):
 
 
 def test_another_architecture(path):
-    tw.jit(softmax).export(path, ROWS, target="cpu:neon")
-    with pytest.raises(tw.ArtifactError, match="another processor or system: aarch64"):
+    other = "aarch64" if ON_X86 else "x86_64"
+    tw.jit(softmax).export(path, ROWS, target=f"cpu:{other}")
+    with pytest.raises(tw.ArtifactError, match=f"another processor or system: {other}"):
         tw.load(path)
 
 
@@ -66,6 +74,7 @@ def test_a_device_that_the_file_has_no_code_for(path):
         tw.load(path, device="webgpu")
 
 
+@for_x86_linux
 def test_the_stored_plan_of_version_1():
     loaded = tw.load(FIXTURES / "layer-v1.twa")
     ours, theirs = ({"total": np.ones(8, np.float32)} for _ in range(2))
@@ -76,7 +85,7 @@ def test_the_stored_plan_of_version_1():
     np.testing.assert_allclose(ours["total"], theirs["total"], atol=1e-4)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda", "webgpu"])
+@pytest.mark.parametrize("device", [pytest.param("cpu", marks=for_x86_linux), "cuda", "webgpu"])
 def test_the_stored_kernel_of_version_1(device):
     loaded = tw.load(FIXTURES / "gather-v1.twa", device=device)
     values, places, out = (
@@ -115,9 +124,10 @@ def in_a_fresh_process(path):
 
 def test_threads_and_warm_calls_need_neither_compiler_nor_cache(path):
     with tw.settings(threads=2):
-        tw.jit(softmax).export(path, np.ones((2000, 500), np.float32), target="cpu:sse")
+        tw.jit(softmax).export(path, np.ones((2000, 500), np.float32), target=LEAST)
     assert parts(path.read_bytes())[0]["variants"][0]["launches"][0]["threads"] is None
-    assert in_a_fresh_process(path) == ("False", False)
+    needs_llvm = not ON_X86 or sys.platform != "linux"  # To link, not to compile.
+    assert in_a_fresh_process(path) == (str(needs_llvm), False)
 
 
 def test_another_release_uses_a_runtime_of_its_own(path):
