@@ -1,5 +1,6 @@
 import errno
 import os
+import signal
 import subprocess
 import sys
 
@@ -106,6 +107,112 @@ def test_what_others_can_write_is_not_trusted(store, empty_cache):
     store.put("a", b"data")
     empty_cache.chmod(0o777)
     expect_one_warning(store, "other users can write")
+
+
+@pytest.mark.parametrize("steps_up", range(5))
+def test_no_folder_on_the_way_to_an_entry_may_be_open_to_others(store, steps_up):
+    store.put("a", b"data")
+    folder = store.entries()[0].path.parents[steps_up]
+    folder.chmod(0o777)
+    with pytest.warns(RuntimeWarning, match=f"can write to {folder}\\.") as caught:
+        store.put("a", b"other")
+        assert store.get("a") is None and store.clear() == 0
+    assert len(caught) == 1
+    folder.chmod(0o700)
+    assert store.get("a") == b"data"
+
+
+def test_the_sticky_bit_guards_a_parent_but_not_the_cache_itself(store, empty_cache):
+    empty_cache.parent.chmod(0o1777)
+    store.put("a", b"data")
+    assert store.get("a") == b"data"
+    empty_cache.chmod(0o1777)
+    expect_one_warning(store, "other users can write")
+
+
+@pytest.mark.parametrize("exposed", ["near", "middle", "far"])
+def test_links_are_followed_only_through_private_folders(tmp_path, exposed):
+    for name in ("near", "middle", "far", "far/cache"):
+        (tmp_path / name).mkdir(0o700)
+    (tmp_path / "near/link").symlink_to("../middle/link")
+    (tmp_path / "middle/link").symlink_to(tmp_path / "far/cache")
+    store = Store(tmp_path / "near/link", "code")
+    store.put("a", b"data")
+    assert store.get("a") == b"data"
+    (tmp_path / exposed).chmod(0o777)
+    expect_one_warning(store, f"can write to {tmp_path / exposed}")
+
+
+def test_a_link_to_itself_warns_once(store, empty_cache):
+    empty_cache.symlink_to(empty_cache)
+    expect_one_warning(store, "cannot be written")
+
+
+@pytest.mark.parametrize("part", ["", "cache", "cache/store-v1"])
+def test_a_folder_of_another_user_is_not_trusted(store, tmp_path, monkeypatch, part):
+    def with_other_owner(look):
+        def looking(path, **options):
+            status = look(path, **options)
+            is_theirs = os.path.normpath(path) == str(tmp_path / part)
+            return os.stat_result((*status[:4], 54321, *status[5:])) if is_theirs else status
+
+        return looking
+
+    store.put("a", b"data")
+    monkeypatch.setattr(os, "stat", with_other_owner(os.stat))
+    monkeypatch.setattr(os, "lstat", with_other_owner(os.lstat))
+    expect_one_warning(store, "other users can write")
+
+
+def test_missing_parents_are_made_private_under_any_umask(tmp_path):
+    store, umask = Store(tmp_path / "a/b/cache", "code"), os.umask(0)
+    try:
+        store.put("a", b"data")
+    finally:
+        os.umask(umask)
+    assert store.get("a") == b"data"
+    assert not any(path.stat().st_mode & 0o077 for path in tmp_path.rglob("*"))
+
+
+KILLED = """
+import os, signal, sys
+from tunewright.support import store
+
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def cut_short(draft, _):
+    os.truncate(draft, 100)
+    die()
+
+if sys.argv[1] == "renamed":
+    os.remove = die
+else:
+    os.replace = cut_short if sys.argv[1] == "writing" else die
+section = store.open_store("code")
+with section.claim("a"):
+    section.put("a", b"new" * 1000)
+"""
+
+
+@pytest.mark.parametrize("moment", ["writing", "written", "renamed"])
+def test_a_killed_writer_leaves_a_whole_entry_no_lock_and_no_lasting_draft(
+    store, empty_cache, moment
+):
+    store.put("a", b"old")
+    environment = {**os.environ, "TUNEWRIGHT_CACHE_DIR": str(empty_cache)}
+    killed = subprocess.run([sys.executable, "-c", KILLED, moment], env=environment, check=False)
+    assert killed.returncode == -signal.SIGKILL
+    assert list(store.values()) == [b"new" * 1000 if moment == "renamed" else b"old"]
+    with store.claim("a") as granted:
+        assert granted
+    store.put("a", b"later")
+    drafts = list(empty_cache.rglob("*.tmp"))
+    assert len(drafts) == (moment != "renamed")  # For all that is known, its writer lives.
+    for leftover in [*drafts, *empty_cache.rglob("*.lock")]:
+        os.utime(leftover, (0, 0))
+    store.put("a", b"last")
+    assert [path for path in empty_cache.rglob("*") if path.is_file()] == [store.entries()[0].path]
 
 
 def test_writes_keep_the_bound(tmp_path):

@@ -8,8 +8,8 @@ user could have written is read.
 
 from __future__ import annotations
 
+import math
 import os
-import stat
 import time
 import warnings
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ from typing import NamedTuple
 from tunewright.support import settings
 from tunewright.support.digest import digest
 from tunewright.support.files import replacing
+from tunewright.support.privacy import exposed_place, is_private, make_private_folder
 
 SECTION_LIMIT = 512 * 2**20
 _LAYOUT = "store-v1"
@@ -29,6 +30,7 @@ _CHECKSUM_END = len(_MAGIC) + _DIGEST
 _SHARDS = 256
 _BLOCK = 4096  # The least that a file occupies.
 _HOUR = 3600.0
+_LIFETIMES = {".tmp": _HOUR, ".lock": 24 * _HOUR}
 
 _warned: dict[Path | None, object] = {}
 
@@ -75,17 +77,15 @@ class Store:
         return self._read(path) if path else None
 
     def put(self, key: str, data: bytes) -> None:
-        path = self._path(key)
-        if path is None:
-            return
         try:
-            self._make_folders(path.parent)
+            if (path := self._path_to_write(key)) is None:
+                return
             with replacing(path, _open_private) as file:
                 file.write(_header(path, data) + data)
         except OSError as problem:
             self._warn(f"cannot be written ({problem.strerror})")
             return
-        _evict(_entries_in(path.parent), self.limit // _SHARDS, keep=path)
+        _evict(_swept(_entries_in(path.parent)), self.limit // _SHARDS, keep=path)
 
     @contextmanager
     def claim(self, key: str) -> Iterator[bool]:
@@ -96,15 +96,14 @@ class Store:
         import filelock
 
         lock, granted = None, True
-        if path := self._path(key):
-            try:
-                self._make_folders(path.parent)
+        try:
+            if path := self._path_to_write(key):
                 lock = filelock.FileLock(path.with_suffix(".lock"), mode=0o600)
                 lock.acquire(timeout=0)
-            except filelock.Timeout:
-                lock, granted = None, False
-            except (OSError, NotImplementedError):
-                lock = None
+        except filelock.Timeout:
+            lock, granted = None, False
+        except (OSError, NotImplementedError):
+            lock = None
         try:
             yield granted
         finally:
@@ -124,46 +123,48 @@ class Store:
         """Remove damaged entries, those unused for `max_age` seconds, and then the least recently
         used until `max_bytes` remain. Gives the number of entries removed."""
         before, now = len(self.entries()), time.time()
-        for entry in self._files():
-            age = now - entry.last_used
-            if entry.path.suffix:  # A draft or a lock, which a live process may be using.
-                stale = age > 24 * _HOUR
-            else:
-                expired = max_age is not None and age > max_age
-                stale = expired or self._read(entry.path, touch=False) is None
-            if stale:
-                _remove(entry.path)
+        for entry in _swept(self._files()):
+            if not entry.path.suffix:
+                expired = max_age is not None and now - entry.last_used > max_age
+                if expired or self._read(entry.path, touch=False) is None:
+                    _remove(entry.path)
         _evict(self.entries(), self.limit if max_bytes is None else max_bytes)
         return max(0, before - len(self.entries()))
 
     def clear(self) -> int:
         """Remove every entry, and give their number."""
-        return self.prune(max_age=-float("inf"))
+        return self.prune(max_age=-math.inf)
 
     def _files(self) -> list[Entry]:
         folder = self._folder()
-        shards = _scan(folder) if folder else []
-        return [entry for shard in shards for entry in _entries_in(Path(shard.path))]
+        shards = [self._folder(found.name) for found in _scan(folder)] if folder else []
+        return [entry for shard in shards if shard for entry in _entries_in(shard)]
 
     def _path(self, key: str) -> Path | None:
-        folder, name = self._folder(), digest(self.section, key)
-        return folder / name[:2] / name if folder else None
+        name = digest(self.section, key)
+        shard = self._folder(name[:2])
+        return shard / name if shard else None
 
-    def _folder(self) -> Path | None:
+    def _path_to_write(self, key: str) -> Path | None:
+        if (path := self._path(key)) and not path.parent.is_dir():
+            make_private_folder(path.parent)
+            return self._path(key)  # Another user may have made one of the folders first.
+        return path
+
+    def _folder(self, *shard: str) -> Path | None:
         if self.root is None:
             self._warn("is unknown, as there is no home folder")
             return None
-        with suppress(OSError):  # A missing folder is made, or reported, by the first write.
-            if not _is_private(os.stat(self.root)):
-                self._warn("is not used, as other users can write to it")
-                return None
-        return self.root / _LAYOUT / self.section
+        if place := exposed_place(self.root, _LAYOUT, self.section, *shard):
+            self._warn(f"is not used, as other users can write to {place}")
+            return None
+        return self.root.joinpath(_LAYOUT, self.section, *shard)
 
     def _read(self, path: Path, touch: bool = True) -> bytes | None:
         try:
             with open(path, "rb") as file:
                 status = os.fstat(file.fileno())
-                if not _is_private(status):
+                if not is_private(status):
                     return None
                 header, data = file.read(_CHECKSUM_END), file.read()
         except OSError:
@@ -174,11 +175,6 @@ class Store:
             with suppress(OSError):
                 os.utime(path)
         return data
-
-    def _make_folders(self, shard: Path) -> None:
-        section, layout, root = shard.parents[:3]
-        for folder in (root, layout, section, shard):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def _warn(self, problem: str) -> None:
         mine = object()
@@ -201,15 +197,6 @@ def _open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def _is_private(status: os.stat_result) -> bool:
-    if not hasattr(os, "geteuid"):  # Windows guards the user's profile with ACLs instead.
-        return True
-    # Where each user has a group of their own, folders are group-writable by default.
-    shared_group = status.st_mode & stat.S_IWGRP and status.st_gid != status.st_uid
-    writable_by_others = shared_group or status.st_mode & stat.S_IWOTH
-    return status.st_uid in (os.geteuid(), 0) and not writable_by_others
-
-
 def _scan(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as found:
@@ -228,6 +215,17 @@ def _entries_in(shard: Path) -> list[Entry]:
             status = found.stat()
             entries.append(Entry(Path(found.path), status.st_size, status.st_mtime))
     return entries
+
+
+def _swept(files: list[Entry]) -> list[Entry]:
+    """Removes the drafts and locks that no live process can be using, and gives the rest."""
+    now, kept = time.time(), []
+    for each in files:
+        if now - each.last_used > _LIFETIMES.get(each.path.suffix, math.inf):
+            _remove(each.path)
+        else:
+            kept.append(each)
+    return kept
 
 
 def _evict(entries: list[Entry], limit: int, keep: Path | None = None) -> None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 import tempfile
+import threading
+import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import filelock
@@ -15,9 +18,12 @@ from tunewright.runtime.devices import backend_for
 from tunewright.runtime.measuring import launch_tuning
 from tunewright.support import settings
 from tunewright.support.errors import DeviceError
+from tunewright.support.privacy import exposed_place, make_private_folder
 from tunewright.tuning import TuningRecord
 from tunewright.tuning.autotune.environment import environment_of
 from tunewright.tuning.records import archive
+
+_in_this_process = threading.Lock()
 
 
 class Tuned(NamedTuple):
@@ -58,7 +64,15 @@ def _environment(setup: Setup) -> str:
     return launch_tuning.environment(backend)
 
 
-def _host_to_itself() -> filelock.BaseFileLock:
+def _host_to_itself() -> AbstractContextManager[object]:
     """Also against another command's jobs. The lock ends with a process that is killed."""
     user = os.getuid() if hasattr(os, "getuid") else ""
-    return filelock.FileLock(os.path.join(tempfile.gettempdir(), f"tunewright-trials-{user}.lock"))
+    folder = Path(tempfile.gettempdir(), f"tunewright-trials-{user}")
+    with suppress(OSError):
+        if not exposed_place(folder):
+            make_private_folder(folder)
+            if not exposed_place(folder):
+                return filelock.FileLock(folder / "lock")
+    problem = f"{folder} is not a private folder, so other workers on this host may disturb timings"
+    warnings.warn(problem, RuntimeWarning, stacklevel=2)
+    return _in_this_process
