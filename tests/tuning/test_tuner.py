@@ -18,6 +18,7 @@ from tunewright.support.store import open_store
 from tunewright.tuning import Candidate, Tuner, TuningRecord, median_ns, progress
 from tunewright.tuning.records import archive
 from tunewright.tuning.records.drift import Drift
+from tunewright.tuning.records.record import address_of
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 MS = 1_000_000
@@ -220,7 +221,7 @@ def test_only_samples_of_its_own_key_and_back_end_count(world, change):
 
 @pytest.mark.parametrize("data", [b"", b"[]", b"{}", b"\xff", b'{"format": 2, "notes": []}'])
 def test_a_damaged_record_is_a_miss(world, data):
-    open_store("records").put(archive.address("f", "key", "cpu", "test"), data)
+    open_store("records").put(address_of("f", "key", "cpu", "test"), data)
     assert world.tune([world.candidate("a", MS)]).source == "measured"
 
 

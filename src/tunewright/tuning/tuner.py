@@ -15,7 +15,7 @@ from tunewright.support.forks import after_fork
 from tunewright.support.settings_sources import parse_all
 from tunewright.tuning.candidate import Candidate, checksum
 from tunewright.tuning.records import archive
-from tunewright.tuning.records.record import Benchmark, TuningRecord
+from tunewright.tuning.records.record import Benchmark, TuningRecord, address_of
 
 if TYPE_CHECKING:
     from tunewright.tuning.options import Measuring
@@ -120,7 +120,7 @@ class Tuner:
         self, family: str, sizes: Sequence[int], *, backend: str, environment: str
     ) -> TuningRecord | None:
         """The family's record whose sizes differ by the least factor. It is a hint, unchecked."""
-        members = archive.family_members(archive.address(self.name, family, backend, environment))
+        members = archive.family_members(address_of(self.name, family, backend, environment))
         for known in list(self._known.values()):
             if family and known.family == family:
                 members[known.key] = known.sizes
@@ -256,7 +256,7 @@ class Tuner:
         return amended
 
     def _slot(self, key: str, backend: str, environment: str) -> _Slot:
-        return archive.identity(), archive.address(self.name, key, backend, environment)
+        return archive.identity(), address_of(self.name, key, backend, environment)
 
     def _check_names(self, candidates: Sequence[Candidate]) -> None:
         if not candidates:

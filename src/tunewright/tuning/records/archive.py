@@ -11,9 +11,8 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from tunewright.support import settings
-from tunewright.support.digest import digest
 from tunewright.support.store import open_store
-from tunewright.tuning.records.record import TuningRecord
+from tunewright.tuning.records.record import TuningRecord, address_of
 
 if TYPE_CHECKING:
     from tunewright.tuning.records.named_bundle import NamedBundle
@@ -22,11 +21,6 @@ _SECTION = "records"
 _FAMILIES = "families"
 _FAMILY_FORMAT = 1
 _LARGEST_FAMILY = 256
-
-
-def address(name: str, key: str, backend: str, environment: str) -> str:
-    """Where a record is kept. Machines that share a home folder each keep their own."""
-    return digest(name, key, backend, environment)
 
 
 def identity() -> Hashable:
@@ -70,7 +64,7 @@ def save_cached(record: TuningRecord) -> None:
     open_store(_SECTION).put(record.address, json.dumps(record.to_dict()).encode())
     if record.family:
         # Two writers at once may lose a member. That costs a hint, so no lock is taken.
-        home = address(record.name, record.family, record.backend, record.environment)
+        home = address_of(record.name, record.family, record.backend, record.environment)
         members = [*{**family_members(home), record.key: record.sizes}.items()][-_LARGEST_FAMILY:]
         index = {"format": _FAMILY_FORMAT, "members": dict(members)}
         open_store(_FAMILIES).put(home, json.dumps(index).encode())

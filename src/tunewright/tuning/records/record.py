@@ -13,6 +13,11 @@ FORMAT = 1
 Status = Literal["ok", "wrong", "failed", "timeout", "skipped"]
 
 
+def address_of(name: str, key: str, backend: str, environment: str) -> str:
+    """Where a record is kept. Machines that share a home folder each keep their own."""
+    return digest(name, key, backend, environment)
+
+
 class Benchmark(NamedTuple):
     """How one candidate did on one input. `largest_error` is absolute, against the reference."""
 
@@ -89,7 +94,7 @@ class TuningRecord(NamedTuple):
 
     @property
     def address(self) -> str:
-        return digest(*self.place)
+        return address_of(*self.place)
 
     @property
     def winner(self) -> Benchmark | None:
