@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+News = TypeVar("News")
 
 
 class Offer(NamedTuple):
@@ -18,17 +20,25 @@ class Offer(NamedTuple):
     signature: str
 
 
-_takers: dict[object, Callable[[Offer], None]] = {}
+class Listeners(dict[object, Callable[[News], object]]):
+    """Callbacks for the whole process. Each is called on the thread that has the news."""
+
+    @contextmanager
+    def joined_by(self, callback: Callable[[News], object]) -> Iterator[None]:
+        token = object()
+        self[token] = callback
+        try:
+            yield
+        finally:
+            del self[token]
+
+    def tell(self, news: News) -> None:
+        for callback in list(self.values()):
+            callback(news)
 
 
-@contextmanager
-def taken_by(taker: Callable[[Offer], None]) -> Iterator[None]:
-    token = object()
-    _takers[token] = taker
-    try:
-        yield
-    finally:
-        del _takers[token]
+_takers: Listeners[Offer] = Listeners()
+taken_by, publish = _takers.joined_by, _takers.tell
 
 
 def wanted() -> bool:
@@ -37,8 +47,3 @@ def wanted() -> bool:
     from tunewright.tuning.progress import in_trial
 
     return not in_trial()
-
-
-def publish(offer: Offer) -> None:
-    for taker in list(_takers.values()):
-        taker(offer)

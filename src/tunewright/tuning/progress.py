@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from tunewright.support.forks import after_fork
 from tunewright.tuning.display import Display
+from tunewright.tuning.offers import Listeners
 from tunewright.tuning.records.record import TuningRecord
 
 
@@ -29,20 +30,10 @@ class Event(NamedTuple):
     title: str = ""
 
 
-_listeners: dict[object, Callable[[Event], object]] = {Display: Display()}
+_listeners: Listeners[Event] = Listeners({Display: Display()})
+listen = _listeners.joined_by
 # The terminal is the parent's to draw on.
 after_fork(lambda: _listeners.pop(Display, None))
-
-
-@contextmanager
-def listen(callback: Callable[[Event], object]) -> Iterator[None]:
-    """Receive the events of every thread, on the thread that is tuning, until the block ends."""
-    token = object()
-    _listeners[token] = callback
-    try:
-        yield
-    finally:
-        del _listeners[token]
 
 
 def emit(event: Event) -> None:
@@ -51,8 +42,7 @@ def emit(event: Event) -> None:
     if event.kind == "finished" and subject in _thread.searches:
         _thread.searches.remove(subject)
         _catch_up()
-    for callback in list(_listeners.values()):
-        callback(event)
+    _listeners.tell(event)
     if event.kind == "started":
         _thread.searches.append(subject)
 
