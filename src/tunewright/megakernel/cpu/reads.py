@@ -8,6 +8,15 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
+from tunewright.support.bytecode import (
+    access_of,
+    instructions,
+    is_key,
+    nested_in,
+    takes_attribute,
+    takes_item,
+)
+
 _SCOPE_OPENERS = frozenset({"globals", "eval", "exec"})
 
 
@@ -35,45 +44,40 @@ class Uses(NamedTuple):
 def uses_of(code: CodeType) -> Uses:
     reads, called, held, rebound, assigned = (set[Any]() for _ in range(5))
     for inner in _with_nested(code):
-        listed = [each for each in dis.get_instructions(inner) if each.opname != "EXTENDED_ARG"]
-        for position, instruction in enumerate(listed):
-            action, _, kind = instruction.opname.partition("_")
-            name, is_global = instruction.argval, kind in ("GLOBAL", "NAME")
-            is_outer = is_global or (kind == "DEREF" and name in code.co_freevars)
-            if action == "LOAD" and is_outer:
-                reads.add(Read(name, is_global, tuple(_steps(listed, position + 1))))
-                # The lowest bit prepares a call.
-                (called if kind == "GLOBAL" and (instruction.arg or 0) & 1 else held).add(name)
-                rebound |= {name} & _SCOPE_OPENERS
-            elif action in ("STORE", "DELETE") and (is_outer or kind == "ATTR"):
-                (rebound if is_outer else assigned).add(name)
-            elif (
-                action in ("STORE", "DELETE") and kind == "SUBSCR" and _is_key(listed[position - 1])
-            ):
+        listed = instructions(inner)
+        for position, step in enumerate(listed):
+            if step.opname in ("STORE_ATTR", "DELETE_ATTR"):
+                assigned.add(step.argval)
+            elif step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR") and is_key(listed[position - 1]):
                 assigned.add(listed[position - 1].argval)
+            elif access := access_of(step):
+                verb, scope, name = access
+                is_outer = scope == "global" or (scope == "cell" and name in code.co_freevars)
+                if is_outer and verb == "LOAD":
+                    reads.add(Read(name, scope == "global", tuple(_steps(listed, position + 1))))
+                    # The lowest bit prepares a call.
+                    is_called = step.opname == "LOAD_GLOBAL" and (step.arg or 0) & 1
+                    (called if is_called else held).add(name)
+                    rebound |= {name} & _SCOPE_OPENERS
+                elif is_outer:
+                    rebound.add(name)
     return Uses(frozenset(reads), frozenset(called - held), frozenset(rebound), frozenset(assigned))
 
 
 def _with_nested(code: CodeType) -> Iterator[CodeType]:
     yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_nested(constant)
+    for inner in nested_in(code):
+        yield from _with_nested(inner)
 
 
 def _steps(listed: Sequence[dis.Instruction], position: int) -> Iterator[tuple[bool, Any]]:
     while position + 1 < len(listed):
         first, second = listed[position : position + 2]
-        if first.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        if takes_attribute(first):
             yield True, first.argval
-        elif _is_key(first) and (second.opname == "BINARY_SUBSCR" or second.argrepr == "[]"):
+        elif is_key(first) and takes_item(second):
             yield False, first.argval
             position += 1
         else:
             return
         position += 1
-
-
-def _is_key(instruction: dis.Instruction) -> bool:
-    is_constant = instruction.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
-    return is_constant and isinstance(instruction.argval, str | int)

@@ -7,6 +7,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
+from tunewright.support.bytecode import access_of, instructions, nested_in, takes_attribute
 from tunewright.support.digest import digest
 
 _MUTATORS = frozenset(
@@ -27,7 +28,6 @@ _MUTATORS = frozenset(
         "fill",
     ]
 )
-_SCOPES = {"GLOBAL": "global", "NAME": "global", "DEREF": "cell", "FAST": "local"}
 
 
 class Use(NamedTuple):
@@ -50,19 +50,17 @@ class Reading(NamedTuple):
 @lru_cache(maxsize=4096)
 def read(code: CodeType) -> Reading:
     """Covers the functions and comprehensions nested in the code too."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = instructions(code)
     uses, names = _uses(steps), set(code.co_names)
     imports = [
         (step.argval, int(steps[at - 2].argval or 0))
         for at, step in enumerate(steps)
         if step.opname == "IMPORT_NAME"
     ]
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            inner = read(constant)
-            uses += [use for use in inner.uses if use.scope != "local"]
-            imports += inner.imports
-            names |= inner.names
+    for inner in map(read, nested_in(code)):
+        uses += [use for use in inner.uses if use.scope != "local"]
+        imports += inner.imports
+        names |= inner.names
     layout = code.co_argcount, code.co_kwonlyargcount, code.co_varnames, code.co_freevars
     facts = repr((layout, code.co_names)), _constant(code.co_consts)
     return Reading(
@@ -92,16 +90,14 @@ def _uses(steps: list[dis.Instruction]) -> list[Use]:
     }
     uses = []
     for at, step in enumerate(steps):
-        verb, _, rest = step.opname.partition("_")
-        scope = _SCOPES.get(rest.partition("_")[0])
-        if scope is None or verb not in ("LOAD", "STORE", "DELETE"):
+        if not (access := access_of(step)):
             continue
-        path = [step.argval if isinstance(step.argval, str) else step.argval[-1]]
+        verb, scope, *path = access
         if verb != "LOAD":
             uses.append(Use(scope, tuple(path), "rebinds"))
             continue
         end = at + 1
-        while steps[end].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        while takes_attribute(steps[end]):
             path.append(steps[end].argval)
             end += 1
         store = stores.get(_start(step))
