@@ -18,6 +18,7 @@ from examples.decoder.__main__ import main
 from examples.decoder.checkpoint import CheckpointError, locate, read_config
 from examples.decoder.generation import BLOCK, CacheFullError, Decoder
 from examples.decoder.text import Text
+from tests.harnesses import manual
 
 TOKENS = np.random.default_rng(0).integers(0, 256, 150).tolist()
 TEMPLATE = "{{ bos_token }}{{ messages[0].content }}{{ '>' if add_generation_prompt }}"
@@ -208,6 +209,16 @@ def test_a_name_that_is_no_folder_goes_to_the_hub(folder, monkeypatch):
     assert locate("maker/model") == folder
     with pytest.raises(CheckpointError, match=r"maker/typo is no folder.*no such repository"):
         locate("maker/typo")
+
+
+def test_the_manuals_examples_run(folder, monkeypatch, capsys):
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda *_, **__: str(folder))
+    (example,), names = manual.blocks("py"), {}
+    exec(example, names)
+    assert names["logits"].shape == (256,)
+    for words in manual.commands("python", "-m", "examples.decoder"):
+        main([word.replace("path/to/folder", str(folder)) for word in (*words[3:], "--tokens=3")])
+    assert capsys.readouterr().err.count("The first token took") == 2
 
 
 def test_text_in_and_out(copy):
