@@ -22,7 +22,7 @@ _POSIX_ONLY = {
     "mmap": r"(MAP|MADV|PROT)_.*",
     "time": r"CLOCK_.*|clock_.*",
     "signal": r"pthread_.*|alarm|setitimer|ITIMER_.*|SIG_(SETMASK|(UN)?BLOCK)"
-    r"|SIG(KILL|ALRM|HUP|PIPE|USR.)",
+    r"|SIG(KILL|ALRM|HUP|PIPE|URG|WINCH|USR.)",
 }
 MISSING = {
     "darwin": _LINUX_ONLY,

@@ -22,7 +22,7 @@ MAY_NEED_POSIX = (
     "integrations/dask/worker.py",
     "megakernel/io.py",
     "support/forks.py",
-    "support/store.py",
+    "support/privacy.py",
     "tuning/timing/isolation.py",
 )
 LINUX_WORDS = re.compile(
