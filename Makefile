@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test test-slow test-gpu test-targets demo bench lint
+.PHONY: test test-slow test-gpu test-targets fuzz demo bench lint
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m "not gpu and not slow" $(ARGS)
@@ -16,6 +16,10 @@ test-gpu: .venv/installed-dev
 # AArch64 and an old x86-64 under qemu-user, each instruction set, and what macOS and Windows have.
 test-targets: .venv/installed-dev
 	$(BIN)/python scripts/run_targets.py $(ARGS)
+
+fuzz: .venv/installed-dev
+	$(BIN)/python -m tests.fuzz --programs 25000 --jobs 2 \
+		--devices cpu cpu cpu cpu cpu interpreter cuda webgpu $(ARGS)
 
 demo: .venv/installed
 	$(BIN)/tunewright tune examples/demo.py

@@ -1,6 +1,5 @@
 """Whatever is wrong with a file, loading it raises ArtifactError, and links none of its code."""
 
-import copy
 import random
 
 import pytest
@@ -9,10 +8,7 @@ import tunewright as tw
 from tests.artifacts.samples import FIXTURES, parts, sealed
 from tunewright.artifacts import container, kernels
 
-SAMPLES = {name: (FIXTURES / f"{name}-v1.twa").read_bytes() for name in ("layer", "gather")}
-GOOD = SAMPLES["layer"]
-ODD = [None, True, -1, 0, 1, 2**63, 10**30, 0.5, float("nan"), "", "cpu", "\ud800", [], [[]], {}]
-ODD += [["made", 99], ["float", "zz"], ["scalar", "numpy.int8", ""], ["named_tuple", "1", []]]
+GOOD = (FIXTURES / "layer-v1.twa").read_bytes()
 
 
 @pytest.fixture(autouse=True)
@@ -80,30 +76,3 @@ def test_any_cut_or_changed_byte_is_noticed(path):
         changed = bytearray(GOOD)
         changed[at] ^= generator.randrange(1, 256)
         refusal(path, changed)
-
-
-def places(tree):
-    for key, child in list(tree.items() if isinstance(tree, dict) else enumerate(tree)):
-        yield tree, key
-        if isinstance(child, dict | list):
-            yield from places(child)
-
-
-@pytest.mark.parametrize("sample", SAMPLES)
-def test_a_malformed_manifest_under_a_right_checksum(sample, path):
-    generator, refused, trials = random.Random(2), 0, 600
-    for _ in range(trials):
-        manifest, rest = parts(SAMPLES[sample])
-        every = list(places(manifest))
-        (parent, key), (other, other_key) = generator.sample(every, 2)
-        action = generator.randrange(4)
-        if action == 0:
-            del parent[key]
-        else:
-            parent[key] = copy.deepcopy(other[other_key] if action == 1 else generator.choice(ODD))
-        path.write_bytes(sealed(manifest, rest))
-        try:
-            str(tw.load(path))  # Some changes, as of a name, leave a file that is well formed.
-        except tw.ArtifactError:
-            refused += 1
-    assert refused > trials * 0.7

@@ -14,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 import tunewright as tw
+from tests.fuzz.files import damage
 from tunewright.cli.main import app
 from tunewright.graph.measuring import plan_records
 from tunewright.tuning.records import archive, bundle
@@ -156,27 +157,11 @@ def test_importing_into_a_cache_that_keeps_nothing_fails(tmp_path):
         assert "cannot keep" in records("import", "--all", OLD, status=1).stderr
 
 
-def places(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)):
-        yield value, key
-        if isinstance(value[key], dict | list):
-            yield from places(value[key])
-
-
 def damaged(data, rng):
-    at, how = rng.randrange(len(data) - 2), rng.randrange(5)
-    if how == 0:
-        return data[:at]
-    if how == 1:
-        return data[:at] + rng.randbytes(1) + data[at + rng.choice([0, 1, 40]) :]
+    if rng.random() < 0.4:
+        return damage.spliced(data, [damage.random_splice(rng, len(data))])
     document = json.loads(data)
-    holder, key = rng.choice(list(places(document)))
-    if how == 2:
-        del holder[key]
-    else:
-        odd = [None, True, -1, 0.5, 10**400, float("nan"), "", "\ud800\x1b", "numpy", [], [[]], {}]
-        holder[key] = rng.choice(odd)
-    return json.dumps(document).encode()
+    return json.dumps(damage.edited(document, [damage.random_edit(rng, document)])).encode()
 
 
 def test_damaged_bundles_give_the_clear_error_and_change_nothing(tuned, empty_cache, tmp_path):

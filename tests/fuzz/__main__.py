@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.fuzz.campaign import SHARES, Campaign
 
@@ -32,12 +33,15 @@ def parse(arguments):
 def main(arguments=None):
     options = parse(arguments)
     options.simulated = ["interpreter"]
+    variables = {}
     if not any(map(os.path.exists, GPU_DRIVERS)):
-        os.environ.setdefault("TRITON_INTERPRET", "1")
+        variables["TRITON_INTERPRET"] = "1"
         options.simulated += ["cuda", "webgpu"]
     campaign = Campaign(options)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        os.environ["TUNEWRIGHT_CACHE_DIR"] = cache
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache,
+        patch.dict(os.environ, variables, TUNEWRIGHT_CACHE_DIR=cache),
+    ):
         try:
             campaign.run()
         finally:

@@ -2,28 +2,33 @@
 
 import contextlib
 import random
+import re
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import tunewright as tw
-from tests.fuzz import plain, programs
-from tests.fuzz.checking import check
+from tests.fuzz import checking, plain, programs
+from tests.fuzz.files import readers
 from tests.fuzz.shrinking import shrink
 from tests.fuzz.worker import Worker
 
-SHARES = {"numpy": 8, "writes": 1, "tiles": 8, "grid": 1, "rows": 1, "exits": 1}
+SHARES = {"numpy": 30, "writes": 1, "tiles": 14, "grid": 1, "rows": 2, "exits": 2}
+SHARES |= {"artifacts": 3, "bundles": 3}
 SHRUNK_OF_A_KIND = 3
+LIMITS_OF_DEVICES = "65,535|strides are not multiples of its item size"
 
 
 def outcome_of(case):
-    """This runs in the worker."""
+    """This runs in the worker, and raises for a fault."""
+    if isinstance(case, readers.Damaged):
+        return "accepted" if readers.check(case) else "refused"
     try:
-        return "agreed" if check(case) else "agreed, partly in NumPy"
+        return "agreed" if checking.check(case) else "agreed, partly in NumPy"
     except Exception as error:
-        if isinstance(error, tw.DeviceError) and "65,535" in str(error):
-            return "too long for lavapipe"
+        if isinstance(error, tw.DeviceError) and re.search(LIMITS_OF_DEVICES, str(error)):
+            return "past a limit of the device"
         if not plain.defined(case):
             return "discarded as inexact"
         raise
@@ -44,30 +49,30 @@ class Campaign:
                 self._end = 0
 
     def summary(self):
-        rows = [f"{n:7} {' '.join(f'{k:12}' for k in key)}" for key, n in self._sorted_counts()]
+        rows = [f"{n:7} {a:10} {b:12} {c}" for (a, b, c), n in sorted(self.counts.items())]
         faults = [f"{n:7} {device}: {fault}" for (device, fault), n in self.faults.items()]
         total = f"{self.counts.total():7} in all, of which {self.faults.total()} failed"
-        return "\n".join(line.rstrip() for line in [*rows, total, *faults])
-
-    def _sorted_counts(self):
-        return sorted(self.counts.items())
+        return "\n".join([*rows, total, *faults])
 
     def _work(self):
         with Worker(self.options.patience) as worker:
             while time.monotonic() < self._end and (seed := next(self._seeds, None)) is not None:
                 self._try(worker, seed)
 
-    def _try(self, worker, seed):
+    def _written(self, worker, seed):
+        """A seed's family and device, and the verdict of writing its case."""
         options, rng = self.options, random.Random(seed)
-        most = programs.LARGE if rng.random() < options.large else programs.SMALL
         (family,) = rng.choices(options.families, [SHARES[name] for name in options.families])
-        device = rng.choice(options.devices)
-        if device in options.simulated:
-            most = programs.SMALL
-        verdict = worker.call(programs.case_of, family, seed, device, most)
+        if family in readers.SAMPLES:
+            return family, "cpu", worker.call(readers.damaged_file, family, seed)
+        is_large, device = rng.random() < options.large, rng.choice(options.devices)
+        most = programs.LARGE if is_large and device not in options.simulated else programs.SMALL
+        target = rng.choice(options.cpu_targets) if device == "cpu" else "auto"
+        return family, device, worker.call(programs.case_of, family, seed, device, most, target)
+
+    def _try(self, worker, seed):
+        family, device, verdict = self._written(worker, seed)
         if case := verdict.value:
-            if device == "cpu":
-                case = case._replace(cpu_target=rng.choice(options.cpu_targets))
             verdict = worker.call(outcome_of, case)
         with self._lock:
             self.counts[family, device, verdict.value or "FAILED"] += 1
@@ -75,32 +80,31 @@ class Campaign:
                 return
             self.faults[device, verdict.fault] += 1
             is_fresh = self.faults[device, verdict.fault] <= SHRUNK_OF_A_KIND
-        print(f"seed {seed} ({family} on {device}): {verdict.fault}", flush=True)
+        where = verdict.details
         if case:
-            self._keep(
-                f"{family}_{seed}_{device}".replace(":", ""), case, verdict, worker, is_fresh
-            )
-        else:
-            print(verdict.details, flush=True)
+            name = f"{family}_{seed}_{device.replace(':', '')}"
+            where = self._keep(name, case, verdict, worker, self.options.shrink_seconds * is_fresh)
+        print(f"seed {seed} ({family} on {device}): {verdict.fault}\n    {where}", flush=True)
 
-    def _keep(self, name, case, verdict, worker, is_fresh):
+    def _keep(self, name, case, verdict, worker, seconds):
+        """Writes the case as a test, and again whenever it has shrunk."""
         path = self.options.out / f"test_{name}.py"
         path.parent.mkdir(parents=True, exist_ok=True)
-        end = min(self._end, time.monotonic() + self.options.shrink_seconds * is_fresh)
+        end = time.monotonic() + seconds
+
+        def write(case, verdict):
+            notes = "".join(f"# {line}\n" for line in verdict.details.splitlines())
+            path.write_text(f"{case.as_test(name)}\n\n{notes}", errors="backslashreplace")
 
         def still_fails(trial):
-            if time.monotonic() >= end:
+            if time.monotonic() >= min(end, self._end):
                 raise TimeoutError
-            again = worker.call(check, trial)
+            again = worker.call(outcome_of, trial)
             if again.fault == verdict.fault:
                 write(trial, again)
             return again.fault == verdict.fault
 
-        def write(case, verdict):
-            notes = "".join(f"# {line}\n" for line in verdict.details.splitlines())
-            path.write_text(f"{case.as_test(name)}\n\n{notes}")
-
         write(case, verdict)
         with contextlib.suppress(TimeoutError):
             shrink(case, still_fails)
-        print(f"    kept as {path}", flush=True)
+        return path

@@ -15,7 +15,7 @@ import numpy as np
 import tunewright as tw
 from tests.fuzz import plain
 from tests.fuzz.arrays import made
-from tests.harnesses.fences import fenced, fenced_outputs
+from tests.harnesses.guard_pages import fenced, fenced_outputs
 from tunewright.graph.planning import stages
 from tunewright.graph.planning.storage import seams, updates
 from tunewright.runtime.measuring.launch_tuning import LaunchChoices
@@ -46,7 +46,8 @@ def check(case):
                 compiled, results, is_whole = _first_jit_call(case, function, ours)
             else:
                 compiled = compiled or _pinned_kernel(case, function, ours, rng)
-                results = compiled(*ours) or ()
+                results = compiled(*ours)
+            results = results or ()
             _assert_same("result", results, expected)
             _assert_same("argument", ours, theirs)
             assert _aliases(results, ours) == _aliases(expected, theirs), "the aliases differ"

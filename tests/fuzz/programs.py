@@ -24,10 +24,11 @@ SMALL, LARGE = 4000, 600_000
 """The most elements of an array."""
 
 
-def case_of(family, seed, device, most=SMALL):
+def case_of(family, seed, device, most=SMALL, cpu_target="auto"):
     rng = random.Random(f"{family} {seed}")
     case = WRITERS[family].write(rng, most)
-    case = case._replace(device=device, candidate=rng.choice([0, rng.randrange(1, 1000)]))
+    candidate = rng.choice([0, rng.randrange(1, 1000)])
+    case = case._replace(device=device, candidate=candidate, cpu_target=cpu_target)
     if case.front == "kernel":
         return case._replace(mode=rng.choice(["checked"] * 5 + ["unchecked"] * 4 + ["validate"]))
     strategy = rng.choice([*POLICIES, None, None, None])

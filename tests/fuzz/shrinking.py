@@ -5,27 +5,38 @@ import copy
 
 from tests.fuzz import plain
 from tests.fuzz.arrays import Array
+from tests.fuzz.case import Case
 
 
 def shrink(case, still_fails):
-    """Each step keeps the program well defined, so what is left still shows a fault."""
+    """Each step keeps a program well defined, so what is left still shows a fault."""
+    if not isinstance(case, Case):
+        return _descend(case, [_damage], still_fails)
+    ways = [_statements, _expressions, _parameters, _options, _extents, _recipes]
     case = case._replace(source=ast.unparse(ast.parse(case.text())))
-    seen, before = {case}, None
-    while case != before:
+    return _descend(case, ways, lambda trial: plain.defined(trial) and still_fails(trial))
+
+
+def _descend(case, ways, accepts):
+    seen, before = {repr(case)}, None
+    while case is not before:
         before = case
-        for smaller in (_statements, _expressions, _parameters, _options, _extents, _recipes):
-            position = 0
-            while trials := list(smaller(case))[position:]:
-                for trial in trials:
-                    is_new = trial not in seen
-                    seen.add(trial)
-                    if is_new and plain.defined(trial) and still_fails(trial):
-                        case = trial
-                        break
-                    position += 1
+        for smaller in ways:
+            trials, position = list(smaller(case)), 0
+            while position < len(trials):
+                trial = trials[position]
+                is_new = repr(trial) not in seen
+                seen.add(repr(trial))
+                if is_new and accepts(trial):
+                    case, trials = trial, list(smaller(trial))
                 else:
-                    break
+                    position += 1
     return case
+
+
+def _damage(file):
+    for n in range(len(file.edits)):
+        yield file._replace(edits=file.edits[:n] + file.edits[n + 1 :])
 
 
 def _edits(case, replacements):

@@ -42,7 +42,7 @@ def _serve(connection):
 
 class Worker:
     def __init__(self, patience):
-        self._patience, self._process, self._jobs = patience, None, 0
+        self.patience, self._process, self._jobs = patience, None, 0
 
     def __enter__(self):
         return self
@@ -58,9 +58,9 @@ class Worker:
             self._process.start()
             theirs.close()
         self._connection.send((function, arguments))
-        if not self._connection.poll(self._patience):
+        if not self._connection.poll(self.patience):
             self.stop()
-            return Verdict(fault="hang", details=f"no answer within {self._patience} s")
+            return Verdict(fault="hang", details=f"no answer within {self.patience} s")
         try:
             verdict = self._connection.recv()
         except (EOFError, ConnectionError):

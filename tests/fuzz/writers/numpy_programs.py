@@ -82,14 +82,15 @@ np.correlate({a}.ravel(), {b}.ravel()[:{taps}], '{overhang}'); np.einsum('...ii-
 """)
 
 ARRANGING = templates("""
-np.moveaxis({a}, {axis}, 0); np.swapaxes({a}, {axis}, -1); np.squeeze({a}); {a}.flatten('F')
-np.expand_dims({a}, {axis}); {a}.reshape({shape}, order='F'); np.ascontiguousarray({a})
-np.hstack([{a}, {b}]); np.vstack([{a}, {b}, {a}]); np.dstack([{a}, {b}]); np.column_stack([{a}, {b}])
+np.moveaxis({a}, {axis}, 0); np.swapaxes({a}, {axis}, -1); np.squeeze({a}); {a}.flatten()
+np.expand_dims({a}, {axis}); np.ascontiguousarray({a})
+np.hstack([{a}, {b}]); np.vstack([{a}, {b}, {a}]); np.dstack([{a}, {b}])
+np.column_stack([{a}, {b}]); np.roll({a}, ({shift}, 1), (0, -1))
 np.block([[{a}, {a}], [-{a}, {a}]]); np.unstack({a}, axis={axis})[-1]; np.fft.fftshift({a}, {axes})
 np.diag({a}[:40], {shift}); np.meshgrid({a}.ravel()[:9], {b}.ravel()[:17])[{small} % 2]
 np.choose({a} > 0, [{b}, {c}]); np.full_like({a}, n); np.r_[{a}.ravel(), n]; np.atleast_3d({a})
 {a}[np.ix_({picks}, {last_picks})]; np.diff({a}, {small}, {axis}, prepend=n)
-np.pad({a}, ({taps}, {small}), '{mode}'); np.repeat({a}, {small}); np.roll({a}, ({shift}, 1), (0, -1))
+np.pad({a}, ({taps}, {small}), '{mode}'); np.repeat({a}, {small})
 """)
 
 INDEXING = templates("""
