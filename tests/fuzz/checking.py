@@ -15,7 +15,7 @@ import numpy as np
 import tunewright as tw
 from tests.fuzz import plain
 from tests.fuzz.arrays import made
-from tests.harnesses.guard_pages import fenced, fenced_outputs
+from tests.harnesses.fences import fenced, fenced_outputs
 from tunewright.graph.planning import stages
 from tunewright.graph.planning.storage import seams, updates
 from tunewright.runtime.measuring.launch_tuning import LaunchChoices
