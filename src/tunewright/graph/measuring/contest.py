@@ -18,7 +18,8 @@ from tunewright.graph.variant import Variant
 from tunewright.runtime.measuring.device_trial import Uploads
 from tunewright.support.errors import CompileError, DeviceError, KernelFault, TuneError
 from tunewright.tuning import Benchmark, Candidate, Verdict
-from tunewright.tuning.checking.validate import Expectation, describe
+from tunewright.tuning.checking.reference import describe
+from tunewright.tuning.checking.validate import Expectation
 from tunewright.tuning.records.record import format_time
 from tunewright.tuning.timing.race import Race, Runner
 from tunewright.tuning.timing.workbench import LocalWorkbench

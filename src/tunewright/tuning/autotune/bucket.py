@@ -15,7 +15,7 @@ from tunewright.tuning.autotune.fingerprint import Survey
 from tunewright.tuning.autotune.recipe import Lineup, Recipe
 from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.checking.copies import Call
-from tunewright.tuning.checking.validate import describe
+from tunewright.tuning.checking.reference import describe
 from tunewright.tuning.records.drift import Drift
 from tunewright.tuning.records.record import Benchmark, TuningRecord
 from tunewright.tuning.tuner import Tuner, is_due

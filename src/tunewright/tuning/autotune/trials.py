@@ -15,7 +15,8 @@ from tunewright.tuning.autotune import keys
 from tunewright.tuning.autotune.pipeline import Scope, within
 from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.checking.copies import Call, Copies
-from tunewright.tuning.checking.validate import Expectation, describe
+from tunewright.tuning.checking.reference import describe
+from tunewright.tuning.checking.validate import Expectation
 from tunewright.tuning.options import Measuring
 from tunewright.tuning.timing.workbench import make_workbench
 

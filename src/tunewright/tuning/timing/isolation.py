@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 from tunewright.support.errors import ConfigError, TuneError
 from tunewright.tuning.candidate import Candidate
 from tunewright.tuning.checking.compare import Verdict
-from tunewright.tuning.checking.validate import describe
+from tunewright.tuning.checking.reference import describe
 from tunewright.tuning.timing.measure import Clock
 from tunewright.tuning.timing.workbench import OutOfTime, TrialFailed, TrialTimedOut, Workbench
 

@@ -15,7 +15,7 @@ from statistics import median, median_low
 
 from tunewright.support import counters
 from tunewright.tuning.candidate import Candidate
-from tunewright.tuning.checking.validate import describe
+from tunewright.tuning.checking.reference import describe
 from tunewright.tuning.records.record import Benchmark, Status
 from tunewright.tuning.timing.measure import Clock
 from tunewright.tuning.timing.workbench import OutOfTime, TrialFailed, Workbench
