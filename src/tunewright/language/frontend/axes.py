@@ -79,11 +79,11 @@ class Axes:
             self._by_length[span.axis.length] = span.axis
         return span
 
-    def of_length(self, length: Value, name: str | None = None) -> Axis | None:
+    def of_length(self, length: Value) -> Axis | None:
         if length.known == 1:
             return None
         if length not in self._by_length:
-            known = length.known
+            known, name = length.known, "slice"
             if known is not None:
                 name = str(known)
             elif length.op == "extent":
@@ -91,7 +91,7 @@ class Axes:
             elif length.op == "scalar":
                 name = length.attribute
             limit = max(known, 1) if known is not None and known <= _SHORT_AXIS else None
-            self._by_length[length] = Axis(name or "slice", length, self.hint(length), limit)
+            self._by_length[length] = Axis(name, length, self.hint(length), limit)
         return self._by_length[length]
 
     def counted(self, length: Value) -> Axis | None:
