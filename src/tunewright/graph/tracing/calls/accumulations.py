@@ -19,7 +19,7 @@ from tunewright.graph.tracing.stand_ins.arrays import ArrayTracer, fresh
 from tunewright.graph.tracing.stand_ins.numbers import example
 from tunewright.graph.tracing.stand_ins.operands import as_array, to_node, writable
 from tunewright.graph.tracing.stand_ins.values import value_of
-from tunewright.ir.dtypes import FLOAT64, INT64, DType
+from tunewright.ir.dtypes import FLOAT64, INT64, UINT64, DType
 from tunewright.ir.formulas import op_for
 from tunewright.runtime.host_ops import all_below, fits
 
@@ -85,7 +85,8 @@ def _bins(labels: Node, least: int) -> tuple[Node, int]:
         within = emit.pointwise("minimum", emit.pointwise("maximum", labels, 0), least - 1)
         if _is_checked_before_the_call(labels, least):
             return within, least
-        is_within = fresh(emit.pointwise("equal", within, labels))
+        # With no part in common, neither the check nor the count stores anything for the other.
+        is_within = fresh(emit.pointwise("less", emit.cast(labels, UINT64), least))
         reason = "np.bincount has a length that depends on values"
         if held := expect(dispatch("np.all", is_within).node, reason):
             return emit.pointwise("where", held, within, 0), least
