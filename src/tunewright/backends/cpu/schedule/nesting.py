@@ -28,7 +28,7 @@ from tunewright.backends.cpu.schedule.records import (
 from tunewright.backends.cpu.schedule.transposes import far_transposes, transpose_in_registers
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.backends.cpu.targets import Target
-from tunewright.ir.analysis import element_cost, power_at_least, reduction_name
+from tunewright.ir.analysis import element_cost, power_at_least, reduction_name, volume
 from tunewright.ir.nodes import Axis, Store, Value
 from tunewright.ir.ops import REDUCTIONS
 
@@ -37,6 +37,7 @@ _LANES_MOVED_SINGLY = 8
 """The most lanes in a tail that has code for each of them."""
 _SCANS_AT_ONCE = 4
 """Each step of a scan waits for the last, so several rows run side by side."""
+_CHAINED_STEPS = 8
 _SUM_BLOCK = 128
 """The most terms that one lane adds in a row, which keeps the error near pairwise summation's."""
 
@@ -160,12 +161,26 @@ class _NestPlanner:
                 # LLVM regroups the integer sums of unrolled steps, and then spills the tile.
                 if reduction.dtype.kind == "f" or is_short(levels[-1].axis):
                     levels[-1] = _unrolled(levels[-1])
+            elif not own and copies == 1 and self._holds_a_chain(reduction, levels[-1], vector):
+                # Half of the registers hold sums, at up to four vectors a step.
+                levels[-1] = levels[-1]._replace(copies=self._target.registers // 8, exact=True)
             elif not own and copies == 1 and 0 < (levels[-1].axis.static or 0) <= 2 * SHORT:
                 cheap = sum(map(element_cost, self._costs.region(reduction.operands))) <= SHORT
                 levels[-1] = _unrolled(levels[-1]) if cheap else levels[-1]
             self._schedule.reductions[reduction] = levels
             inner = vector if vector in reduction.axes else own
             self._plan_region(reduction.operands, [*outer, *levels], inner)
+
+    def _holds_a_chain(self, reduction: Value, level: Level, vector: Axis | None) -> bool:
+        """Whether each step makes a long sum, whose terms would each wait for the one before."""
+        if not vector or level.copies > 1 or level.sum_block or level.axis.hint < _CHAINED_STEPS:
+            return False
+        return any(
+            inner.dtype.kind == "f"
+            and {vector, level.axis} <= {*inner.axes}
+            and volume(inner.over) >= _CHAINED_STEPS
+            for inner in self._costs.reductions(reduction.operands)
+        )
 
     def _gathered_again(self, load: Value, levels: list[Level], vector: Axis) -> bool:
         """Whether loops that the load ignores would make it gather the same lanes again."""

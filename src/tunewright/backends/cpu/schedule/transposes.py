@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tunewright.backends.cpu.schedule.records import Fill, Level, Nest
+from tunewright.backends.cpu.schedule.records import SHORT, Fill, Level, Nest
 from tunewright.backends.cpu.schedule.vector_axis import VectorCosts
 from tunewright.ir.analysis import element_cost, is_affine
 from tunewright.ir.nodes import Axis, Value
@@ -51,4 +51,5 @@ def _is_gathered(value: Value, vector: Axis, costs: VectorCosts) -> bool:
         return costs.stride(value, vector) is None
     if value.op != "load" or value.mask:
         return False
-    return costs.stride(value, vector) is None and all(map(is_affine, value.indices))
+    stride = costs.stride(value, vector)
+    return (stride is None or stride > SHORT) and all(map(is_affine, value.indices))
