@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import tunewright as tw
+from tests.harnesses.fences import SIDES, fenced, fenced_outputs
 from tunewright.backends.arrays import DeviceArray
 from tunewright.backends.cpu.targets import runnable_targets
 from tunewright.ir.builder import Builder
@@ -82,6 +83,10 @@ def compiled(backend, builder):
     memory = backend.memory()
 
     def launch(*arguments):
+        for at_end in SIDES if backend.name == "cpu" else ():
+            copies = [fenced(x, at_end) if x.ndim else x for x in arguments]
+            with fenced_outputs(lambda at_end=at_end: at_end):
+                loaded.launch(copies, options.geometry.threads)
         given = [on_device(memory, x) if memory and x.ndim else x for x in arguments]
         loaded.launch(given, options.geometry.threads)
         for x, copy in zip(arguments, given, strict=True):
@@ -233,5 +238,7 @@ def test_strided_copies(backend, dtype):
     function = tw.jit(lambda x, y: np.where(y, x, x[::-1]), device=backend.name, strict=True)
     mask = np.random.default_rng(0).random(shape) < 0.5
     with tw.settings(**({"cpu_target": backend.target} if backend.name == "cpu" else {})):
-        for x in (values[::2, ::3], values[:19, :37][:, ::-1], values.T[:19, :37]):
-            assert_equal(function(x, mask), np.where(mask, x, x[::-1]), str(x.strides))
+        views = values[::2, ::3], values[:19, :37][:, ::-1], values.T[:19, :37]
+        for x, at_end in itertools.product(views, SIDES):
+            got = function(fenced(x, at_end), fenced(mask, at_end))
+            assert_equal(got, np.where(mask, x, x[::-1]), str(x.strides))

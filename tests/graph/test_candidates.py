@@ -1,9 +1,13 @@
 """Whichever candidate the tuner picks, the result is right. Whole numbers keep floats exact."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 import tunewright as tw
+from benchmarks.gpu.workloads import SMALL
+from tests.harnesses.fences import LAYOUTS, SIDES, fenced, fenced_outputs
 from tunewright.backends.cpu.targets import TARGETS, runnable_targets
 
 
@@ -45,22 +49,46 @@ RUNS = [(name, None) for name in CASES]
 RUNS += [(name, "sse") for name in ON_SSE if TARGETS["sse"] in runnable_targets()]
 
 
-@pytest.mark.parametrize(("name", "target"), RUNS)
-def test_every_candidate(name, target, fenced, choose):
-    plain, shapes, dtype = CASES[name]
-    arguments = [fenced(numbers(shape, dtype)) for shape in shapes]
-    expected = plain(*arguments)
+def results_of_every_candidate(plain, arguments, choose, layout="given"):
+    """Yields each one's results and name, with guard pages on either side of all its memory."""
 
     def function(*operands):
         return plain(*operands)
 
+    copies = {at_end: [fenced(x, at_end, layout) for x in arguments] for at_end in SIDES}
+    kernels = tw.jit(function).plan(*copies[True]).kernels
+    for number in range(max(len(kernel.candidates) for kernel in kernels)):
+        choose(lambda candidates, number=number: candidates[number % len(candidates)])
+        compiled = tw.jit(function, strict=True)
+        chosen = [kernel.selected.name for kernel in compiled.plan(*copies[True]).kernels]
+        for at_end in SIDES:
+            with fenced_outputs(side := Mock(return_value=at_end)):
+                results = compiled(*copies[at_end])
+            assert side.called, "the call was warm, and used memory without guard pages"
+            yield results, str(chosen)
+
+
+@pytest.mark.parametrize(("name", "target"), RUNS)
+def test_every_candidate(name, target, choose):
+    plain, shapes, dtype = CASES[name]
+    arguments = [numbers(shape, dtype) for shape in shapes]
+    expected = plain(*arguments)
     with tw.settings(threads=2, **({"cpu_target": target} if target else {})):
-        kernels = tw.jit(function).plan(*arguments).kernels
-        for number in range(max(len(kernel.candidates) for kernel in kernels)):
-            choose(lambda candidates, number=number: candidates[number % len(candidates)])
-            compiled = tw.jit(function, strict=True)
-            chosen = [kernel.selected.name for kernel in compiled.plan(*arguments).kernels]
-            np.testing.assert_equal(compiled(*arguments), expected, err_msg=str(chosen))
+        for results, chosen in results_of_every_candidate(plain, arguments, choose):
+            np.testing.assert_equal(results, expected, err_msg=chosen)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", SMALL)
+def test_every_candidate_of_the_workloads(name, layout, choose):
+    workload = SMALL[name]
+    inputs = workload.make_inputs()
+    expected = workload.reference(inputs)
+    with tw.settings(threads=2):
+        for result, chosen in results_of_every_candidate(workload.formula, inputs, choose, layout):
+            print("candidates:", chosen)  # Shown if the test fails.
+            workload.check(inputs, expected, result)
 
 
 def test_blas_is_a_candidate_for_bare_float_products_only():

@@ -1,11 +1,11 @@
 """The kernel language's conformance suite. A back end joins by adding its device to `DEVICES`.
 
-Every device is held to NumPy or to plain Python, never to another device.
+Every device is held to NumPy or to plain Python, never to another device. CONFORMANCE_LAYOUT names
+one of the guard pages' `LAYOUTS`, which the launches' arrays then get in place of their own.
 """
 
-import ctypes
 import itertools
-import mmap
+import os
 import runpy
 from dataclasses import replace
 from types import FunctionType, SimpleNamespace
@@ -14,9 +14,11 @@ import numpy as np
 import pytest
 
 import tunewright as tw
+from tests.harnesses.fences import SIDES, fenced, fenced_outputs
 
 DEVICES = ["interpreter", "cpu", "cuda", "webgpu"]
 SMALL_TILE = 8
+LAYOUT = os.environ.get("CONFORMANCE_LAYOUT", "given")
 
 
 @pytest.fixture(params=DEVICES)
@@ -24,22 +26,8 @@ def device(request):
     return request.param
 
 
-def _fenced(array, side="after"):
-    """A copy next to a page that cannot be touched, so that a stray access ends the process."""
-    page = mmap.PAGESIZE
-    room = -(-array.nbytes // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
-    for offset in (0, page + room):
-        address = ctypes.c_void_p(memory.ctypes.data + offset)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
-    start = page if side == "before" else page + room - array.nbytes
-    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return copy
-
-
-def _copies(args, side):
-    return [_fenced(arg, side) if isinstance(arg, np.ndarray) else arg for arg in args]
+def _copies(args, at_end):
+    return [fenced(x, at_end, LAYOUT) if isinstance(x, np.ndarray) else x for x in args]
 
 
 @pytest.fixture
@@ -48,10 +36,12 @@ def launches(device):
 
     Small arrays fit one tile on one thread, so the first candidate is also cut into small tiles.
     """
+    at_end = True
 
     def each(function, *args, every=False, mode="checked"):
+        nonlocal at_end
         kernel = tw.kernel(function, device=device, mode=mode)
-        found = kernel.candidates(*args)
+        found = kernel.candidates(*_copies(args, at_end))
         chosen = found if every else found[:1]
         geometry = found[0].geometry
         if geometry.tile:
@@ -61,11 +51,14 @@ def launches(device):
         # Of candidates that differ only in their threads, the one with most shows most faults.
         ordered = sorted(chosen, key=lambda candidate: candidate.geometry.threads)
         distinct = {(c.geometry.tile, c.options.knobs, c.label): c for c in ordered}
-        for candidate, side in zip(distinct.values(), itertools.cycle(["after", "before"])):
+        # Only the CPU's code works on the host's memory by address.
+        sides = SIDES if device == "cpu" else [True]
+        for candidate, at_end in itertools.product(distinct.values(), sides):
             print("candidate:", candidate.name)  # Shown if the test fails.
-            yield kernel.using(candidate), _copies(args, side)
+            yield kernel.using(candidate), _copies(args, at_end)
 
-    return each
+    with fenced_outputs(lambda: at_end):
+        yield each
 
 
 @pytest.fixture
