@@ -155,3 +155,33 @@ def test_a_copy_of_a_computed_array_keeps_its_order(order, dtype):
     for result, expected in zip(tw.jit(function)(x), function(x), strict=True):
         assert_array_equal(result, expected)
         assert result.strides == expected.strides
+
+
+def test_a_range_whose_step_is_an_argument():
+    @tw.jit
+    def count(x, step):
+        for _ in range(88, -1, step):
+            x = x + 1
+        return x
+
+    assert [count(np.zeros(1), step)[0] for step in (-8, -8, -8, -11, 8, -8)] == [12] * 3 + [
+        9,
+        0,
+        12,
+    ]
+
+
+@pytest.mark.usefixtures("empty_cache")
+def test_tuning_on_a_slice_a_broadcast_and_inputs_that_overlap():
+    def blend(a, b, c, d):
+        return a * b + c - d
+
+    x = np.arange(4000.0)
+    arguments = x[::2], np.broadcast_to(x[3], 2000), x[:2000], x[1:2001]
+    function = tw.jit(blend, strict=True)
+    record = function.tune(*arguments, budget=0.2)
+    assert record.winner.status == "ok"
+    assert "wrong" not in {each.status for each in record.benchmarks}
+    with tw.settings(tune="cache-only"):
+        assert_array_equal(function(*arguments), blend(*arguments))
+    assert_array_equal(x, np.arange(4000))

@@ -1,5 +1,9 @@
 """Kernels that look right and could go wrong in silence. Each is right or is refused."""
 
+import mmap
+import os
+import signal
+
 import numpy as np
 import pytest
 
@@ -246,3 +250,133 @@ def test_validate_reports_a_read_of_what_another_iteration_writes(device, space,
         spread(x, offset)
     with pytest.raises(tw.BoundsError, match="array x"):
         spread(x, offset * 10**9)
+
+
+# Faults that are common in other kernel compilers
+
+SCALE = 2
+
+
+def test_a_rebound_global_or_closure_value_is_used(kernel, monkeypatch):
+    @kernel
+    def fill(out):
+        out[0] = SCALE + shift
+
+    shift, out = 1, np.zeros(1)
+    for scale, shift in (2, 1), (10, 1), (10, 5):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        for _ in range(3):
+            fill(out)
+            assert out[0] == scale + shift
+
+
+@pytest.mark.parametrize("size", [2, 700])
+def test_adding_its_transpose_to_a_matrix_is_right_from_a_copy_and_refused_in_place(size):
+    @tw.kernel
+    def add(a, b):
+        for i, j in tw.tiles(a.shape):
+            a[i, j] += b[i, j]
+
+    a = np.arange(1, size * size + 1).reshape(size, size)
+    expected = a + a.T
+    for _ in range(3):
+        add(result := a.copy(), a.T)
+        np.testing.assert_array_equal(result, expected)
+    with pytest.raises(tw.CompileError, match="overlap"):
+        add(result, result.T)
+    np.testing.assert_array_equal(result, expected)
+
+
+def test_writes_reach_an_output_of_any_layout_and_a_read_only_one_raises(kernel):
+    @kernel
+    def increment(x, out):
+        for i, j in tw.tiles(x.shape):
+            out[i, j] = x[i, j] + 1
+
+    x = np.arange(12.0).reshape(3, 4)
+    for out in (np.zeros((3, 4), order="F"), np.zeros((3, 4))[::-1, ::-1], np.zeros((3, 4))):
+        for _ in range(3):
+            out[:] = 0
+            increment(x, out)
+            np.testing.assert_array_equal(out, x + 1)
+    out.flags.writeable = False
+    with pytest.raises((ValueError, tw.CompileError), match="read-only"):
+        increment(x * 2, out)
+    np.testing.assert_array_equal(out, x + 1)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_an_offset_past_two_to_the_31(step):
+    @tw.kernel
+    def move(x, rows):
+        for i in tw.grid(rows.size):
+            x[rows[i], 1] = x[rows[i], 0] + x[i, 2]
+
+    sparse = np.frombuffer(mmap.mmap(-1, 40 << 26), np.uint8)  # Untouched pages cost nothing.
+    x = sparse.reshape(40, -1)[::step, :3]
+    x[:, 0], x[:, 2] = np.arange(40), np.arange(40) * 3
+    move(x, np.arange(40, dtype=np.int32)[::-1].copy())
+    np.testing.assert_array_equal(x[:, 1], x[:, 0] + x[::-1, 2])
+
+
+def test_division_rounds_down_and_never_traps_and_narrow_integers_wrap(kernel):
+    @kernel
+    def corners(a, b, x, small, out):
+        out[0], out[1] = -7 // 2, -5.0 % 3.0
+        out[2], out[3] = x[0] % x[1], (small[0] + small[0]).astype(np.int16)
+        out[4], out[5] = a[1] // b[1], a[2] % b[2]
+        for i in tw.tiles(a.size):
+            out[6 + i] = a[i] // b[i]
+            out[9 + i] = a[i] % b[i]
+
+    least, out = np.iinfo("i4").min, np.ones(12)
+    a, b = np.int32([-7, least, 5]), np.int32([2, -1, 0])
+    corners(a, b, np.array([-5.0, 3.0]), np.uint8([128]), out)
+    assert out.tolist() == [-4, 1, 1, 0, least, 0, -4, least, 0, 1, 0, 0]
+
+
+def test_the_float32_mean_of_three_billion_halves():
+    @tw.kernel
+    def mean(x, out):
+        out[0] = x[:].mean()
+
+    mean(np.broadcast_to(np.float32(0.5), 3_000_000_000), out := np.zeros(1, np.float32))
+    assert out[0] == 0.5
+
+
+@pytest.mark.parametrize("length", [5, 67])
+def test_argmax_finds_the_first_nan(kernel, length):
+    @kernel
+    def places(x, out):
+        out[0], out[1] = x[:].argmax(), x[:].argmin()
+
+    x, out = np.arange(length, dtype="f4"), np.zeros(2, int)
+    for place in (length - 1, length // 2, 0):
+        x[place] = np.nan
+        places(x, out)
+        assert out.tolist() == [place, place]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_runs_a_parallel_kernel():
+    @tw.kernel
+    def roots(x, out):
+        for i in tw.tiles(x.size):
+            out[i] = np.sqrt(x[i])
+
+    def is_right():
+        roots(x, out := np.zeros_like(x))
+        return (out == 3).all()
+
+    x = np.full(1 << 20, 9.0)
+    with tw.settings(threads=2):
+        assert roots.compile(x, x.copy()).geometry.threads == 2
+        assert all(is_right() for _ in range(3))
+        if not (child := os.fork()):
+            try:
+                signal.signal(signal.SIGALRM, signal.SIG_DFL)
+                signal.alarm(60)
+                os._exit(not is_right())
+            finally:
+                os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0

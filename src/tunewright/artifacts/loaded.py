@@ -8,6 +8,7 @@ import struct
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -196,9 +197,10 @@ def _outline_of(variant: Variant) -> str:
 
 
 def _run(program: Program, leaves: Sequence[Any], dispatcher: Dispatcher) -> Any:
-    result = run_program(program, leaves)
+    # Another thread may have changed the settings meanwhile.
+    result = run_program(replace(program, watches=()), leaves)
     if result is MISS:
-        raise Error("another thread changed the settings or the arguments during this call")
+        raise Error("another thread changed the arguments during this call")
     dispatcher._install(program)
     return result
 

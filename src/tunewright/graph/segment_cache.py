@@ -77,7 +77,8 @@ class SegmentCache:
             program = Specialisation(self._name, trace, self._backend, self._strategy).program
             self.plans += 1
             segment.dispatcher._install(program)
-            results = run_program(program, list(given.values()))
+            # Another thread may have changed the settings meanwhile.
+            results = run_program(replace(program, watches=()), list(given.values()))
         return [results] if type(results) is np.ndarray else list(results), segment.work
 
 

@@ -107,7 +107,8 @@ class Reference:
         except Unsupported:
             return verdict
         call = self.subject.call
-        run, plain = partial(run_spoilt, program), partial(run_with_jitter, head, None)
+        run = partial(run_spoilt, replace(program, watches=()))
+        plain = partial(run_with_jitter, head, None)
         probes = partial(_jittered, call, head)
         found = check(
             call.over_arrays(run), call.over_arrays(plain), call.arrays, None, self.length, probes

@@ -66,11 +66,12 @@ class Subject:
         return call.over_arrays(call.plain if self._captures_resident else call.on_leaves())
 
     def fitted(self, program: Program) -> Program:
-        """A program of the real call, as one of this."""
+        """A program of the real call, as one of this. It runs whatever other threads change."""
         trace = self.trace
         return replace(
             program,
             guards=trace.guards,
+            watches=(),
             captured=trace.captured,
             derive=trace.derive,
             finish=trace.finish,

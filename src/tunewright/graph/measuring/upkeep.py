@@ -51,7 +51,9 @@ class Upkeep:
             warn_untuned(problem)
             variant.is_settled = True
         except (TuneError, CompileError) as problem:
-            return fallback.refusal_of_layouts(call, str(problem))
+            # Otherwise NumPy has run with a global that another thread has just rebound.
+            if all(watch.holds() for watch in variant.trace.watches):
+                return fallback.refusal_of_layouts(call, str(problem))
         return variant
 
     def tune(self, variant: Variant, call: Call, budget: float) -> TuningRecord:
