@@ -14,7 +14,7 @@ from tests.fuzz.files import readers
 from tests.fuzz.shrinking import shrink
 from tests.fuzz.worker import Worker
 
-SHARES = {"numpy": 30, "writes": 1, "tiles": 14, "grid": 1, "rows": 2, "exits": 2}
+SHARES = {"numpy": 30, "floats": 6, "writes": 1, "tiles": 14, "grid": 1, "rows": 2, "exits": 2}
 SHARES |= {"artifacts": 3, "bundles": 3}
 SHRUNK_OF_A_KIND = 3
 LIMITS_OF_DEVICES = "65,535|strides are not multiples of its item size"

@@ -1,9 +1,10 @@
 """One program with its arguments and the way to run it. Its `repr` makes it again."""
 
+import random
 import textwrap
 from typing import NamedTuple
 
-from tests.fuzz.arrays import Array
+from tests.fuzz.arrays import Array, random_array
 
 
 class Case(NamedTuple):
@@ -20,6 +21,11 @@ class Case(NamedTuple):
     cpu_target: str = "auto"
     as_if_large: bool = False
     """Tiny arrays and short loops take the planner's roads for large ones."""
+
+    route: str = "direct"
+    variation: int = 0
+    """Unless 0, it seeds one more call of the same function, with other arguments."""
+    tolerance: float = 0
 
     def __repr__(self):
         source = textwrap.indent(self.text(), "    ")
@@ -42,6 +48,20 @@ class Case(NamedTuple):
             else each
             for each in self.arguments
         ]
+        return self._replace(arguments=tuple(arguments))
+
+    def varied(self):
+        """Another number, extent or layout, which code that is already compiled may not fit."""
+        rng, arguments = random.Random(self.variation), list(self.arguments)
+        n = rng.randrange(len(arguments))
+        if not isinstance(old := arguments[n], Array):
+            arguments[n] = old / 2 if isinstance(old, float) else rng.randrange(2)
+        elif old.shape and rng.random() < 0.6:
+            extent = rng.choice(old.shape)
+            new = max(extent - rng.choice([1, 1, 2, extent // 4, extent]), 0)
+            return self.resized({extent: new})
+        else:
+            arguments[n] = random_array(rng, old.dtype, old.shape, written=True, values=old.values)
         return self._replace(arguments=tuple(arguments))
 
     def as_test(self, name):

@@ -15,6 +15,7 @@ import numpy as np
 import tunewright as tw
 from tests.fuzz import plain
 from tests.fuzz.arrays import made
+from tests.fuzz.routes import ROUTES
 from tests.harnesses.fences import fenced, fenced_outputs
 from tunewright.graph.planning import stages
 from tunewright.graph.planning.storage import seams, updates
@@ -35,38 +36,39 @@ AS_IF_LARGE = {
 
 def check(case):
     """Raises if a result, an argument or an alias differs. Says whether all was compiled."""
-    expected, theirs = plain.run(case)
-    rng = random.Random(case.candidate)
-    with _loaded(case) as function, _surroundings(case, rng):
-        compiled, is_whole = None, True
+    rng, expected = random.Random(case.candidate), plain.run(case)
+    with _surroundings(case, rng) as folder:
+        path = folder / "program.py"  # A kernel is compiled from its file.
+        path.write_text(f"import math, numpy as np, tunewright as tw\n{case.text()}\n")
+        function = runpy.run_path(str(path))["f"]
+        if case.front == "jit":
+            compiled = tw.jit(function, device=case.device, strategy=case.strategy)
+            is_whole = _first_call(case, compiled, expected)
+        else:
+            compiled, is_whole = _pinned_kernel(case, function, rng), True
+        call = ROUTES[case.route if is_whole else "direct"](compiled, case, folder)
         # The first call, the switch to the native path, and that path.
-        for at_end in (True, False, True)[: 1 if case.device == "interpreter" else 3]:
-            ours = [fenced(x, at_end) if type(x) is np.ndarray else x for x in made(case.arguments)]
-            if compiled is None and case.front == "jit":
-                compiled, results, is_whole = _first_jit_call(case, function, ours)
-            else:
-                compiled = compiled or _pinned_kernel(case, function, ours, rng)
-                results = compiled(*ours)
-            results = results or ()
-            _assert_same("result", results, expected)
-            _assert_same("argument", ours, theirs)
-            assert _aliases(results, ours) == _aliases(expected, theirs), "the aliases differ"
+        sides = (True, False, True)[: 1 if case.device == "interpreter" else 3]
+        for at_end in sides[case.front == "jit" :]:
+            _compare(case, call, expected, at_end)
+        if case.variation and plain.defined(other := case.varied()):
+            _compare(other, call, plain.run(other), True)
     return is_whole
 
 
-@contextmanager
-def _loaded(case):
-    """A kernel is compiled from its file."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "program.py")
-        path.write_text(f"import math, numpy as np, tunewright as tw\n{case.text()}\n")
-        yield runpy.run_path(str(path))["f"]
+def _compare(case, call, expected, at_end):
+    ours = [fenced(x, at_end) if type(x) is np.ndarray else x for x in made(case.arguments)]
+    results = call(*ours) or ()
+    _assert_same("result", results, expected[0], case.tolerance)
+    _assert_same("argument", ours, expected[1], case.tolerance)
+    assert _aliases(results, ours) == _aliases(*expected), "the aliases differ"
 
 
 @contextmanager
 def _surroundings(case, rng):
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
+        warnings.filterwarnings("error", "(?s).*(InternalError|compiling it failed)")
         stack.enter_context(tw.settings(tune="off", cpu_target=case.cpu_target))
         stack.enter_context(fenced_outputs())
         if case.as_if_large:
@@ -76,28 +78,24 @@ def _surroundings(case, rng):
             stack.enter_context(
                 patch.object(LaunchChoices, "chosen", lambda self, _: rng.choice(self.candidates))
             )
-        yield
+        yield Path(stack.enter_context(tempfile.TemporaryDirectory()))
 
 
-def _first_jit_call(case, function, arguments):
-    options = {"device": case.device, "strategy": case.strategy}
-    compiled = tw.jit(function, strict=True, **options)
-    try:
-        return compiled, compiled(*arguments), True
-    except tw.CompileError as error:
-        is_wide = any(np.asarray(each).dtype.char in "eEFD" for each in arguments)
-        known = LEFT_TO_NUMPY + LEFT_FOR_WIDE_DTYPES * is_wide
-        if "InternalError" in str(error) or not re.search(known, str(error).splitlines()[0]):
-            raise
-    compiled = tw.jit(function, **options)
-    return compiled, compiled(*arguments), False
+def _first_call(case, compiled, expected):
+    with warnings.catch_warnings(record=True, action="always", category=tw.FallbackWarning) as told:
+        _compare(case, compiled, expected, True)
+    is_wide = any(np.asarray(each).dtype.char in "eEFD" for each in made(case.arguments))
+    known = LEFT_TO_NUMPY + LEFT_FOR_WIDE_DTYPES * is_wide
+    for text in (str(each.message) for each in told):
+        assert "InternalError" not in text and re.search(known, text.splitlines()[0]), text
+    return not told
 
 
-def _pinned_kernel(case, function, arguments, rng):
+def _pinned_kernel(case, function, rng):
     kernel = tw.kernel(function, device=case.device, mode=case.mode)
     if not case.candidate:
         return kernel
-    chosen = rng.choice(kernel.candidates(*arguments))
+    chosen = rng.choice(kernel.candidates(*made(case.arguments)))
     if chosen.geometry.tile and rng.random() < 0.5:
         # Small arrays would otherwise fit one tile on one thread.
         tile = tuple(rng.choice([8, 16]) for _ in chosen.geometry.tile)
@@ -107,14 +105,19 @@ def _pinned_kernel(case, function, arguments, rng):
     return kernel.using(chosen)
 
 
-def _assert_same(role, ours, theirs):
+def _assert_same(role, ours, theirs, tolerance):
     for n, (got, wanted) in enumerate(zip(ours, theirs, strict=True)):
         assert type(got) is type(wanted), f"a type differs\n{role} {n}: {got!r} for {wanted!r}"
         got, wanted = np.asarray(got), np.asarray(wanted)
         assert got.dtype == wanted.dtype, f"a dtype differs\n{role} {n}: {got!r} for {wanted!r}"
         if got.dtype.name == "bfloat16":  # NumPy's comparison does not know its NaN.
             got, wanted = got.astype(np.float32), wanted.astype(np.float32)
-        np.testing.assert_array_equal(got, wanted, f"{role} {n}", strict=True)
+        if tolerance:
+            np.testing.assert_allclose(
+                got, wanted, tolerance, tolerance, err_msg=f"{role} {n}", strict=True
+            )
+        else:
+            np.testing.assert_array_equal(got, wanted, f"{role} {n}", strict=True)
 
 
 def _aliases(results, arguments):

@@ -9,9 +9,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tests.fuzz.arrays import made
+from tests.fuzz.arrays import Array, made
 
 MOST_STEPS = 2_000_000
+LARGEST_EXACT = {"float16": 2**11, "bfloat16": 2**8}
 
 
 class Undefined(Exception):
@@ -36,6 +37,8 @@ class _Memory:
         parts = index if isinstance(index, tuple) else (index,)
         places = []
         for part, extent in zip(parts, self.shape, strict=True):
+            if isinstance(part, slice) and max(abs(part.start or 0), abs(part.stop or 0)) > extent:
+                raise IndexError("a kernel's slices are not clipped")
             places.append(np.arange(extent)[part] if isinstance(part, slice) else np.asarray(part))
         rank = sum(place.ndim for place in places)
         for n, place in enumerate(places):
@@ -122,15 +125,24 @@ class _Watch(ast.NodeTransformer):
         if next(self.steps) > MOST_STEPS:
             raise Undefined("it may never end")
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fcV":
-            most = {"float16": 2**11, "bfloat16": 2**8}.get(value.dtype.name, 2**20)
+            most = LARGEST_EXACT.get(value.dtype.name, 2**20)
             if (abs(value[np.isfinite(value)]) > most).any():
                 raise Undefined("a float is too large to be exact")
         return value
 
 
+def _is_well_conditioned(case):
+    """NumPy's own rounding must stay well within the tolerance."""
+    wide = [x._replace(dtype="f8") if isinstance(x, Array) else x for x in case.arguments]
+    pairs = zip(run(case)[0], run(case._replace(arguments=tuple(wide)))[0], strict=True)
+    return all(np.allclose(a, b, case.tolerance / 8, case.tolerance / 8) for a, b in pairs)
+
+
 def defined(case, every_line=False):
     """Whether the case runs, in exact arithmetic, and gives the same for any size of tile."""
     try:
+        if case.tolerance:
+            return _is_well_conditioned(case)
         watch = _Watch(case.text())
         outcome = run(case, watch=watch)
         if "tw.tiles" in case.source:

@@ -2,8 +2,10 @@
 
 import random
 
+from tests.fuzz.routes import routes_for
 from tests.fuzz.writers import (
     early_exits,
+    float_formulas,
     grid_kernels,
     numpy_programs,
     overlapping_writes,
@@ -14,6 +16,7 @@ from tunewright.graph.strategies import POLICIES
 
 WRITERS = {
     "numpy": numpy_programs,
+    "floats": float_formulas,
     "writes": overlapping_writes,
     "tiles": tile_kernels,
     "grid": grid_kernels,
@@ -30,6 +33,13 @@ def case_of(family, seed, device, most=SMALL, cpu_target="auto"):
     candidate = rng.choice([0, rng.randrange(1, 1000)])
     case = case._replace(device=device, candidate=candidate, cpu_target=cpu_target)
     if case.front == "kernel":
-        return case._replace(mode=rng.choice(["checked"] * 5 + ["unchecked"] * 4 + ["validate"]))
-    strategy = rng.choice([*POLICIES, None, None, None])
-    return case._replace(strategy=strategy, as_if_large=most == SMALL and rng.random() < 0.5)
+        case = case._replace(mode=rng.choice(["checked"] * 5 + ["unchecked"] * 4 + ["validate"]))
+    else:
+        strategy = rng.choice([*POLICIES, None, None, None])
+        case = case._replace(strategy=strategy, as_if_large=most == SMALL and rng.random() < 0.5)
+    # A kernel's candidate need not fit other arguments.
+    if rng.random() < 0.3 and not (case.front == "kernel" and candidate):
+        case = case._replace(variation=rng.randrange(1, 1000))
+    if rng.random() < 0.15:
+        case = case._replace(route=rng.choice(routes_for(case) or ["direct"]))
+    return case

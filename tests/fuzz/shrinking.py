@@ -115,7 +115,7 @@ def _parameters(case):
 
 def _options(case):
     for field, default in case._field_defaults.items():
-        if field != "device":
+        if field not in ("device", "tolerance"):
             yield case._replace(**{field: default})
 
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from tests.fuzz.arrays import made, random_array
 from tests.fuzz.case import Case
+from tests.fuzz.plain import LARGEST_EXACT
 
 NUMBER = 2
 """The argument `n`."""
 DTYPES = ["f4", "f4", "f4", "f8", "f8", "i4", "i8", "i1", "u1", "i2", "?"]
-RARE_DTYPES = [["c8", "c16"] * 4, ["f2"] * 6, ["u2", "u4", "u8"] * 2]
+RARE_DTYPES = [["c8", "c16"] * 4, ["f2"] * 6, ["bfloat16"] * 6, ["u2", "u4", "u8"] * 2]
 TINY = [1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17]
 LONG = [3, 4, 24, 31, 33, 64, 65, 100, 130, 257, 600, 1025, 5000, 70_001]
 
@@ -195,7 +196,8 @@ def is_defined(step, a, b):
         return False
     if "{b}" in step and step in WRITES and a.dtype.kind == "u" and b.dtype.kind in "fc":
         return False
-    return not (a.dtype == np.float16 and a.size > 2000 and re.search("sum|@|inner|dot", step))
+    is_long = a.size > {"float16": 2000, "bfloat16": 60}.get(a.dtype.name, math.inf)
+    return not (is_long and re.search("sum|@|inner|dot", step))
 
 
 def largest_of(value):
@@ -208,9 +210,9 @@ def largest_of(value):
 def try_formula(text, name, values, most):
     value = eval(text, SCOPE | values)
     largest = largest_of(value)
-    if not largest <= (2048 if value.dtype == np.float16 else 2**20) or value.size > most:
+    if not largest <= LARGEST_EXACT.get(value.dtype.name, 2**20) or value.size > most:
         return []
-    if value.dtype.kind in "fc" and not np.array_equal(value, np.rint(value), equal_nan=True):
+    if value.dtype.kind in "fcV" and not np.array_equal(value, np.rint(value), equal_nan=True):
         return []
     if largest > 300:
         text, value = f"np.fmod({text}, 11)", np.fmod(value, 11)
