@@ -33,6 +33,15 @@ def is_open_ended(loop: Loop) -> bool:
     return loop.kind == "while" or not all(_is_bounded(span, loop) for span in loop.spans)
 
 
+def is_one_pass(loop: Loop) -> bool:
+    """Whether its groups are single elements along an array, which a look would slow down."""
+    is_scalar = all(
+        each.kind == "if" if isinstance(each, Loop) else not any(v.axes for v in each.operands)
+        for each in walk(loop.body)
+    )
+    return is_scalar and len(loop.spans) == 1 and not is_open_ended(loop)
+
+
 def needs_look(loop: Loop) -> bool:
     """Of sequential loops. Bounded ones may take long too, if they are nested."""
     inner = (each for each in walk(loop.body) if isinstance(each, Loop))

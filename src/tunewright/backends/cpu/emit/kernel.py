@@ -14,6 +14,7 @@ from tunewright.backends.cpu.emit.grid import Cut, cut_into_tiles, enter_tile
 from tunewright.backends.cpu.emit.interrupts import (
     emit_look,
     flag_address,
+    is_one_pass,
     is_open_ended,
     needs_look,
 )
@@ -196,7 +197,8 @@ def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, cuts: list[Cut])
     statements = _Statements(body, scratch)
     statements.emit(step.before)
     with fn.loop(fn.parameters[1], fn.parameters[2]) as rest:
-        statements.look_for_interrupt()
+        if not is_one_pass(step.loop):
+            statements.look_for_interrupt()
         for span, cut in reversed(list(zip(step.spans, cuts, strict=True))):
             count, size, tile = body.capture(cut.tiles), body.capture(cut.size), rest
             if span is not step.spans[0]:
