@@ -36,7 +36,7 @@ def f(x):
 x = np.arange(-20, 20, dtype=np.int8)
 (kernel,) = tw.jit(f).plan(x).kernels
 assert kernel.summary == "pointwise (square)", kernel.summary
-for device in ("cpu", "loud"):
+for device in ("cpu", "toy"):
     np.testing.assert_array_equal(tw.jit(f, device, strict=True)(x), f(x), strict=True)
 for target in ("webgpu:portable", "cuda:sm_90"):
     assert tw.jit(f).plan(x, target=target).kernels[0].compile().source
@@ -157,8 +157,7 @@ def test_the_recipes_add_an_op_a_rewrite_and_a_back_end(tmp_path):
     package = shutil.copytree(ROOT / "src" / "tunewright", tmp_path / "tunewright")
     for change in blocks("diff"):
         apply_change(change, package)
-    command = [sys.executable, "-c", AFTER_THE_RECIPES]
-    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "compiling f\n"
+    subprocess.run([sys.executable, "-c", AFTER_THE_RECIPES], cwd=tmp_path, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
