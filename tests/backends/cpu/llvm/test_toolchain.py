@@ -1,7 +1,12 @@
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
+from llvmlite.binding import ffi
+
+from tunewright.backends.cpu.llvm import toolchain
+from tunewright.backends.cpu.targets import host_target
 
 FRAGMENTED = '''
 import ctypes, mmap
@@ -50,3 +55,11 @@ print(chr(ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int32)(loaded.address("shout
 def test_code_with_no_data_of_its_own_can_call_another_library():
     done = subprocess.run([sys.executable, "-c", CALLING_OUT], capture_output=True, text=True)
     assert done.stdout == "A\n", done.stderr
+
+
+def test_a_compilation_frees_its_passes(monkeypatch):
+    name = "LLVMPY_DisposeNewModulePassManger"
+    dispose = Mock(wraps=getattr(ffi.lib, name))
+    monkeypatch.setitem(ffi.lib._fntab, name, dispose)
+    toolchain.compile_object("", host_target(None))
+    assert dispose.call_count == 1

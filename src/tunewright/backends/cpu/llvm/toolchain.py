@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from llvmlite import binding
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from tunewright.backends.cpu.llvm.locking import lock
 from tunewright.backends.cpu.targets import Target
@@ -17,6 +18,12 @@ from tunewright.support.forks import around_fork
 # The loader reserves an object's pages before it knows that calls to other libraries need a table
 # of addresses. A word of data makes it reserve a writable page, which has room for that table.
 _WRITABLE_PAGE = "\n@writable_page = internal global i64 0\n"
+
+
+class _Passes(binding.ModulePassManager):  # type: ignore[misc]
+    """llvmlite's own inherits an empty `_dispose` first, and so is never freed."""
+
+    _dispose = NewPassManager._dispose
 
 
 def version() -> str:
@@ -54,7 +61,7 @@ def _optimised(text: str, target: Target, quick: bool) -> Iterator[Any]:
         options = binding.create_pipeline_tuning_options(speed_level=1)
         with (
             binding.create_pass_builder(machine, options) as builder,
-            binding.create_new_module_pass_manager() as passes,
+            _Passes() as passes,
         ):
             passes.add_sroa_pass()
             if not quick:
