@@ -167,3 +167,37 @@ def test_interleaved_arrays_that_share_no_element():
     flat = np.zeros(160)
     with pytest.raises(tw.CompileError, match="overlaps x"):
         add(flat[0:150:3], flat[1:151:3], flat[3:153:3])
+
+
+class Lender:
+    """It speaks DLPack, and nothing else."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def __dlpack_device__(self):
+        return self.values.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
+
+
+def test_dlpack_of_any_version_is_read():
+    class Old(Lender):
+        def __dlpack__(self, stream=None):
+            return self.values.__dlpack__()
+
+    x, out = np.arange(6.0), np.zeros(3)
+    add(Lender(x[::-2]), Old(x[1:4]), out)
+    assert out.tolist() == [6, 5, 4]
+
+
+def test_writes_are_not_lost_in_a_lenders_copy():
+    class Copier(Lender):
+        def __dlpack__(self, *, copy=None, **options):
+            if copy is False:
+                raise BufferError("it cannot share its memory")
+            return self.values.copy().__dlpack__(**options)
+
+    with pytest.raises(tw.Error, match="out"):
+        add(np.ones(3), np.ones(3), Copier(np.zeros(3)))

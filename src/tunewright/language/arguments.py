@@ -63,9 +63,17 @@ def _as_array(value: Any, name: str) -> NDArray[Any]:
             raise DeviceError(f"{name} is on {place}, where kernels cannot run")
         # NumPy has no bfloat16 of its own to read DLPack's into.
         lacks_dlpack = getattr(getattr(value, "dtype", None), "name", "") == "bfloat16"
-        return np.asarray(value, copy=False) if lacks_dlpack else np.from_dlpack(value)
+        return np.asarray(value, copy=False) if lacks_dlpack else _from_dlpack(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as problem:
         raise CompileError(f"{name} cannot be used without a copy: {problem}") from None
+
+
+def _from_dlpack(value: Any) -> NDArray[Any]:
+    """Unless it is told not to, a lender may hand over a copy, in which writes would be lost."""
+    try:
+        return np.from_dlpack(value, copy=False)
+    except TypeError:  # NumPy or the lender is older than that option. The array is read-only.
+        return np.from_dlpack(value)
 
 
 def _from_buffer(value: Any, name: str) -> NDArray[Any]:
