@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
+LOADS_OF_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _SCOPES = {"GLOBAL": "global", "NAME": "global", "DEREF": "cell", "FAST": "local"}
 
 
@@ -32,7 +33,14 @@ def access_of(step: dis.Instruction) -> Access | None:
     scope = _SCOPES.get(rest.partition("_")[0])
     if scope is None or verb not in ("LOAD", "STORE", "DELETE"):
         return None
-    return Access(verb, scope, step.argval if isinstance(step.argval, str) else step.argval[-1])
+    if is_pair(step):
+        return Access(step.opname.split("_FAST")[-2].rpartition("_")[-1], scope, step.argval[-1])
+    return Access(verb, scope, step.argval)
+
+
+def is_pair(step: dis.Instruction) -> bool:
+    """From Python 3.13, one instruction may take two locals. It has the position of the first."""
+    return step.opname.count("_FAST") == 2
 
 
 def takes_attribute(step: dis.Instruction) -> bool:
@@ -41,7 +49,7 @@ def takes_attribute(step: dis.Instruction) -> bool:
 
 def is_key(step: dis.Instruction) -> bool:
     """Whether it gives a constant string or integer."""
-    return step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and isinstance(step.argval, str | int)
+    return step.opname in LOADS_OF_CONSTANTS and isinstance(step.argval, str | int)
 
 
 def takes_item(step: dis.Instruction) -> bool:

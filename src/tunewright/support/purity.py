@@ -90,8 +90,9 @@ def _named_tuple_members() -> frozenset[str]:
         field: int
 
     # Copying or pickling an instance adds `__slotnames__` to its class, and cloudpickle's copy of
-    # a class has a `__dict__`.
-    return frozenset(Bare.__dict__.keys() - {"field"} | {"__slotnames__", "__dict__"})
+    # a class has a `__dict__`. From Python 3.14, the rest depend on how it is annotated.
+    others = "__slotnames__ __dict__ __annotate_func__ __annotations_cache__ __classdictcell__"
+    return frozenset(Bare.__dict__.keys() - {"field"} | {*others.split()})
 
 
 def keeps_default(value: Any, method: str) -> bool:

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import operator
+import types
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from types import CellType
 from typing import Any, NamedTuple
 
 ABSENT = object()
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)
+
+
+def item_of(mapping: Any, key: object) -> Any:
+    """The value or `ABSENT`. A lazy import is carried out, as the code's own read would do."""
+    value = mapping.get(key, ABSENT)
+    if type(value) is _LAZY_IMPORT and type(mapping) is dict:
+        with suppress(ImportError):  # The code may never get to use it.
+            value = mapping[key] = value.resolve()
+    return value
 
 
 class ItemWatch(NamedTuple):

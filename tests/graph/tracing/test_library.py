@@ -129,7 +129,13 @@ def compare(check, expression, ulps, **options):
     return any(compared)
 
 
-ALWAYS_WRONG = ("np.pad(a, -1)", "np.einsum('ij->k', a)")
+ALWAYS_WRONG = ["np.pad(a, -1)", "np.einsum('ij->k', a)"]
+try:
+    np.repeat([], -1)
+except ValueError:  # Newer NumPy refuses it even for an empty array.
+    ALWAYS_WRONG.append("np.repeat(a, -1)")
+if not hasattr(np, "unstack"):
+    ALWAYS_WRONG.append("np.unstack(a)")
 
 
 @pytest.mark.parametrize("expression", cases(EXACT))

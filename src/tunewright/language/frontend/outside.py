@@ -21,7 +21,15 @@ from tunewright.runtime.residence.foreign import stays_put
 from tunewright.runtime.residence.placement import adopted
 from tunewright.runtime.size_classes import is_static
 from tunewright.support.purity import FIXED_MODULES, is_immutable, is_pure
-from tunewright.support.watch import ABSENT, CallWatch, CellWatch, ItemWatch, Watch, unchanged
+from tunewright.support.watch import (
+    ABSENT,
+    CallWatch,
+    CellWatch,
+    ItemWatch,
+    Watch,
+    item_of,
+    unchanged,
+)
 
 _FIXED_MODULES = FIXED_MODULES | {"tunewright", "tunewright.language.intrinsics", "ml_dtypes"}
 
@@ -102,7 +110,7 @@ class Outside:
         return self._array(self._tables.setdefault(key, array), "table")
 
     def _item(self, mapping: dict[str, Any], key: str) -> Any:
-        value = mapping.get(key, ABSENT)
+        value = item_of(mapping, key)
         self.watches[id(mapping), key] = ItemWatch(mapping, key, value)
         return value
 

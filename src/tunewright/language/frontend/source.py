@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from tunewright.runtime.pickling import received
 from tunewright.support import syntax
+from tunewright.support.bytecode import LOADS_OF_CONSTANTS
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
@@ -138,7 +139,7 @@ def _outline(code: CodeType, skipped: set[int]) -> set[object]:
             outline |= _outline(step.argval, skipped)
         elif step.positions and step.positions.lineno not in skipped:
             is_plain = step.opname.endswith(("_OP", "_GLOBAL", "_ATTR", "_METHOD", "STORE_FAST"))
-            is_number = step.opname == "LOAD_CONST" and step.argval is not None
+            is_number = step.opname in LOADS_OF_CONSTANTS and step.argval is not None
             if is_plain or is_number:
                 outline.add((step.positions, repr(step.argval)))
     return outline

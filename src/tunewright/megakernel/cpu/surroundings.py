@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from tunewright.megakernel.cpu.reads import Read, uses_of
 from tunewright.support.purity import is_immutable
-from tunewright.support.watch import ABSENT
+from tunewright.support.watch import ABSENT, item_of
 
 
 class _Seen(NamedTuple):
@@ -100,7 +100,7 @@ class Surroundings:
             if isinstance(value, ModuleType) and self._is_library(value.__name__):
                 return None
             place = _home(value, key) if is_attribute else value if type(value) is dict else {}
-            if (value := place.get(key, ABSENT)) is ABSENT:
+            if (value := item_of(place, key)) is ABSENT:
                 return None
             spelling += f".{key}" if is_attribute else f"[{key!r}]"
             self._seen.append(_Seen(spelling, place, key, value, False))
@@ -138,7 +138,7 @@ def _home(owner: Any, attribute: str) -> Any:
 
 def _content(place: Any, key: Any) -> Any:
     if type(place) is not CellType:
-        return place.get(key, ABSENT)
+        return item_of(place, key)
     with suppress(ValueError):
         return place.cell_contents
     return ABSENT

@@ -7,7 +7,7 @@ from functools import lru_cache
 from types import CodeType
 from typing import NamedTuple
 
-from tunewright.support.bytecode import access_of, instructions, nested_in, takes_attribute
+from tunewright.support.bytecode import access_of, instructions, is_pair, nested_in, takes_attribute
 from tunewright.support.digest import digest
 
 _MUTATORS = frozenset(
@@ -100,7 +100,7 @@ def _uses(steps: list[dis.Instruction]) -> list[Use]:
         while takes_attribute(steps[end]):
             path.append(steps[end].argval)
             end += 1
-        store = stores.get(_start(step))
+        store = stores.get(_start(steps[at + 1] if is_pair(step) else step))
         if store and store.opname == "STORE_ATTR":
             uses.append(Use(scope, (*path, store.argval), "rebinds"))
         elif store:

@@ -23,7 +23,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from tunewright.support.digest import digest
-from tunewright.support.watch import ABSENT
+from tunewright.support.watch import ABSENT, item_of
 from tunewright.tuning.autotune import bytecode
 from tunewright.tuning.autotune.environment import (
     installed_version,
@@ -268,8 +268,9 @@ class Survey:
     def _item(self, table: dict[Any, Any], key: Hashable) -> object:
         if (id(table), key) in self._state or key not in table:
             return ABSENT
-        self.items[id(table), key] = table, key, table[key]
-        return table[key]
+        value: object = item_of(table, key)
+        self.items[id(table), key] = table, key, value
+        return value
 
     def _cell(self, cell: CellType) -> object:
         if (id(cell), None) in self._state or (value := contents(cell)) is ABSENT:

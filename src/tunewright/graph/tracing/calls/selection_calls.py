@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tunewright.graph.nodes import Node
@@ -99,6 +100,8 @@ def _reduced(method: str, array: Any, axis: Any = None, ddof: Any = 0) -> Any:
     selection = _selection_in(array)
     if selection is None or is_wide(array.dtype):
         return NotImplemented
+    if method == "count_nonzero" and axis is None and type(np.count_nonzero(0)) is int:
+        return NotImplemented  # Older NumPy gives a Python integer, which no array stands in for.
     named = range(array.ndim) if axis is None else normalize_axis_tuple(pin(axis), array.ndim)
     extra = len(selection.mask.shape) - 1
     axes = tuple(each + extra * (each > selection.axis) for each in named if each != selection.axis)

@@ -29,7 +29,6 @@ from tunewright.support.purity import is_immutable
 if TYPE_CHECKING:
     from tunewright.graph.tracing.hosted.host_call import HostCall, Outline
 
-_signature = functools.cache(inspect.signature)
 _BY_KEYWORD = {inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY}
 
 
@@ -78,9 +77,20 @@ def _named(name: str) -> Any:
     return getattr(importlib.import_module(home.replace("np", "numpy", 1)), attribute)
 
 
+@functools.cache
+def _signature(function: Callable[..., Any], rule: Rule) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:  # Older NumPy's C functions have none. Those here take their data first.
+        (data,) = rule.data
+        rest = inspect.signature(lambda *args, **kwargs: None).parameters.values()
+        first = inspect.Parameter(data, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        return inspect.Signature([first, *rest])
+
+
 def _function_step(name: str, rule: Rule, reason: str, /, *args: Any, **kwargs: Any) -> Any:
     function = _named(name)
-    bound = _signature(function).bind(*args, **kwargs)
+    bound = _signature(function, rule).bind(*args, **kwargs)
     given, parameters = bound.arguments, bound.signature.parameters
     overwrites = any(value for key, value in given.items() if key.startswith("overwrite"))
     if overwrites or any(given.get(key) is not None for key in ("out", "output")):

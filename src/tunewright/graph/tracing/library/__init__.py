@@ -20,7 +20,7 @@ CREATORS = frozenset(_names("np", "arange linspace eye identity indices tri"))
 """They are traced even when they are given no array."""
 
 INLINED = [
-    *_names("np", "stack hstack vstack dstack column_stack unstack append"),
+    *_names("np", "stack hstack vstack dstack column_stack unstack"),
     *_names("np", "split array_split hsplit vsplit dsplit atleast_1d atleast_2d atleast_3d"),
     *_names("np", "fliplr flipud rot90 tensordot diff gradient trapezoid polyval sinc isclose"),
     *_names("np.linalg", "matmul outer tensordot matrix_transpose trace diagonal cross"),
@@ -34,7 +34,7 @@ _SCIPY_FUNCTIONS = ("softmax", "log_softmax", "logsumexp")
 TOPICS = {
     "inlined": INLINED,
     "creation": [*CREATORS, "np.meshgrid", "np.mgrid", "np.ogrid"],
-    "joining": [*_names("np", "concatenate block pad roll r_ c_"), "library.__nested__"],
+    "joining": [*_names("np", "concatenate append block pad roll r_ c_"), "library.__nested__"],
     "rearranging": [
         *_names("np", "repeat tile triu tril diag diagonal trace broadcast_arrays"),
         *_names("ndarray", "repeat diagonal trace"),

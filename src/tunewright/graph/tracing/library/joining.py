@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tunewright.graph.nodes import Node
 from tunewright.graph.tracing import emit
 from tunewright.graph.tracing.library.parts import (
+    as_ndarray,
     converted,
     cut,
     fixed,
@@ -58,6 +59,12 @@ def _concatenate(
         raise ValueError("the arrays must match in all dimensions but the one that joins them")
     node = joined([to_node(each, target) for each in pieces], along)
     return exact_result(node, pieces, out)
+
+
+@traces("np.append")
+def _append(arr: Any, values: Any, axis: Any = None) -> Any:
+    """Python's numbers count as arrays of their own default dtypes."""
+    return _concatenate([as_ndarray(arr), as_ndarray(values)], axis)
 
 
 @traces("library.__nested__")

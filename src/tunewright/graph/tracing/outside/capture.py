@@ -26,7 +26,7 @@ from tunewright.support.purity import (
     is_pure,
     is_scalar_type,
 )
-from tunewright.support.watch import ABSENT, CallWatch, ItemWatch, LayoutWatch, unchanged
+from tunewright.support.watch import CallWatch, ItemWatch, LayoutWatch, item_of, unchanged
 
 
 def capture(value: Any, name: str) -> Any:
@@ -68,7 +68,7 @@ def remember(value: Any, stand_in: Any) -> Any:
 
 def read_item(mapping: dict[str, Any], key: str) -> Any:
     """The value under the key, or `ABSENT`, which from now on must stay so."""
-    value = mapping.get(key, ABSENT)
+    value = item_of(mapping, key)
     current().watches[id(mapping), key] = ItemWatch(mapping, key, value)
     return value
 

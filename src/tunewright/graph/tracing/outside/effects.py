@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tunewright.support.bytecode import LOADS_OF_CONSTANTS
 from tunewright.support.location import Location
 
 _REFUSED_INSTRUCTIONS = {
@@ -47,7 +48,7 @@ def inspect_code(code: CodeType, file: str) -> Findings:
             line = instruction.positions and instruction.positions.lineno
             location = Location(file, line or code.co_firstlineno)
             return Findings((reason.format(argument), location), compares_identity)
-        compares_identity |= name == "IS_OP" and previous != "LOAD_CONST"
+        compares_identity |= name == "IS_OP" and previous not in LOADS_OF_CONSTANTS
         earlier, previous = previous, name
     for inner in code.co_consts:
         if isinstance(inner, CodeType):

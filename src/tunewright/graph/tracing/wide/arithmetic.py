@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from tunewright.graph.tracing.wide.parts import Complex, Real, op, where
+
+with np.errstate(all="ignore"):
+    _ZERO_HAS_INFINITE_RECIPROCAL = bool(np.isinf(np.reciprocal(0j)))
+    """Older versions of NumPy give NaN."""
 
 
 def add(a: Complex, b: Complex) -> Complex:
@@ -44,7 +50,10 @@ def reciprocal(z: Complex) -> Complex:
     large, small = where(flat, z.re, z.im), where(flat, z.im, z.re)
     ratio = small / large
     divisor = large + small * ratio
-    return Complex(where(flat, 1, ratio) / divisor, -where(flat, ratio, 1) / divisor)
+    re = where(flat, 1, ratio) / divisor
+    if _ZERO_HAS_INFINITE_RECIPROCAL:
+        re = where(is_zero(z), math.inf, re)
+    return Complex(re, -where(flat, ratio, 1) / divisor)
 
 
 def absolute(z: Complex) -> Real:
