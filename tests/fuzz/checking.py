@@ -24,6 +24,7 @@ from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 LEFT_TO_NUMPY = (
     r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for"
     "|a branch on|as a Python number|(bincount|flatnonzero) needs|result is not used"
+    "|a long Python loop"
 )
 """Any other refusal is a failure, so that the comparison has force."""
 LEFT_FOR_WIDE_DTYPES = "|complex|float16|accumulate|np.cum|a selection"

@@ -36,6 +36,8 @@ class Axis(NamedTuple):
     kind: str
     """`tile`, `point` or `slice`."""
     length: int
+    used: str = ""
+    """How much of a slice is used, if that is known only inside the kernel."""
 
 
 def _visible(axes):
@@ -68,6 +70,14 @@ class Writer:
         lengths += [axis.length for axis in self.loops if axis.length <= room] * 3
         return Axis(f"{kind[0]}{next(self.numbers)}", kind, self.rng.choice(lengths))
 
+    def _inner(self, beside):
+        """An axis to reduce, whose length may differ from point to point."""
+        axis, points = self._axis("slice", beside), [a for a in self.loops if a.kind == "point"]
+        if self.rng.random() < (0.4 if points else 0.05):
+            count = self.rng.choice(points).name if points else "n"
+            return axis._replace(used=f"{count} * 7 % {axis.length} + 1")
+        return axis
+
     def _array(self, shape, dtype=None, **fields):
         name, dtype = f"a{next(self.numbers)}", dtype or self.rng.choice(self.dtypes)
         if "values" not in fields:
@@ -84,6 +94,8 @@ class Writer:
         return self.rng.choice(known)
 
     def _extent(self, axis):
+        if axis.used:
+            return axis.used
         for name, array in self.arguments.items():
             if axis.length in getattr(array, "shape", ()):
                 return f"{name}.shape[{array.shape.index(axis.length)}]"
@@ -92,6 +104,8 @@ class Writer:
     def _index(self, axis, written=False):
         """An index along the axis, and the extent that it needs."""
         name, n = axis.name, axis.length
+        if axis.used:
+            return self.rng.choice([(f": {axis.used}", n), (f"n : n + {axis.used}", n + 2)])
         if axis.kind == "slice":
             others = [("1:-1", n + 2), ("2:", n + 2), ("::2", 2 * n), (f"n : n + {n}", n + 2)]
             return self.rng.choice([(":", n)] * 9 + others + [("::-1", n)])
@@ -146,7 +160,7 @@ class Writer:
         if depth <= 0:
             return self._leaf(axes)
         depth -= rng.choice([1, 1, 2])
-        kinds = ["unary", "binary", "binary", "binary", "where", "cast"]
+        kinds = ["unary", "binary", "binary", "binary", "where", "cast", "gather"]
         kinds += ["reduce", "reduce", "product", "part"] * (len(axes) < 3)
         slices = [n for n, axis in enumerate(axes) if axis.kind == "slice"]
         match rng.choice(kinds + ["scan", "centre"] * bool(slices)):
@@ -160,15 +174,17 @@ class Writer:
                 return f"np.where({test} > 0, {self.value(axes, depth)}, {other})"
             case "cast":
                 return self._cast(self.value(axes, depth), rng.choice(self.dtypes))
+            case "gather":
+                return f"{self._input([9])}[{self.value(axes, depth)}.astype(np.int64) % 9]"
             case "product":
-                return self._product(axes, self._axis("slice", axes), depth)
+                return self._product(axes, self._inner(axes), depth)
             case "scan":
                 return f"np.cumsum({self.value(axes, depth)}, axis={rng.choice(slices)})"
             case "centre":
                 own, name = self.value(axes, depth), rng.choice(["sum", "max"])
                 return f"({own} - {own}.{name}(axis={rng.choice(slices)}, keepdims=True))"
             case kind:
-                at, extra = rng.randint(0, len(axes)), self._axis("slice", axes)
+                at, extra = rng.randint(0, len(axes)), self._inner(axes)
                 wider = self.value((*axes[:at], extra, *axes[at:]), depth)
                 if kind == "part":
                     return f"({wider} * 1)[{':, ' * at}{rng.choice(['0', '-1'])}]"
@@ -210,6 +226,8 @@ class Writer:
         if len(axes) < 3 and rng.random() < 0.4:
             axes = (*axes, self._axis("slice"))
         lines = [line for _ in range(count) for line in self._local(axes)]
+        if rng.random() < 0.06:
+            lines += [f"if {self.value((), 0)} == 1:", "    continue"]
         if len(self.loops) < 2 and len(axes) < 2 and rng.random() < 0.2:
             inner = self._axis(rng.choice(["tile", "tile", "point"]))
             return lines + self._inside([inner], lambda: self._block(rng.randrange(2)))
@@ -227,7 +245,11 @@ class Writer:
         shape = "".join(f"{a.name if a.kind == 'tile' else self._extent(a)}, " for a in axes)
         start = f"tw.full(({shape}), 1, np.float32)" if axes and rng.random() < 0.5 else None
         lines = [f"{name} = {self._cast(start or self.value(axes, 2), dtype)}"]
-        kind = rng.choice(["plain", "if", "while", "column", *["tiles", "points"] * 2])
+        kind = rng.choice(["plain", "if", "while", "column", "triangle", *["tiles", "points"] * 2])
+        # With extremes, zero times infinity would show which tiles were visited.
+        is_plain = len(axes) in (1, 2) and not self.extremes
+        if kind == "triangle" and is_plain and axes[0].kind == "tile":
+            lines += self._triangle(name, axes, dtype)
         if kind == "tiles" and len(axes) < 3:
             inner = self._axis("tile", axes)
             lines += self._inside([inner], lambda: self._fold(name, axes, inner, dtype))
@@ -257,6 +279,15 @@ class Writer:
         if how == "sum":
             return [f"{name} += {self._cast(f'{terms}.sum(axis={at})', dtype)}"]
         return [f"{name} = np.maximum({name}, {terms}.max(axis={at}))"]
+
+    def _triangle(self, name, axes, dtype):
+        """A sum that stops at the diagonal, as causal attention does."""
+        outer, inner = axes[0].name, axes[0]._replace(name=f"t{next(self.numbers)}")
+        mask = f"({outer}[:, None] >= {inner.name}[None, :])"
+        left = f"np.where({mask}, {self._cast(self.value((axes[0], inner), 1), dtype)}, False)"
+        right = self._leaf((inner, *axes[1:]))
+        step = f"{name} += {self._cast(f'({left} @ {right})', dtype)}"
+        return [f"for {inner.name} in tw.tiles({outer}.end):", *indented([step])]
 
     def _store(self, axes):
         points = [axis for axis in self.loops if axis.kind == "point"]
