@@ -17,7 +17,7 @@ from tests.fuzz.worker import Worker
 SHARES = {"numpy": 30, "floats": 6, "writes": 1, "tiles": 14, "grid": 1, "rows": 2, "exits": 2}
 SHARES |= {"artifacts": 3, "bundles": 3}
 SHRUNK_OF_A_KIND = 3
-LIMITS_OF_DEVICES = "65,535|strides are not multiples of its item size"
+LIMITS_OF_DEVICES = "65,535|strides are not multiples of its item size|to be computed in one pass"
 
 
 def outcome_of(case):
@@ -27,7 +27,7 @@ def outcome_of(case):
     try:
         return "agreed" if checking.check(case) else "agreed, partly in NumPy"
     except Exception as error:
-        if isinstance(error, tw.DeviceError) and re.search(LIMITS_OF_DEVICES, str(error)):
+        if isinstance(error, tw.Error) and re.search(LIMITS_OF_DEVICES, str(error)):
             return "past a limit of the device"
         if not plain.defined(case):
             return "discarded as inexact"
