@@ -13,6 +13,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from tunewright.backends.triton.host.driver import require
 from tunewright.backends.triton.launch_record import Function, Parameter
 from tunewright.backends.triton.scalars import compile_options
 from tunewright.support.errors import CompileError, DeviceError
+from tunewright.support.privacy import exposed_place
 
 Result = TypeVar("Result")
 
@@ -103,10 +105,12 @@ def _gpu_target(target: str) -> Any:
 
 def with_cache(work: Callable[[], Result]) -> Result:
     """Triton cannot work without a sound cache folder, so it gets another if its own fails."""
+    knobs = require("triton").knobs.cache
     try:
+        if knobs.dir not in _temporary_caches and (place := exposed_place(Path(knobs.dir))):
+            raise PermissionError(f"other users can write to {place}")
         return work()
     except (OSError, json.JSONDecodeError) as problem:
-        knobs = require("triton").knobs.cache
         if knobs.dir in _temporary_caches:
             raise
         warning = f"Triton's cache in {knobs.dir} is unusable ({problem}); using a temporary one"

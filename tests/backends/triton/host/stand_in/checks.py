@@ -293,12 +293,18 @@ def test_lent_memory_is_held_until_the_kernel_has_finished(gpu, memory):
         assert (data() is None) == finished
 
 
-def test_an_unusable_cache_costs_one_warning(gpu, memory, tmp_path, monkeypatch):
+@pytest.mark.parametrize("parent", ["file", "shared"])
+def test_an_unusable_cache_costs_one_warning(gpu, memory, tmp_path, monkeypatch, parent):
+    from triton import knobs
+
     (tmp_path / "file").touch()
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared").chmod(0o777)
+    monkeypatch.setattr(knobs.cache, "dir", str(tmp_path / parent / "cache"))
     with pytest.warns(RuntimeWarning, match="unusable") as warned:
         host.load(samples.scale(), memory).launch([*vectors(memory), TWO], 1)
     assert len(warned) == len(gpu.launched) == 1
+    assert not any((tmp_path / "shared").iterdir())
 
 
 def test_a_megakernel_stays_on_a_stream_of_its_own(gpu, memory, monkeypatch):
