@@ -10,10 +10,10 @@ from tunewright.backends.records import Boundedness, Geometry, LaunchCandidate, 
 from tunewright.backends.triton.cost_model import LAUNCH_NS, estimate
 from tunewright.backends.triton.knobs import Knobs, Plan
 from tunewright.backends.triton.lowering import lower
-from tunewright.backends.triton.schedule.blocks import power_of_two
 from tunewright.backends.triton.schedule.splitting import SHORTEST_PIECE, splittable_reductions
 from tunewright.backends.triton.targets import MOST_RESIDENT_GROUPS
 from tunewright.backends.triton.tilings import Choice, Tilings
+from tunewright.ir.analysis import power_at_most
 from tunewright.ir.nodes import Definition
 from tunewright.ir.passes.block_reductions import blocked_axis
 from tunewright.ir.products import bare_product
@@ -87,7 +87,7 @@ class _Ranker:
 
     def splits(self, choice: Choice) -> Iterator[Choice]:
         wanted = _GROUPS_WANTED * self._plan.target.processors // self._groups(choice)
-        pieces = power_of_two(min(wanted, self._most_pieces) + 1) // 2
+        pieces = power_at_most(min(wanted, self._most_pieces))
         if pieces > 1:
             yield choice[0], choice[1]._replace(split=pieces)
 

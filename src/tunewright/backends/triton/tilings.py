@@ -13,10 +13,10 @@ from tunewright.backends.triton.schedule.blocks import (
     accesses,
     block_size,
     contiguous_axes,
-    power_of_two,
     short_reduced_axes,
 )
 from tunewright.backends.triton.schedule.products import matrix_product
+from tunewright.ir.analysis import power_at_least
 from tunewright.ir.dtypes import FLOAT32, is_half
 from tunewright.ir.nodes import Axis, Definition, Loop, Span, Value, walk
 from tunewright.ir.passes.inner_lanes import runs_in_lanes
@@ -147,9 +147,9 @@ class Tilings:
             row = max((self._row(value, axes) for value in users), default=1) if whole_rows else 1
             room = max(elements // row, 1)
             best_first = sorted(nest, key=lambda span: self._contiguity[span.axis])[::-1]
-            reserved = min(across, room, power_of_two(best_first[1].hint)) if len(nest) > 1 else 1
+            reserved = min(across, room, power_at_least(best_first[1].hint)) if len(nest) > 1 else 1
             for span in best_first:
-                sizes[span] = min(max(room // reserved, 1), power_of_two(span.hint))
+                sizes[span] = min(max(room // reserved, 1), power_at_least(span.hint))
                 room, reserved = room // sizes[span], 1
         for loop in self._loops:
             if loop.kind == "points":  # Only the last span's points lie side by side.
@@ -188,6 +188,6 @@ class Tilings:
 
     def _side(self, axes: Sequence[Axis], size: int) -> Iterator[tuple[Span, int]]:
         for span in reversed([span for span in self._spans if span.axis in axes]):
-            taken = min(size, power_of_two(span.hint))
+            taken = min(size, power_at_least(span.hint))
             size //= taken
             yield span, taken

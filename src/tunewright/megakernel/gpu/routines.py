@@ -10,7 +10,7 @@ import numpy as np
 
 from tunewright.backends.arrays import address_of
 from tunewright.backends.gpu.phases import Phase
-from tunewright.ir.analysis import written_arrays
+from tunewright.ir.analysis import power_at_least, written_arrays
 from tunewright.ir.dtypes import INT64
 from tunewright.ir.nodes import Array, Value, walk
 
@@ -84,14 +84,14 @@ class Source:
     def routine_for(self, arguments: Sequence[Any]) -> Routine:
         given = dict(zip(self.parameters, arguments, strict=True))
         limits = tuple(
-            (length, _power_of_two(max(int(given[length]), hint)))
+            (length, power_at_least(max(int(given[length]), hint, 2)))
             for length, hint in self.open_lengths.items()
             if length in given
         )
         extents = [n for each in arguments for n in each.shape]
         extents += [int(given[each]) for each in self.extents]
         has_slices = len(limits) < len(self.open_lengths)
-        longest = _power_of_two(max(extents, default=1)) if has_slices else 1
+        longest = power_at_least(max([2, *extents])) if has_slices else 1
         if not self.narrow:
             is_round = not any(cell.number(arguments) % self.unit(cell) for cell in self.cells)
             return Routine(self, limits, longest, frozenset(), is_round)
@@ -115,7 +115,3 @@ class Routine(NamedTuple):
 
     def unit(self, cell: Argument) -> int:
         return self.source.unit(cell) if self.is_round else 1
-
-
-def _power_of_two(count: int) -> int:
-    return 1 << max(count - 1, 1).bit_length()

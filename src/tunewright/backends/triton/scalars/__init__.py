@@ -101,10 +101,6 @@ class Scalars:
         template = f"tl.reduce(tl.broadcast({{}}, {{}}), {dimension}, tw_{name})"
         return self._spell(template, values, positions)
 
-    def join_located(self, name: str, *pairs: str) -> str:
-        """Of a value, its position, another value and its position, the pair that wins."""
-        return self._spell(f"tw_{name}({{}})", ", ".join(pairs))
-
     def atomic(
         self,
         kind: str,

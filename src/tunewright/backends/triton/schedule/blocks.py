@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tunewright.backends.triton.knobs import Plan
 from tunewright.backends.triton.schedule.products import SMALLEST_SIDE, Product, matrix_product
-from tunewright.ir.analysis import element_stride
+from tunewright.ir.analysis import element_stride, power_at_least
 from tunewright.ir.nodes import Axis, Block, Loop, Store, Value, walk
 
 _HELD, _HELD_BY_PRODUCTS = 64, 128
@@ -18,14 +18,10 @@ _DEEPEST_HELD = 128
 _SHORTEST_CHUNK = 16
 
 
-def power_of_two(count: int) -> int:
-    return 1 << max(count - 1, 0).bit_length()
-
-
 def block_size(axis: Axis) -> int:
     """Of an axis that is held. An axis of size one takes no dimension, and has no mask."""
     bound = axis.limit if axis.static is None else axis.static
-    return 1 if axis.static == 1 else max(power_of_two(axis.hint if bound is None else bound), 2)
+    return 1 if axis.static == 1 else max(power_at_least(axis.hint if bound is None else bound), 2)
 
 
 def accesses(block: Block) -> Iterator[Value | Store]:
