@@ -231,7 +231,8 @@ class _NestPlanner:
         if not self._target.has_mask_registers or axis.static:
             return level
         # A chain has many loops along its axis, and one form of each compiles in half the time.
-        if axis is self._schedule.across or (related and axis.hint <= level.lanes):
+        is_one_step = axis.hint <= level.lanes and self._nest.defines not in self._schedule.turned
+        if axis is self._schedule.across or (related and is_one_step):
             vectors = level.lanes // level.tail_lanes
             level = level._replace(tail_lanes=level.lanes, tail_vectors=vectors)
             # A masked load takes a slot from a product's multiply-adds, so whole steps stay.
