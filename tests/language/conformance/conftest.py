@@ -53,9 +53,11 @@ def launches(device):
         distinct = {(c.geometry.tile, c.options.knobs, c.label): c for c in ordered}
         # Only the CPU's code works on the host's memory by address.
         sides = SIDES if device == "cpu" else [True]
-        for candidate, at_end in itertools.product(distinct.values(), sides):
+        for candidate in distinct.values():
             print("candidate:", candidate.name)  # Shown if the test fails.
-            yield kernel.using(candidate), _copies(args, at_end)
+            pinned = kernel.using(candidate)
+            for at_end in sides:
+                yield pinned, _copies(args, at_end)
 
     with fenced_outputs(lambda: at_end):
         yield each
