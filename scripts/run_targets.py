@@ -62,6 +62,7 @@ RUNS = {
     "macos": Run(12, ("--like=darwin", *CONFORMANCE, *CALLS, *NATIVE)),
     "windows": Run(12, ("--like=win32", *CONFORMANCE, *CALLS)),
 }
+_TOO_LONG_FOR_A_SAMPLE = ("test_every_candidate",)
 _EMULATORS = {"aarch64": "qemu-aarch64", "nehalem": "qemu-x86_64"}
 
 
@@ -79,7 +80,8 @@ def passes(name: str, whole: bool) -> bool:
     run = RUNS[name]
     command = [*python_for(name), "-m", "pytest", "-q", "--tb=short"]
     command += ["-p", "tests.platforms.plugin", "-p", "no:cacheprovider", "-m", "not gpu"]
-    command += ["-k", " and ".join(f"not {part}" for part in ("interpreter", *run.without))]
+    without = ("interpreter", *run.without, *(() if whole else _TOO_LONG_FOR_A_SAMPLE))
+    command += ["-k", " and ".join(f"not {part}" for part in without)]
     command += [f"--one-in={1 if whole else run.one_in}", *run.arguments]
     done = subprocess.run(command, cwd=PROJECT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     print(f"== {name}\n{done.stdout.decode(errors='replace')}", flush=True)
