@@ -24,6 +24,7 @@ def parse(arguments):
     add("--families", nargs="+", default=list(SHARES), choices=SHARES)
     add("--cpu-targets", nargs="+", default=["auto"], help="instruction sets, such as sse")
     add("--large", type=float, default=0.3, help="the share of programs with large arrays")
+    add("--detours", type=float, default=0.15, help="the share that is exported, tuned and so on")
     add("--patience", type=float, default=120, help="seconds after which a program hangs")
     add("--shrink-seconds", type=float, default=60, help="the most for one failure")
     add("--out", type=Path, default=Path("build/fuzz"), help="where failures are written")

@@ -70,5 +70,19 @@ def random_array(rng, dtype, shape, *, written=False, **fields):
     return Array(dtype, tuple(shape), rng.randrange(1000), **fields)
 
 
-def made(arguments):
-    return [each.make() if isinstance(each, Array) else each for each in arguments]
+class Same(NamedTuple):
+    """An earlier argument's memory, perhaps from its other end."""
+
+    position: int
+    flipped: bool = False
+
+
+def made(arguments, placed=lambda array: array):
+    values = []
+    for each in arguments:
+        if isinstance(each, Same):
+            earlier = values[each.position]
+            values.append(np.flip(earlier) if each.flipped else earlier)
+        else:
+            values.append(placed(each.make()) if isinstance(each, Array) else each)
+    return values

@@ -68,7 +68,8 @@ class Campaign:
         is_large, device = rng.random() < options.large, rng.choice(options.devices)
         most = programs.LARGE if is_large and device not in options.simulated else programs.SMALL
         target = rng.choice(options.cpu_targets) if device == "cpu" else "auto"
-        return family, device, worker.call(programs.case_of, family, seed, device, most, target)
+        recipe = family, seed, device, most, target, options.detours
+        return family, device, worker.call(programs.case_of, *recipe)
 
     def _try(self, worker, seed):
         family, device, verdict = self._written(worker, seed)

@@ -1,10 +1,9 @@
 """One program with its arguments and the way to run it. Its `repr` makes it again."""
 
-import random
 import textwrap
 from typing import NamedTuple
 
-from tests.fuzz.arrays import Array, random_array
+from tests.fuzz.arrays import Array
 
 
 class Case(NamedTuple):
@@ -48,20 +47,6 @@ class Case(NamedTuple):
             else each
             for each in self.arguments
         ]
-        return self._replace(arguments=tuple(arguments))
-
-    def varied(self):
-        """Another number, extent or layout, which code that is already compiled may not fit."""
-        rng, arguments = random.Random(self.variation), list(self.arguments)
-        n = rng.randrange(len(arguments))
-        if not isinstance(old := arguments[n], Array):
-            arguments[n] = old / 2 if isinstance(old, float) else rng.randrange(2)
-        elif old.shape and rng.random() < 0.6:
-            extent = rng.choice(old.shape)
-            new = max(extent - rng.choice([1, 1, 2, extent // 4, extent]), 0)
-            return self.resized({extent: new})
-        else:
-            arguments[n] = random_array(rng, old.dtype, old.shape, written=True, values=old.values)
         return self._replace(arguments=tuple(arguments))
 
     def as_test(self, name):

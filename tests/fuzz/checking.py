@@ -11,11 +11,13 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 import tunewright as tw
 from tests.fuzz import plain
 from tests.fuzz.arrays import made
 from tests.fuzz.routes import ROUTES
+from tests.fuzz.variations import varied
 from tests.harnesses.fences import fenced, fenced_outputs
 from tunewright.graph.planning import stages
 from tunewright.graph.planning.storage import seams, updates
@@ -52,13 +54,27 @@ def check(case):
         sides = (True, False, True)[: 1 if case.device == "interpreter" else 3]
         for at_end in sides[case.front == "jit" :]:
             _compare(case, call, expected, at_end)
-        if case.variation and plain.defined(other := case.varied()):
-            _compare(other, call, plain.run(other), True)
+        if case.variation:
+            _compare_or_fail_alike(varied(case), call)
     return is_whole
 
 
+def _compare_or_fail_alike(case, call):
+    try:
+        expected = plain.run(case)
+    except (ValueError, TypeError, IndexError, OverflowError) as error:
+        if case.front == "jit" and case.route == "direct" and "tw." not in case.source:
+            with pytest.raises(type(error)):
+                call(*made(case.arguments))
+    except (AttributeError, ArithmeticError, RuntimeWarning):
+        return
+    else:
+        if plain.defined(case):
+            _compare(case, call, expected, True)
+
+
 def _compare(case, call, expected, at_end):
-    ours = [fenced(x, at_end) if type(x) is np.ndarray else x for x in made(case.arguments)]
+    ours = made(case.arguments, lambda array: fenced(array, at_end))
     results = call(*ours) or ()
     _assert_same("result", results, expected[0], case.tolerance)
     _assert_same("argument", ours, expected[1], case.tolerance)

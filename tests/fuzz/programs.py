@@ -27,7 +27,7 @@ SMALL, LARGE = 4000, 600_000
 """The most elements of an array."""
 
 
-def case_of(family, seed, device, most=SMALL, cpu_target="auto"):
+def case_of(family, seed, device, most=SMALL, cpu_target="auto", detours=0.15):
     rng = random.Random(f"{family} {seed}")
     case = WRITERS[family].write(rng, most)
     candidate = rng.choice([0, rng.randrange(1, 1000)])
@@ -38,8 +38,8 @@ def case_of(family, seed, device, most=SMALL, cpu_target="auto"):
         strategy = rng.choice([*POLICIES, None, None, None])
         case = case._replace(strategy=strategy, as_if_large=most == SMALL and rng.random() < 0.5)
     # A kernel's candidate need not fit other arguments.
-    if rng.random() < 0.3 and not (case.front == "kernel" and candidate):
+    if rng.random() < 0.4 and not (case.front == "kernel" and candidate):
         case = case._replace(variation=rng.randrange(1, 1000))
-    if rng.random() < 0.15:
+    if rng.random() < detours:
         case = case._replace(route=rng.choice(routes_for(case) or ["direct"]))
     return case

@@ -3,6 +3,7 @@
 import numpy as np
 
 import tunewright as tw
+from tests.fuzz.arrays import made
 
 
 def _direct(compiled, case, folder):
@@ -45,12 +46,34 @@ def _resident(kernel, case, folder):
     return call
 
 
+def _tuned(compiled, case, folder):
+    """The tuner checks each candidate itself, and must find none wrong."""
+    record = compiled.tune(*made(case.arguments), budget=0.3)
+    wrong = [each for each in record.benchmarks if each.status not in ("ok", "skipped")]
+    assert not wrong, f"a candidate is {wrong[0].status}\n{record.summary()}"
+    return compiled
+
+
+def _also_elsewhere(compiled, case, folder):
+    """Compiles it for a processor that need not be here, and describes the plan."""
+    arguments = made(case.arguments)
+    if case.front == "kernel":
+        assert tw.kernel(compiled, mode=case.mode).compile(*arguments, target="cpu:neon").source
+    else:
+        plan = compiled.plan(*arguments, target="cpu:neon")
+        assert str(plan) and plan._repr_html_()
+        assert all(kernel.compile().source for kernel in plan.kernels)
+    return compiled
+
+
 ROUTES = {
     "direct": _direct,
     "exported": _exported,
     "inside jit": _inside_jit,
     "ring": _through_a_ring,
     "resident": _resident,
+    "tuned": _tuned,
+    "also elsewhere": _also_elsewhere,
 }
 
 
@@ -62,5 +85,7 @@ def routes_for(case):
         "inside jit": is_kernel,
         "ring": case.device == "cpu" and case.mode != "validate",
         "resident": is_kernel and is_gpu,
+        "tuned": case.device == "cpu" and case.mode != "validate" and not case.candidate,
+        "also elsewhere": case.device == "cpu",
     }
     return [name for name, is_offered in offered.items() if is_offered]

@@ -36,7 +36,7 @@ def _serve(connection):
             return
         try:
             connection.send(Verdict(function(*arguments)))
-        except Exception as error:
+        except BaseException as error:  # pytest's failures are no `Exception`.
             connection.send(Verdict(None, _kind_of(error), traceback.format_exc(-8)))
 
 

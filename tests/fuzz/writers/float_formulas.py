@@ -59,7 +59,7 @@ def write(rng, most):
         try:
             with warnings.catch_warnings(action="error"):
                 value = eval(text, scope)
-        except (ValueError, TypeError, IndexError, RuntimeWarning):
+        except (ValueError, TypeError, IndexError, AttributeError, RuntimeWarning):
             continue
         if value.size <= most and abs(value).max(initial=0) < 100:
             names.append(f"v{len(lines)}")
