@@ -26,10 +26,10 @@ from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 LEFT_TO_NUMPY = (
     r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for"
     "|a branch on|as a Python number|(bincount|flatnonzero) needs|result is not used"
-    "|a long Python loop"
+    "|a long Python loop|a vector, in place|vector_norm is not"
 )
 """Any other refusal is a failure, so that the comparison has force."""
-LEFT_FOR_WIDE_DTYPES = "|complex|float16|accumulate|np.cum|a selection"
+LEFT_FOR_WIDE_DTYPES = "|complex|float16|accumulate|cumsum|cumprod|a selection"
 AS_IF_LARGE = {
     seams: {"_WORTH_SPLITTING": 0, "_SMALLEST_SPLIT": 0, "_SHORTEST_RUN": 0},
     stages: {"_SHORT_GRAPH": 0, "_LONGEST_STAGE": 24},
