@@ -100,7 +100,8 @@ def _reduced(method: str, array: Any, axis: Any = None, ddof: Any = 0) -> Any:
     selection = _selection_in(array)
     if selection is None or is_wide(array.dtype):
         return NotImplemented
-    if method == "count_nonzero" and axis is None and type(np.count_nonzero(0)) is int:
+    is_count = method == "count_nonzero" and axis is None
+    if is_count and not isinstance(np.count_nonzero(0), np.generic):
         return NotImplemented  # Older NumPy gives a Python integer, which no array stands in for.
     named = range(array.ndim) if axis is None else normalize_axis_tuple(pin(axis), array.ndim)
     extra = len(selection.mask.shape) - 1
