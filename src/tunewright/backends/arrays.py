@@ -83,10 +83,12 @@ class DeviceArray(ComputesAtHome):
         raise TypeError(f"{self!r} cannot be pickled or copied; bring it home with np.asarray")
 
     def __dlpack__(self, **options: Any) -> Any:
+        if options.get("copy") is False and (not self.writable or min(self.strides, default=0) < 0):
+            raise BufferError("a read-only or reversed array can be lent only as a copy")
         return self._for_dlpack().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
-        return self._for_dlpack().__dlpack_device__()
+        return replace(self, shape=(0,), strides=(0,))._for_dlpack().__dlpack_device__()
 
     def _for_dlpack(self) -> Any:
         if (dlpack := getattr(self.memory, "dlpack", None)) is None:

@@ -111,6 +111,23 @@ def test_dlpack_marks_read_only_memory(memory):
     assert not memory.adopt(np.broadcast_to(np.float32(1), (3,))).writable
 
 
+def test_a_read_only_array_is_lent_only_as_a_copy(memory, tensor):
+    array, before = replace(memory.adopt(tensor), writable=False), tensor.clone()
+    torch.from_dlpack(array).add_(1)
+    assert torch.equal(tensor, before)
+    with pytest.raises(BufferError, match="only as a copy"):
+        array.__dlpack__(copy=False)
+
+
+@on_the_host
+def test_a_lenders_copy_takes_no_writes(memory):
+    class Copier(np.ndarray):
+        def __dlpack__(self, **options):
+            return super().__dlpack__(**options, copy=True)
+
+    assert not memory.adopt(np.ones(4).view(Copier)).writable
+
+
 @on_the_host
 def test_a_jax_array_is_lent_read_only_and_comes_back_as_one(memory):
     jnp = pytest.importorskip("jax.numpy")

@@ -12,7 +12,7 @@ from tunewright.support.errors import CompileError
 
 CPU, CUDA, ROCM, CUDA_MANAGED = 1, 2, 10, 13
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-_READ_ONLY = 1
+_READ_ONLY, _COPIED = 1, 2
 
 
 class _Tensor(ctypes.Structure):
@@ -74,7 +74,7 @@ def borrow(foreign: Any, stream: int | None) -> Borrowed:
         if versioned.major != 1:
             raise BufferError(f"version {versioned.major} of DLPack is not supported")
         tensor = versioned.tensor
-        writable = writable and not versioned.flags & _READ_ONLY
+        writable = writable and not versioned.flags & (_READ_ONLY | _COPIED)
     else:
         tensor = _Tensor.from_address(address)
     dtype = _dtype(tensor)

@@ -149,4 +149,5 @@ class TorchMemory(ABC):
             torch._C._increment_version((foreign,))
 
     def dlpack(self, array: DeviceArray) -> Any:
-        return as_tensor(array)
+        """PyTorch has no read-only tensors."""
+        return as_tensor(array) if array.writable else as_tensor(array).clone()
