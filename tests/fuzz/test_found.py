@@ -21,3 +21,14 @@ def test_a_scan_of_a_slice_whose_length_varies():
     check(case._replace(device="interpreter"))
     with pytest.raises(tw.CompileError, match=r"loop over it with tw\.tiles"):
         check(case)
+
+
+@pytest.mark.parametrize("write", ["v[n] = v[0]", "v[0, n:n + 3] = v[0, 1:4]", "v[:, n] = v[:, 2]"])
+def test_a_copy_between_parallel_lines_of_an_array_whose_layout_is_numpys_choice(write):
+    source = f"""
+        def f(x, n):
+            v = np.roll(x, 1, 1)
+            {write}
+            return v,
+        """
+    assert check(Case("jit", source, (Array("i1", (5, 6), order=(1, 0)), 2), "interpreter"))

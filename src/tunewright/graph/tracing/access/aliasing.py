@@ -47,12 +47,20 @@ def require_plain_copy(target: ArrayTracer, source: Any) -> None:
             return
     if not may_overlap(target, source):
         return
+    if (course := _course(target)) and course == _course(source):
+        return  # Their strides are equal in any layout.
     written, read = _places(target), _places(source)
     if written is None or read is None or written.size != read.size:
         refuse(_IN_ORDER)
     is_shifted = written[1] - written[0] == read[1] - read[0]
     if not is_shifted and np.isin(read[read != written], written).any():
         refuse(_IN_ORDER)
+
+
+def _course(line: ArrayTracer) -> list[int] | None:
+    """The step that a view with one long axis takes along each dimension of its buffer."""
+    region, rest = region_of(line.buffer.node.shape, line.steps or ())
+    return None if rest else [span.step * (span.extent > 1) for span in region.spans]
 
 
 def _places(line: ArrayTracer) -> NDArray[Any] | None:
@@ -63,5 +71,5 @@ def _places(line: ArrayTracer) -> NDArray[Any] | None:
         return None
     strides = dense_strides(shape, 1)
     first = sum(map(operator.mul, (span.start for span in region.spans), strides))
-    steps = (span.step * (span.extent > 1) for span in region.spans)
-    return np.asarray(first + sum(map(operator.mul, steps, strides)) * np.arange(line.size))
+    step = sum(map(operator.mul, _course(line) or (), strides))
+    return np.asarray(first + step * np.arange(line.size))
