@@ -13,7 +13,7 @@ test-slow: .venv/installed-dev
 test-gpu: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 -m gpu $(ARGS)
 
-# AArch64 and an old x86-64 under qemu-user, each instruction set, and what macOS and Windows have.
+# AArch64 under qemu-user, each x86-64 instruction set, and what macOS and Windows have.
 test-targets: .venv/installed-dev
 	$(BIN)/python scripts/run_targets.py $(ARGS)
 

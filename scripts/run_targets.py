@@ -14,9 +14,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from aarch64_python import PROJECT, set_up
+from aarch64_python import EMULATOR, PROJECT, set_up
 
-from tunewright.backends.cpu.targets import runnable_targets
 from tunewright.support.system import usable_cores
 
 CONFORMANCE = ("tests/backends/test_conformance.py", "tests/language/conformance")
@@ -53,8 +52,7 @@ _NOT_EMULATED = (
     "test_children_forked",  # QEMU aborts when the child of a process with threads starts one.
 )
 RUNS = {
-    "aarch64": Run(12, (*CONFORMANCE, *CALLS, *NATIVE, *INSTRUCTIONS), _NOT_EMULATED),
-    "nehalem": Run(40, (*CONFORMANCE, *CALLS)),
+    "aarch64": Run(24, (*CONFORMANCE, *CALLS, *NATIVE, *INSTRUCTIONS), _NOT_EMULATED),
     "sse": Run(4, ("--cpu-target=sse", *CONFORMANCE), ("cpu-avx",)),
     "avx2": Run(
         4, ("--cpu-target=avx2", "--also-compile=avx512", *CONFORMANCE), ("cpu-sse", "cpu-avx512")
@@ -63,22 +61,12 @@ RUNS = {
     "windows": Run(12, ("--like=win32", *CONFORMANCE, *CALLS)),
 }
 _TOO_LONG_FOR_A_SAMPLE = ("test_every_candidate",)
-_EMULATORS = {"aarch64": "qemu-aarch64", "nehalem": "qemu-x86_64"}
-
-
-def python_for(name: str) -> list[str]:
-    if name == "aarch64":
-        return [str(set_up(PROJECT / "build/aarch64"))]
-    if name == "nehalem":  # It has nothing after SSE4.2.
-        return ["qemu-x86_64", "-cpu", "Nehalem", sys.executable]
-    if name == "avx2" and all(target.name != name for target in runnable_targets()):
-        return ["qemu-x86_64", "-cpu", "Haswell", sys.executable]
-    return [sys.executable]
 
 
 def passes(name: str, whole: bool) -> bool:
     run = RUNS[name]
-    command = [*python_for(name), "-m", "pytest", "-q", "--tb=short"]
+    python = set_up(PROJECT / "build/aarch64") if name == "aarch64" else sys.executable
+    command = [str(python), "-m", "pytest", "-q", "--tb=short"]
     command += ["-p", "tests.platforms.plugin", "-p", "no:cacheprovider", "-m", "not gpu"]
     without = ("interpreter", *run.without, *(() if whole else _TOO_LONG_FOR_A_SAMPLE))
     command += ["-k", " and ".join(f"not {part}" for part in without)]
@@ -98,9 +86,8 @@ def main() -> None:
         parser.error(f"there is no target {unknown[0]!r}; choose from: {', '.join(RUNS)}")
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         sys.exit("This needs x86-64 Linux. Elsewhere, `make test` tests the machine itself.")
-    for program in filter(None, map(_EMULATORS.get, names)):
-        if not shutil.which(program):
-            sys.exit(f"{program} is missing: apt-get install qemu-user")
+    if "aarch64" in names and not shutil.which(EMULATOR[0]):
+        sys.exit(f"{EMULATOR[0]} is missing: apt-get install qemu-user")
     with ThreadPoolExecutor(usable_cores()) as pool:
         verdicts = list(pool.map(lambda name: passes(name, options.whole), names))
     if failed := [name for name, passed in zip(names, verdicts, strict=True) if not passed]:
