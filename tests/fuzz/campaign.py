@@ -12,7 +12,6 @@ import tunewright as tw
 from tests.fuzz import checking, plain, programs
 from tests.fuzz.files import readers
 from tests.fuzz.shrinking import shrink
-from tests.fuzz.variations import varied
 from tests.fuzz.worker import Worker
 
 SHARES = {"numpy": 30, "floats": 6, "writes": 1, "tiles": 14, "grid": 1, "rows": 2, "exits": 2}
@@ -30,15 +29,9 @@ def outcome_of(case):
     except Exception as error:
         if isinstance(error, tw.Error) and re.search(LIMITS_OF_DEVICES, str(error)):
             return "past a limit of the device"
-        # The compiler also reads the body of a loop that an empty array never enters.
-        if not plain.defined(case) or ("outside the tile" in str(error) and _has_dead_lines(case)):
+        if not plain.defined(case):
             return "discarded as undefined"
         raise
-
-
-def _has_dead_lines(case):
-    cases = [case, varied(case)] if case.variation else [case]
-    return not all(plain.defined(each, every_line=True) for each in cases)
 
 
 class Campaign:

@@ -69,7 +69,7 @@ def _compare_or_fail_alike(case, call):
     except (AttributeError, ArithmeticError, RuntimeWarning):
         return
     else:
-        if plain.defined(case):
+        if plain.defined(case, every_line=case.front == "kernel"):
             _compare(case, call, expected, True)
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 
 from tests.fuzz import plain
 from tests.fuzz.arrays import Array
@@ -120,16 +121,26 @@ def _options(case):
 
 
 def _extents(case):
-    """An extent shrinks in all arrays at once, perhaps with those that are padded or doubled."""
+    """An extent shrinks in all arrays at once, perhaps with its padded kin and its literals."""
     arrays = [each for each in case.arguments if isinstance(each, Array)]
     for old in sorted({n for each in arrays for n in each.shape}, reverse=True):
         for new in (n for n in (1, 2, 5, 17, old // 2, old * 7 // 8) if 0 < n < old):
             yield case.resized({old: new})
-            yield case.resized({old: new, old + 2: new + 2, 2 * old: 2 * new})
+            kin = case.resized({old: new, old + 2: new + 2, 2 * old: 2 * new})
+            yield kin
+            source = re.sub(rf"\b{old}\b", str(new), case.source)
+            yield kin._replace(source=re.sub(rf"\b{old - 1} -", f"{new - 1} -", source))
+
+
+def _simpler_arrays(recipe):
+    for field, default in recipe._field_defaults.items():
+        yield recipe._replace(**{field: (0, 2) if field == "values" else default})
+    for n, extent in enumerate(recipe.shape):
+        if extent > 2:
+            yield recipe._replace(shape=(*recipe.shape[:n], 2, *recipe.shape[n + 1 :]))
 
 
 def _recipes(case):
     for n, recipe in enumerate(case.arguments):
-        for field, default in getattr(recipe, "_field_defaults", {}).items():
-            simpler = recipe._replace(**{field: default})
+        for simpler in _simpler_arrays(recipe) if isinstance(recipe, Array) else ():
             yield case._replace(arguments=(*case.arguments[:n], simpler, *case.arguments[n + 1 :]))

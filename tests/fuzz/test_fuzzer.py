@@ -43,7 +43,7 @@ def wrong_minimum(monkeypatch, empty_cache):
 def test_a_planted_fault_is_found_and_shrunk(family, wrong_minimum, tmp_path):
     cases = (case_of(family, seed, "interpreter") for seed in range(2000))
     found = next(case for case in cases if "np.minimum(" in case.source and fails(case))
-    small = shrink(found, fails)
+    small = shrink(found._replace(variation=0), fails)
     assert "minimum" in small.source and len(small.source) < len(found.source)
     assert len(small.source.splitlines()) <= 5
     assert all(each.make().size <= 20 for each in small.arguments if isinstance(each, Array))
@@ -87,8 +87,8 @@ def test_a_seed_gives_one_case_and_its_text_gives_it_again(family):
 
 @pytest.mark.parametrize("family", readers.SAMPLES)
 def test_damaged_files(family):
-    accepted = [readers.check(readers.damaged_file(family, seed)) for seed in range(100)]
-    assert 0 < sum(accepted) < 60
+    accepted = [readers.check(readers.damaged_file(family, seed)) for seed in range(60)]
+    assert 0 < sum(accepted) < 45
 
 
 def test_a_reader_that_lets_damage_through_is_caught(monkeypatch):

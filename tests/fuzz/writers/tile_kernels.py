@@ -5,6 +5,7 @@ A value is written for given axes, and arguments are invented as the text needs 
 
 import itertools
 import math
+import re
 from typing import NamedTuple
 
 from tests.fuzz import plain
@@ -321,6 +322,14 @@ def write(rng, most):
     # Python finds no wrong types in a line that it does not run.
     while not plain.defined(case := Writer(rng, most // 8).case(), every_line=True):
         pass
-    extents = [n for each in case.arguments[1:] for n in each.shape]
-    emptied = case.resized({rng.choice(extents): 0})
-    return emptied if rng.random() < 0.05 and plain.defined(emptied) else case
+    extent = rng.choice([n for each in case.arguments[1:] for n in each.shape])
+    if rng.random() < 0.1 and _may_be_zero(case, extent):
+        return case.resized({extent: 0})
+    return case
+
+
+def _may_be_zero(case, extent):
+    """The compiler also reads the lines that an empty array keeps Python from."""
+    has_fixed_index = extent == 3 or re.search(r"\* 1\)\[|v\d+\[.*\] =", case.source)
+    is_free = all(plain.defined(case.resized({extent: n}), every_line=True) for n in (2, 11))
+    return is_free and not has_fixed_index and plain.defined(case.resized({extent: 0}))
