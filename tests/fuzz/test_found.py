@@ -32,3 +32,14 @@ def test_a_copy_between_parallel_lines_of_an_array_whose_layout_is_numpys_choice
             return v,
         """
     assert check(Case("jit", source, (Array("i1", (5, 6), order=(1, 0)), 2), "interpreter"))
+
+
+@pytest.mark.parametrize("device", ["interpreter", "cpu"])
+@pytest.mark.parametrize(("columns", "end"), [(0, ""), (5, "i")])
+def test_a_store_to_an_empty_slice_is_no_race(device, columns, end):
+    source = f"""
+        def f(out):
+            for i in tw.grid(len(out)):
+                out[i, :{end}] = 1
+        """
+    check(Case("kernel", source, (Array("f4", (3, columns)),), device, mode="validate"))

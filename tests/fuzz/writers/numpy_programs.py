@@ -79,7 +79,8 @@ np.logical_or.accumulate({a}, {axis}); np.minimum.accumulate({a}, {axis}); {a}[{
 np.linalg.norm({a}, 1, {axis}); np.linalg.vector_norm({a}, ord=np.inf); np.vdot({a}, {a})
 np.vecdot({a}, {b}); np.matvec({a}, {b}); np.dot({a}, {b}); np.linalg.matrix_power({a}, {small})
 np.trapezoid(2 * {a}, axis={axis}); np.polyval([1, n, -1], {a}); np.cross({a}, {b})
-np.correlate({a}.ravel(), {b}.ravel()[:{taps}], '{overhang}'); np.einsum('...ii->...i', {a})
+np.correlate({a}.ravel(), {b}.ravel()[:{taps}], '{overhang}')
+np.einsum('...ii->...i', {a}[..., None] - 2 * {a}[..., None, :])
 """)
 
 ARRANGING = templates("""

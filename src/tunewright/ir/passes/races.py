@@ -142,8 +142,8 @@ class _Races(Rewriter):
         is_own = compute("equal", compute("floor_divide", found, len(sites)), owner)
         harmless = compute("bitwise_or", is_own, compute("invert", mask)) if mask else is_own
         rivals = compute("where", harmless, 0, found)
-        rival = self._largest(rivals)
-        with build.loop(kind="if", condition=compute("not_equal", rival, 0)):
+        rival = self._largest(rivals)  # Negative for an empty tile.
+        with build.loop(kind="if", condition=compute("greater", rival, 0)):
             extents = [self.new(extent) for extent in store.array.shape]
             places = self._flatten(written.indices, extents)
             place = self._largest(compute("where", compute("equal", rivals, rival), places, 0))
