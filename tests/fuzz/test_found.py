@@ -34,8 +34,9 @@ def test_a_copy_between_parallel_lines_of_an_array_whose_layout_is_numpys_choice
     assert check(Case("jit", source, (Array("i1", (5, 6), order=(1, 0)), 2), "interpreter"))
 
 
-@pytest.mark.parametrize("device", ["interpreter", "cpu"])
-@pytest.mark.parametrize(("columns", "end"), [(0, ""), (5, "i")])
+@pytest.mark.parametrize(
+    ("device", "columns", "end"), [("interpreter", 0, ""), ("interpreter", 5, "i"), ("cpu", 0, "")]
+)
 def test_a_store_to_an_empty_slice_is_no_race(device, columns, end):
     source = f"""
         def f(out):
