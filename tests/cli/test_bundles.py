@@ -161,7 +161,8 @@ def damaged(data, rng):
     if rng.random() < 0.4:
         return damage.spliced(data, [damage.random_splice(rng, len(data))])
     document = json.loads(data)
-    return json.dumps(damage.edited(document, [damage.random_edit(rng, document)])).encode()
+    edits = [damage.random_edit(rng, document) for _ in range(3)]
+    return json.dumps(damage.edited(document, edits)).encode()
 
 
 def test_damaged_bundles_give_the_clear_error_and_change_nothing(tuned, empty_cache, tmp_path):
