@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.harnesses.assembling import assemble_too
 from tunewright.runtime.devices import backend_for
 from tunewright.support import settings
 from tunewright.support.errors import DeviceError
@@ -38,6 +39,7 @@ def pytest_configure(config):
     if "TRITON_INTERPRET" not in os.environ and not any(map(os.path.exists, GPU_DRIVERS)):
         patch.setenv("TRITON_INTERPRET", "1")
     settings.reload()
+    assemble_too(patch.setattr)
     # A silent fallback would let a test compare NumPy with itself.
     config.addinivalue_line("filterwarnings", "error::tunewright.support.errors.FallbackWarning")
 

@@ -8,6 +8,8 @@ import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tests.harnesses.assembling import assemble_too
+
 MOST_JOBS = 400
 """Compiled code is never unloaded, so a process is replaced after so many."""
 
@@ -28,6 +30,7 @@ def _kind_of(error):
 
 def _serve(connection):
     faulthandler.enable()
+    assemble_too()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     while True:
         try:

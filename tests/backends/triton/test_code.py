@@ -55,6 +55,19 @@ def test_bfloat16_matmul_uses_tensor_cores(target, stage, instructions):
     assert function["shared"] <= named_target(*target.split(":")).shared_memory
 
 
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_while_may_carry_a_tile_past_its_condition(target):
+    @tw.kernel
+    def shrink(x):
+        for row in tw.grid(len(x)):
+            values = x[row, :]
+            while values.max() > 2:
+                values = values / 2
+            x[row, :] = values
+
+    assert assembled(shrink, [np.empty((9, 19), np.float32)], target)
+
+
 @pytest.mark.parametrize("tf32", [False, True])
 def test_float32_matmul_uses_tensor_cores_only_if_asked(tf32):
     with tw.settings(tf32=tf32):

@@ -94,7 +94,8 @@ class Statements:
             v for c, found in partials.items() for v in (c.following, found.reduction)
         )
         names = {}
-        for carry in loop.carries:
+        # Triton drops a `while`'s condition from its results, and then miscounts those after it.
+        for carry in sorted(loop.carries, key=lambda each: each.current is loop.condition):
             initial = (
                 partials[carry].initial(frame) if carry in partials else frame.text(carry.initial)
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -28,6 +27,7 @@ from tunewright.backends.triton.host.memory import Launches, SideStream, TorchMe
 from tunewright.backends.triton.launch_record import Function
 from tunewright.backends.triton.targets import named_target
 from tunewright.support.errors import CompileError, DeviceError
+from tunewright.support.forks import after_fork
 
 _FLUSH_BYTES = 256 << 20
 _LEGACY_STREAM = 1
@@ -58,7 +58,7 @@ class GpuMemory(TorchMemory):
         self._current_stream = torch._C._cuda_getCurrentRawStream
         self._graphs = Graphs(self) if self._nvidia else None
         self._loans_in_use: deque[tuple[Any, list[Loan]]] = deque()
-        os.register_at_fork(after_in_child=self._lose)
+        after_fork(self._lose)
 
     def _lose(self) -> None:
         def refuse(*_: object) -> NoReturn:

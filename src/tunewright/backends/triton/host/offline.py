@@ -17,6 +17,7 @@ from tunewright.backends.triton.host.compiler import compile_function, usual_fac
 from tunewright.backends.triton.host.module import module_from
 from tunewright.backends.triton.launch_record import Launch
 from tunewright.support import errors
+from tunewright.support.forks import after_fork
 
 Assembly = dict[str, Any]
 """The function's `name`, its `shared` memory in bytes, and the text of each stage.
@@ -58,8 +59,7 @@ class _Helper:
     def __init__(self) -> None:
         self._forget()
         atexit.register(self._stop)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget)
+        after_fork(self._forget)
 
     def _forget(self) -> None:
         self._lock = threading.Lock()
