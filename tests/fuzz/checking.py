@@ -26,7 +26,7 @@ from tunewright.runtime.measuring.launch_tuning import LaunchChoices
 LEFT_TO_NUMPY = (
     r"np\.sort|reshape|scalar as|`out` array|\.at is not compiled for"
     "|a branch on|as a Python number|(bincount|flatnonzero) needs|result is not used"
-    "|a long Python loop|a vector, in place|vector_norm is not|makes element by element"
+    "|a long Python loop|a vector, in place|(vector_norm|cross) is not|makes element by element"
 )
 """Any other refusal is a failure, so that the comparison has force."""
 LEFT_FOR_WIDE_DTYPES = "|complex|float16|accumulate|cumsum|cumprod|a selection"

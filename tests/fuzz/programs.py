@@ -2,6 +2,9 @@
 
 import random
 
+import numpy as np
+
+from tests.fuzz.arrays import Array
 from tests.fuzz.routes import routes_for
 from tests.fuzz.writers import (
     early_exits,
@@ -27,9 +30,16 @@ SMALL, LARGE = 4000, 600_000
 """The most elements of an array."""
 
 
+def _finite(argument):
+    is_float = isinstance(argument, Array) and np.dtype(argument.dtype).kind == "f"
+    return argument._replace(extremes=False) if is_float else argument
+
+
 def case_of(family, seed, device, most=SMALL, cpu_target="auto", detours=0.15):
     rng = random.Random(f"{family} {seed}")
     case = WRITERS[family].write(rng, most)
+    if device.startswith("webgpu"):  # An adapter may assume that no float is NaN or infinite.
+        case = case._replace(arguments=tuple(map(_finite, case.arguments)))
     candidate = rng.choice([0, rng.randrange(1, 1000)])
     case = case._replace(device=device, candidate=candidate, cpu_target=cpu_target)
     if case.front == "kernel":
