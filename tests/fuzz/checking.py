@@ -30,6 +30,7 @@ LEFT_TO_NUMPY = (
 )
 """Any other refusal is a failure, so that the comparison has force."""
 LEFT_FOR_WIDE_DTYPES = "|complex|float16|accumulate|cumsum|cumprod|a selection"
+MAY_GIVE_HALVES = "copysign|heaviside|ldexp|sqrt|'f2'"
 AS_IF_LARGE = {
     seams: {"_WORTH_SPLITTING": 0, "_SMALLEST_SPLIT": 0, "_SHORTEST_RUN": 0},
     stages: {"_SHORT_GRAPH": 0, "_LONGEST_STAGE": 24},
@@ -102,6 +103,7 @@ def _first_call(case, compiled, expected):
     with warnings.catch_warnings(record=True, action="always", category=tw.FallbackWarning) as told:
         _compare(case, compiled, expected, True)
     is_wide = any(np.asarray(each).dtype.char in "eEFD" for each in made(case.arguments))
+    is_wide |= bool(re.search(MAY_GIVE_HALVES, case.source))
     known = LEFT_TO_NUMPY + LEFT_FOR_WIDE_DTYPES * is_wide
     for text in (str(each.message) for each in told):
         assert "InternalError" not in text and re.search(known, text.splitlines()[0]), text
