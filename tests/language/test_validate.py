@@ -59,7 +59,8 @@ def test_one_element_for_every_tile_is_a_race(validated):
     @validated
     def total(x, out):
         for i in tw.tiles(x.shape[0]):
-            out[0] = x[i].sum()
+            if x[i].sum() > 0:
+                out[0] = x[i].sum()
 
     with pytest.raises(tw.Error, match=r"race for out\[0\]"):
         total(np.ones(9), np.zeros(1))

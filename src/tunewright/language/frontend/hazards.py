@@ -11,6 +11,9 @@ from tunewright.ir.nodes import Block, Loop, Span, Store, Value, defined_in
 from tunewright.language.frontend.errors import Mistake, Place
 from tunewright.language.frontend.values import ArrayView
 
+_NEIGHBOURS = 2
+"""A longer shift may be meant to pass the end of a loop whose length is not known."""
+
 
 class Access(NamedTuple):
     view: ArrayView
@@ -55,15 +58,68 @@ def refuse_shared_updates(accesses: Sequence[Access], spans: Sequence[Span], bod
     inner = {value for value in defined_in(Loop((), "parallel", body=body)) if value.op == "bound"}
     for span in filter(_may_repeat, spans):
         for store in _repeated_stores(body, inner | {span.start, span.axis.length}):
-            if _reads_itself(store):
-                writes = (each for each in accesses if each.writes)
+            is_own = span.start in ancestors([store.value], lambda _: True)
+            if is_own or _reads_itself(store):
                 raise Mistake(
                     f"the iterations over `{span.axis.name}` run in parallel, and would all "
                     f"update the same element of `{store.array.name}`",
                     "use tw.atomic_add (or tw.atomic_min, tw.atomic_max), or make that "
                     "dimension an inner loop",
-                    next(each.place for each in writes if each.indices == store.indices),
+                    _place_of(store, accesses),
                 )
+
+
+def refuse_recurrences(accesses: Sequence[Access], spans: Sequence[Span], body: Block) -> None:
+    """Finds a step that always reads what a neighbour writes, as in `x[i] += x[i - 1]`."""
+    loads = [each for each in body if isinstance(each, Value) and each.op == "load"]
+    for store in (each for each in body if isinstance(each, Store) and not each.atomic):
+        for load in (each for each in loads if each.attribute is store.array):
+            if span := _shifted_along(store.indices, load.indices, spans):
+                raise Mistake(
+                    f"the iterations over `{span.axis.name}` run in parallel, and each would read "
+                    f"an element of `{store.array.name}` that another writes",
+                    "write to a second array, or use `range` for a loop that must run in order",
+                    _place_of(store, accesses),
+                )
+
+
+def _place_of(store: Store, accesses: Sequence[Access]) -> Place:
+    return next(each.place for each in accesses if each.writes and each.indices == store.indices)
+
+
+def _shifted_along(
+    ours: Sequence[Value], theirs: Sequence[Value], spans: Sequence[Span]
+) -> Span | None:
+    """A span along which the two differ by a few steps, if they differ in no other way."""
+    found = None
+    for index, other in zip(ours, theirs, strict=True):
+        (terms, shift), (other_terms, other_shift) = _summed(index), _summed(other)
+        if len(terms) != len(other_terms) or not _same_indices(terms, other_terms):
+            return None
+        if distance := abs(shift - other_shift):
+            found = next((span for span in spans if span.start in terms), None)
+            if not found or not _has_steps_apart(found, distance):
+                return None
+            addends = (term for each in ours for term in _summed(each)[0])
+            if sum(found.start in ancestors([term], lambda _: True) for term in addends) > 1:
+                return None
+    return found
+
+
+def _summed(index: Value) -> tuple[list[Value], int]:
+    """The terms that are not constant, and the sum of the others."""
+    if index.op == "constant":
+        return [], int(index.known)
+    if index.op == "add" or (index.op == "subtract" and index.operands[1].op == "constant"):
+        (left, first), (right, second) = map(_summed, index.operands)
+        return left + right, first + second if index.op == "add" else first - second
+    return [index], 0
+
+
+def _has_steps_apart(span: Span, distance: int) -> bool:
+    begin, end = span.begin.known, span.end.known
+    reach = _NEIGHBOURS if begin is None or end is None else end - begin - 1
+    return _may_repeat(span) and distance <= reach
 
 
 def _may_repeat(span: Span) -> bool:

@@ -262,6 +262,7 @@ def _over_space(cx: Context, node: ast.For, space: Space) -> None:
     if parallel:
         hazards.refuse_crossed_aliases(cx.accesses)
         hazards.refuse_shared_updates(cx.accesses, spans, loop.scope.block)
+        hazards.refuse_recurrences(cx.accesses, spans, loop.scope.block)
     if not (parallel and space.of_points):
         loop.close("parallel" if parallel else "tiles", spans)
     elif any(map(_involves_tiles, walk(loop.scope.block))):
