@@ -99,6 +99,7 @@ def test_an_install_runs_with_the_base_dependencies_and_no_compiler(source, whee
 
     (tmp_path / "job.py").write_text(textwrap.dedent(JOB))
     assert run(programs / "python", "job.py", cwd=tmp_path, env=bare) == "True\n"
+    assert "jit" in run(programs / "python", "-m", "pydoc", "tunewright", cwd=tmp_path, env=bare)
     said = run(programs / "tunewright", "--version", cwd=tmp_path, env=bare)
     assert said == f"tunewright {version('tunewright')}\n"
     assert "softmax" in run(programs / "tunewright", "records", "list", cwd=tmp_path, env=bare)

@@ -77,7 +77,13 @@ else:
         from importlib import import_module
 
         path, member = _LAZY[name]
-        module = import_module(f"{__name__}.{path}")
+        try:
+            module = import_module(f"{__name__}.{path}")
+        except ModuleNotFoundError as problem:
+            if problem.name != "torch":
+                raise
+            # `hasattr` and `help` pass over this kind alone.
+            raise AttributeError(f"tw.{name} needs: pip install 'tunewright[torch]'") from None
         found = globals()[name] = getattr(module, member) if member else module
         return found
 

@@ -39,6 +39,12 @@ def test_info(filled):
     assert text.startswith(str(filled)) and "total 4 40.3 kB" in text
 
 
+def test_info_says_that_an_open_folder_is_not_used(filled):
+    filled.chmod(0o777)
+    with pytest.warns(match="other users"):
+        assert "It is not used, as other users can write to" in cache("info").stdout
+
+
 def test_a_missing_folder_is_empty_and_stays_missing(empty_cache):
     assert held() == {}
     assert cache("prune").stdout == cache("clear").stdout == "Removed 0 entries, 0 bytes.\n"

@@ -180,3 +180,17 @@ def test_a_probe_without_jitter_is_the_function_itself():
 
     traced = trace(function, *flatten((X, 2), {}))
     np.testing.assert_equal(run_with_jitter(traced, None, X, 2), function(X, 2))
+
+
+def test_ctrl_c_while_the_first_plan_is_entered_leaves_a_whole_record(monkeypatch):
+    enter, compiled = Race.enter, tw.jit(lambda x: np.exp(x / 6000).sum(axis=1))
+
+    def enter_and_stop(*arguments):
+        enter(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Race, "enter", enter_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        compiled.tune(X)
+    with tw.settings(tune="cache-only"):
+        assert tw.jit(compiled.__wrapped__).plan(X).trace_summary.benchmark_count == 1

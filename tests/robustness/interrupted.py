@@ -75,6 +75,14 @@ def stops_and_goes_on(function, size=3, rounds=1):
         assert (steps == 111).all()
 
 
+def export():
+    collatz.export("collatz.twa", np.full(3, 27), np.zeros(3, int), np.zeros(1, int))
+
+
+def a_loaded_artifact():
+    stops_and_goes_on(tw.load("collatz.twa"), rounds=3)
+
+
 def first_and_warm_calls():
     stops_and_goes_on(collatz, rounds=3)
     assert type(collatz.__call__) is type(len)

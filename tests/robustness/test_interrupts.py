@@ -39,6 +39,13 @@ def test_ctrl_c(case):
     run(case)
 
 
+@pytest.mark.slow
+def test_an_artifact_stops_in_a_process_that_compiles_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("export")
+    run("a_loaded_artifact")
+
+
 def test_a_loop_along_an_array_does_not_look_for_it():
     @tw.kernel
     def rows(ends, x, out):

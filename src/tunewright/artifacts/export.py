@@ -25,6 +25,7 @@ from tunewright.backends.cpu.native.loader import Routine, packed_routines
 from tunewright.backends.cpu.native.pool import pool_exports
 from tunewright.backends.cpu.native.routines.call import dispatch
 from tunewright.backends.cpu.native.routines.scheduler import run_graph
+from tunewright.backends.cpu.native.routines.signals import on_interrupt
 from tunewright.backends.cpu.targets import TARGETS
 from tunewright.backends.protocol import Backend
 from tunewright.runtime.compile_cache import compile_kernel
@@ -165,12 +166,12 @@ def _variant_fields(draft: Draft, values: ValueWriter) -> dict[str, Any]:
 
 
 def _routines(backend: Backend, has_tasks: bool) -> list[bytes]:
-    """The pools, the warm call and the scheduler, for the least target of the architecture."""
+    """The pools, Ctrl-C, the warm call and the scheduler, for the architecture's least target."""
     if not isinstance(backend, CpuBackend):
         return []
     *_, least = (t for t in TARGETS.values() if t.architecture == backend.instructions.architecture)
     units: list[tuple[Sequence[Routine], bool]] = [(pool_exports(), True), (BUFFER_EXPORTS, True)]
-    units += [([dispatch], False), *[([run_graph], False)] * has_tasks]
+    units += [([on_interrupt], True), ([dispatch], False), *[([run_graph], False)] * has_tasks]
     return [packed_routines(exports, quick, least) for exports, quick in units]
 
 

@@ -20,7 +20,9 @@ from tunewright.artifacts.launches import DERIVED, StoredLaunch, Whole, read_lau
 from tunewright.artifacts.targets import read_target
 from tunewright.artifacts.values import read_array, read_layout, span_of
 from tunewright.backends.arrays import address_of
-from tunewright.backends.cpu.native.loader import offer_routines
+from tunewright.backends.cpu.native.interrupts import load_handler
+from tunewright.backends.cpu.native.loader import is_offered, offer_routines
+from tunewright.backends.cpu.native.routines.signals import on_interrupt
 from tunewright.ir.dtypes import INT64
 from tunewright.runtime import host_ops
 from tunewright.runtime.execute import convert, is_writable
@@ -218,6 +220,8 @@ class Variant:
         if device == "cpu":
             for routines in self._routines:
                 offer_routines(routines)
+            if is_offered([on_interrupt], quick=True):
+                load_handler()
             return kernels, self._captured, None
         from tunewright.runtime.residence.placement import memory_of
         from tunewright.runtime.residence.staging import upload

@@ -11,6 +11,7 @@ from rich.filesize import decimal
 
 from tunewright.cli import output
 from tunewright.support import store
+from tunewright.support.privacy import exposed_place
 
 app = typer.Typer(help="Show or shrink the cache folder.", no_args_is_help=True)
 
@@ -33,6 +34,8 @@ def info(as_json: output.JsonFlag = False) -> None:
         output.print_json({"version": 1, "folder": folder and str(folder), "sections": sections})
         return
     print(folder or "There is no cache folder; set TUNEWRIGHT_CACHE_DIR.")
+    if folder and (place := exposed_place(folder)):
+        print(f"It is not used, as other users can write to {place}.")
     table = output.table("section", "entries", "size", numeric=("entries", "size"))
     total = "total", sum(row[1] for row in rows), sum(row[2] for row in rows)
     for name, entries, size in (*rows, total):

@@ -73,7 +73,10 @@ def check_device(name: object) -> None:
     kind, colon, number = name.partition(":") if isinstance(name, str) else ("", "", "")
     is_known = kind in _NUMBERED and number.isdecimal() if colon else kind in _BACKENDS
     if name is not None and not is_known:
-        raise DeviceError(f"there is no device {name!r}; choose from: {', '.join(_BACKENDS)}")
+        raise DeviceError(
+            f"there is no device {name!r}; choose from: {', '.join(_BACKENDS)} "
+            "(a target starts with one, as in cpu:avx2)"
+        )
 
 
 def backend_for(target: str | None) -> Backend:

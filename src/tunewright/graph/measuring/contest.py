@@ -180,7 +180,9 @@ class Contest:
         found = []
         for strategy in self._strategies:
             tried = winner.strategy if strategy.name == winner.strategy.name else strategy
-            outcome = self._outcomes.get(tried)
+            # Ctrl-C may have come while the winner was being entered.
+            entered = self._race.winner() if tried == winner.strategy else None
+            outcome = self._outcomes.get(tried) or entered
             if isinstance(outcome, Runner):
                 found.append(self._benchmark(tried, outcome))
             else:

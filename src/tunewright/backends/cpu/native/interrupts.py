@@ -31,7 +31,7 @@ _set_handler = PYFUNCTYPE(c_int64, c_int, c_int64)(("PyOS_setsig", ctypes.python
 
 @once
 def load_handler() -> None:
-    """It needs the compiler. Without it, launches run to their end."""
+    """It needs the compiler, or an artifact's copy. Without it, launches run to their end."""
     supplied = {"listener": LISTENER_ADDRESS}
     _listener.own_handler = load_routines([on_interrupt], supplied, quick=True)[on_interrupt]
 

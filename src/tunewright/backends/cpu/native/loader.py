@@ -64,6 +64,10 @@ def offer_routines(packed: bytes) -> None:
     _offered.setdefault(key, code)
 
 
+def is_offered(exports: Sequence[Routine], *, quick: bool) -> bool:
+    return _source_key(exports, quick, ()).encode() in _offered
+
+
 def keep_forever(value: T) -> T:
     """Native code may use it even while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

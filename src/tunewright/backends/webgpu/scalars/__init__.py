@@ -152,6 +152,6 @@ def _mask(dtype: DType) -> str:
 def _lacking(dtype: DType, feature: str) -> DeviceError:
     narrower = np.dtype(f"{dtype.kind}4")
     return DeviceError(
-        f"this WebGPU adapter cannot compute with {dtype}, since it lacks the feature {feature}; "
+        f"this WebGPU adapter or target cannot compute with {dtype} without the feature {feature}; "
         f"cast to {narrower}, or use another device"
     )
