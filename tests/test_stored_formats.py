@@ -6,6 +6,7 @@ from pathlib import Path
 from tunewright.support import settings
 from tunewright.support.settings_sources import read_sources
 from tunewright.tuning.records import archive, bundle
+from tunewright.tuning.records.record import address_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -25,7 +26,7 @@ def test_a_record_store_of_format_1(empty_cache):
     records = bundle.read(FIXTURES / "records/bundle-1.json")
     assert [archive.load(each.address) for each in records] == records
     sort = records[0]
-    family = archive.address(sort.name, sort.family, sort.backend, sort.environment)
+    family = address_of(sort.name, sort.family, sort.backend, sort.environment)
     assert archive.family_members(family) == {sort.key: sort.sizes}
 
 

@@ -16,6 +16,7 @@ def model(tmp_path):
     return write_model(tmp_path, num_hidden_layers=1)
 
 
+@pytest.mark.slow
 def test_it_checks_tokens_and_notes_a_missing_peer(model, tmp_path):
     parser = argparse.ArgumentParser()
     decoder.add_arguments(parser)

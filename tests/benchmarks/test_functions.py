@@ -101,6 +101,7 @@ def test_unknown_workload_is_a_usage_error(capsys):
     assert "'sofmax' is not one of gelu" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_tunewright_runs_every_section(tmp_path):
     arguments = ["-w", "matmul-small", "-c", "numpy,ours", "-s", "speed,memory,startup"]
     status, data = run(tmp_path, *arguments, "-r", "1", "--budget", "0.1")

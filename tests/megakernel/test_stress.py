@@ -24,6 +24,7 @@ def produce(work):
         return list(pool.map(work, range(PRODUCERS)))
 
 
+@pytest.mark.slow
 def test_a_million_tasks_run_once_each_and_in_order():
     total = 1_000_000
     share, (runs, stamps), clock = total // PRODUCERS, np.zeros((2, total), int), np.zeros(1, int)

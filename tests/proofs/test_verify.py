@@ -79,6 +79,7 @@ def test_functions(name, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.slow
 def test_a_pinned_candidate_is_the_one_that_is_proved(target):
     matmul, arguments = example("matmul")[0], operands(500, 3000, 555)
     candidates = matmul.candidates(*arguments, target=target)

@@ -446,6 +446,7 @@ def test_endless_recursion_is_an_error(make):
         function()
 
 
+@pytest.mark.slow
 def test_a_million_calls_leak_nothing():
     large, number, text = np.arange(5000), 2**40, "".join("ab")
     both = adding(X, results=(2, 2), guards=(guard_for(X), NumberGuard(float)))

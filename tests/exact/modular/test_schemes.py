@@ -69,6 +69,7 @@ def worst_values(scheme, task, side):
 @pytest.mark.parametrize(
     "modulus", [2, 2**11 + 1, 2**21, 2**31 - 1, 2**33 + 1, 2**44 - 1, 2**63 - 1, 2**63]
 )
+@pytest.mark.slow
 def test_every_scheme_with_its_worst_residues(modulus):
     task = Task(modulus, 512, modulus // 2, modulus // 2)
     exact = [scheme for scheme in schemes_for(task) if scheme.is_exact and scheme.chunk >= 256]

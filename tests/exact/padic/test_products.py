@@ -43,6 +43,7 @@ def test_worst_case_residues(ring):
 
 @pytest.mark.usefixtures("finest_cover")
 @pytest.mark.parametrize("ring", RINGS, ids=repr)
+@pytest.mark.slow
 def test_any_valuations(ring):
     @settings(max_examples=6, deadline=None, derandomize=True)
     @given(st.integers(0, 2**32), st.integers(1, 3))

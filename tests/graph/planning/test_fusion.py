@@ -83,6 +83,7 @@ def test_results_keep_numpys_memory_order(order):
     assert strides(tw.jit(function)(x, y)) == strides(function(x, y))
 
 
+@pytest.mark.slow
 def test_a_thousand_row_counts_share_a_few_kernels():
     (x,) = normal((1000, 93))
     compiled, expected, before = tw.jit(softmax), softmax(x), tw.stats()

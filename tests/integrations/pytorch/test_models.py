@@ -52,6 +52,7 @@ def test_bert_leaves_nothing_to_pytorch(dtype, bound):
 
 
 @pytest.mark.parametrize("make", [gpt2, llama])
+@pytest.mark.slow
 def test_a_decoder_goes_on_from_its_cache(make):
     model, batch = make().eval(), padded()
     mask = functional.pad(batch["attention_mask"], (0, 1), value=1)
@@ -67,6 +68,7 @@ def test_a_decoder_goes_on_from_its_cache(make):
             assert relative_error(ours, eager) < 1e-5
 
 
+@pytest.mark.slow
 def test_training_with_dropout_and_tied_weights_has_eagers_gradients():
     eager, batch = gpt2(), padded()
     ours = copy.deepcopy(eager)
@@ -84,6 +86,7 @@ def test_training_with_dropout_and_tied_weights_has_eagers_gradients():
     assert_same_gradients(ours, eager)
 
 
+@pytest.mark.slow
 def test_grouped_query_attention_has_eagers_gradients():
     eager, tokens = llama(), padded()["input_ids"]
     ours = copy.deepcopy(eager)
@@ -134,6 +137,7 @@ def test_autocast_trains_in_bfloat16():
         assert relative_error(a.grad, b.grad) < 2e-2
 
 
+@pytest.mark.slow
 def test_more_layers_need_no_more_kernels():
     def kernels(layers):
         with torch.no_grad(), leaving() as plans:

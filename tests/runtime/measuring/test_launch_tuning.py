@@ -329,6 +329,7 @@ def test_no_tuning_starts_inside_an_autotune_trial(make):
 
 
 @pytest.mark.parametrize(("mode", "counter"), [("auto", "compiles"), ("explore", "tunings")])
+@pytest.mark.slow
 def test_a_thousand_row_counts(make, monkeypatch, mode, counter):
     monkeypatch.setattr(usage, "_clock", iter(range(0, 10**12, 100_000)).__next__)
     compile_cache._loaded.clear()

@@ -83,6 +83,7 @@ with tw.settings(threads=2):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it lists threads in /proc")
+@pytest.mark.slow
 def test_calls_from_pytorch_use_its_threads_and_no_others():
     pytest.importorskip("torch")
     done = subprocess.run(
