@@ -44,3 +44,23 @@ def test_a_store_to_an_empty_slice_is_no_race(device, columns, end):
                 out[i, :{end}] = 1
         """
     check(Case("kernel", source, (Array("f4", (3, columns)),), device, mode="validate"))
+
+
+def test_an_artifacts_tasks_are_planned_for_the_kernels_that_it_holds():
+    case = Case(
+        "jit",
+        """
+        def f(x, z):
+            v0 = x * z
+            z[1:-1] = z[2:]
+            return (v0,)
+        """,
+        (
+            Array("i1", (66, 131), values=(0, 2), steps=(0, 1)),
+            Array("u4", (66, 131), values=(0, 2)),
+        ),
+        strategy="megakernel",
+        candidate=293,
+        route="exported",
+    )
+    check(case)

@@ -40,14 +40,15 @@ def draft_of(variant: Variant | Refusal, call: Call) -> Draft:
         unnamed = "a check of an array's values, or a copy for a kernel on another device"
         raise ArtifactError(f"a step of it runs in NumPy: {reasons or unnamed}")
     calls: dict[int, KernelCall] = {}
-    for choices, candidate, uses in zip(spec.choices, spec.selected, spec.uses, strict=True):
+    selected = spec.selected  # Read once, as another thread may be tuning.
+    for choices, candidate, uses in zip(spec.choices, selected, spec.uses, strict=True):
         calls |= {number: choices.call(candidate, spec.steps[number].arguments) for number in uses}
     captured = range(len(trace.guards), len(trace.guards) + len(trace.captured))
     if changed := [
         slot for each in calls.values() for slot in each.written_slots if slot in captured
     ]:
         raise ArtifactError(f"it changes {trace.names[changed[0]]}; pass that as an argument")
-    graphs = spec.task_graphs(spec.selected)
+    graphs = spec.task_graphs(selected)
     return Draft(
         _interface(call, trace.guards),
         spec.backend,
