@@ -5,7 +5,7 @@ A parallel loop's function runs a range of groups: `i64 body(environment, begin,
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cached_property, reduce
 
@@ -21,7 +21,7 @@ from tunewright.backends.cpu.emit.interrupts import (
 from tunewright.backends.cpu.emit.messages import emit_fail, emit_print
 from tunewright.backends.cpu.emit.nests import NestEmitter
 from tunewright.backends.cpu.emit.scratch import Scratch
-from tunewright.backends.cpu.llvm.builder import Module
+from tunewright.backends.cpu.llvm.builder import Function, Module
 from tunewright.backends.cpu.llvm.types import I64, NULL, PTR, VOID, Reg, constant
 from tunewright.backends.cpu.native.kernel import OPEN_ENDED_SYMBOL
 from tunewright.backends.cpu.schedule.records import (
@@ -34,8 +34,10 @@ from tunewright.backends.cpu.schedule.records import (
     steps_in,
 )
 from tunewright.ir.analysis import is_fixed
-from tunewright.ir.nodes import Fail, Print, Span, Value
+from tunewright.ir.nodes import Fail, Print, Span, Value, walk
 
+_SHORT_BODY, _SHORT_BODY_COPIES = 24, 4
+"""A scalar body of so few statements is unrolled, or the loop's own branch would set its pace."""
 _OUT_OF_MEMORY = -1
 
 
@@ -192,12 +194,28 @@ def _size(span: Span) -> int:
     return span.size
 
 
+def _group_numbers(fn: Function, copies: int) -> Iterator[Reg]:
+    """Writes the loops over a thread's groups, and yields wherever one group's code belongs."""
+    first, end = fn.parameters[1:3]
+    if copies > 1:
+        whole = fn.add(first, fn.binary("and", fn.sub(end, first), -copies))
+        with fn.loop(first, whole, copies) as number:
+            yield from (fn.binary("add nsw", number, copy) for copy in range(copies))
+        first = whole
+    with fn.loop(first, end) as number:
+        yield number
+
+
 def _emit_groups(body: Frame, scratch: Scratch, step: LoopStep, cuts: list[Cut]) -> None:
     fn = body.fn
     statements = _Statements(body, scratch)
     statements.emit(step.before)
-    with fn.loop(fn.parameters[1], fn.parameters[2]) as rest:
-        if not is_one_pass(step.loop):
+    is_plain = is_one_pass(step.loop)
+    is_short = is_plain and sum(1 for _ in walk(step.loop.body)) <= _SHORT_BODY
+    outside = body.scalars
+    for rest in _group_numbers(fn, _SHORT_BODY_COPIES if is_short else 1):
+        body.scalars = dict(outside)  # Each copy computes its own.
+        if not is_plain:
             statements.look_for_interrupt()
         for span, cut in reversed(list(zip(step.spans, cuts, strict=True))):
             count, size, tile = body.capture(cut.tiles), body.capture(cut.size), rest
