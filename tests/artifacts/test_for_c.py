@@ -77,6 +77,7 @@ def test_a_c_program_calls_two_kernels(flags, tmp_path):
         ("my-kernel.o", {}, "no C name"),
         ("two.o", {"target": ["cpu:sse", "cpu:avx2"]}, "one CPU target"),
         ("shader.o", {"target": "webgpu:portable"}, "one CPU target"),
+        ("library.so", {}, "no library"),
         ("more.o", {"append": True}, "one signature"),
     ],
 )

@@ -63,6 +63,8 @@ def export(
     file, targets = os.fsdecode(path), _listed(target)
     if append and file.endswith(".o"):
         raise ArtifactError("an object file holds one signature, so nothing can be appended")
+    if file.endswith((".so", ".dylib", ".dll", ".a")):
+        raise ArtifactError("export writes no library: name a .twa file, or for C a .o file")
     earlier = _earlier(file, name) if append and os.path.exists(file) else None
     try:
         drafts = [draft_for(_as_tuned(each)) for each in targets]
