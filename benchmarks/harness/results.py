@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import platform
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -45,13 +46,17 @@ def machine() -> dict[str, Any]:
         "cores": system.usable_cores(),
         "system": f"{platform.system()} {platform.machine()}",
         "versions": versions,
+        "forced_blas": os.environ.get("OPENBLAS_CORETYPE"),
     }
 
 
 def describe_machine() -> str:
     facts = machine()
     versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
-    return f"{facts['processor']}, {facts['cores']} cores, {facts['system']}; {versions}."
+    text = f"{facts['processor']}, {facts['cores']} cores, {facts['system']}; {versions}."
+    if forced := facts["forced_blas"]:
+        text += f" OPENBLAS_CORETYPE holds OpenBLAS to {forced}, which may slow the peers."
+    return text
 
 
 def save(suite: str, result: SuiteResult, folder: Path, now: datetime | None = None) -> Path:
