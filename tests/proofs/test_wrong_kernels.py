@@ -53,7 +53,8 @@ def test_a_neighbour_that_another_tile_writes():
     @tw.kernel
     def shift(x):
         for i in tw.tiles(x.shape[0] - 1):
-            x[i] = x[i + 1]
+            if x.shape[0] > 1:  # Without a branch, the front end would refuse it.
+                x[i] = x[i + 1]
 
     found = finding(tw.verify(shift, zeros(5)), "never read and write the same")
     assert found.status == "refuted"
