@@ -33,6 +33,7 @@ from tunewright.runtime.devices import backend_for, backend_to_compile_for
 from tunewright.runtime.formula import Formula
 from tunewright.runtime.program import Allocation, KernelCall
 from tunewright.support.errors import ArtifactError, DeviceError
+from tunewright.support.system import LIBRARY_SUFFIXES
 
 Path = str | os.PathLike[str]
 Targets = str | Sequence[str] | None
@@ -63,7 +64,7 @@ def export(
     file, targets = os.fsdecode(path), _listed(target)
     if append and file.endswith(".o"):
         raise ArtifactError("an object file holds one signature, so nothing can be appended")
-    if file.endswith((".so", ".dylib", ".dll", ".a")):
+    if file.endswith(LIBRARY_SUFFIXES):
         raise ArtifactError("export writes no library: name a .twa file, or for C a .o file")
     earlier = _earlier(file, name) if append and os.path.exists(file) else None
     try:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from tunewright.support import settings
 
+LIBRARY_SUFFIXES = (".so", ".dylib", ".dll", ".a")
 NAME: str = sys.platform
 MONOTONIC_CLOCK: int | None = getattr(time, "CLOCK_MONOTONIC", None)
 """The number by which native code reads the clock of `monotonic_ns`."""
