@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import signal
 import sys
-import time
 from collections.abc import Callable
 from ctypes import PYFUNCTYPE, c_char_p, c_int64, c_void_p, py_object
 from typing import TYPE_CHECKING, Any
@@ -29,6 +28,7 @@ from tunewright.runtime.signature import same_value
 from tunewright.runtime.untraced import untraced
 from tunewright.support.counters import add_source
 from tunewright.support.errors import DeviceError
+from tunewright.support.system import MONOTONIC_CLOCK
 
 if TYPE_CHECKING:
     from tunewright.runtime.dispatch import Entry
@@ -86,7 +86,7 @@ def supplied_words() -> dict[str, int] | None:
         "listener": LISTENER_ADDRESS,
         "install_handler": memory.reference(install_handler),
         "SIGINT": signal.SIGINT,
-        "CLOCK_MONOTONIC": getattr(time, "CLOCK_MONOTONIC", 0),
+        "CLOCK_MONOTONIC": MONOTONIC_CLOCK or 0,
         "tuple_items": tuple.__basicsize__,
         "writable": WRITABLE,
         "write_flags": WRITE_FLAGS,

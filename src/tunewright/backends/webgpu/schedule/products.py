@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tunewright.backends.webgpu.schedule.records import Product
-from tunewright.ir.analysis import power_at_least
+from tunewright.ir.analysis import power_at_least, power_at_most
 from tunewright.ir.nodes import Axis, Value
 
 _LEAST_SIDE = 4
@@ -40,7 +40,7 @@ def plan_product(dot: Value, order: Sequence[Axis], team: int, side: int) -> Pro
         product = Product(dot, rows, columns, depth, lanes, registers, 1)
         room = _STAGED_BYTES // (product.staged_size * max(dot.dtype.itemsize, 4))
         if room:
-            slab = min(_SLAB, power_at_least(depth.hint), power_at_least(room + 1) // 2)
+            slab = min(_SLAB, power_at_least(depth.hint), power_at_most(room))
             options.append(product._replace(slab=slab))
     return min(options, key=step_cost, default=None)
 
